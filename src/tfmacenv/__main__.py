@@ -1,0 +1,3 @@
+from tfmacenv.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line: one thin file per command, rendering, and the one error handler."""

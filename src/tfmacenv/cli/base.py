@@ -1,0 +1,66 @@
+"""What every command shares: the output flags, examples in --help, and typed values."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from tfmacenv.cli.output import Output, Report
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def examples(*commands: str) -> str:
+    """An epilog that click does not rewrap."""
+    return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
+
+
+def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    """Several click options as one decorator."""
+
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    """A click callback from a parser that raises ValueError."""
+
+    def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
+        try:
+            if isinstance(value, tuple):
+                return tuple(parse(item) for item in value)
+            return None if value is None else parse(value)
+        except ValueError as error:
+            raise click.BadParameter(f"{error}.") from error
+
+    return callback
+
+
+def reporting(function: Callable[..., Report]) -> Callable[..., int]:
+    """Add --json, -q and -v. The command gets an Output first, and returns a Report."""
+
+    @options(
+        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+        click.option("-q", "--quiet", is_flag=True, help="Print errors only."),
+        click.option("-v", "--verbose", is_flag=True, help="Print every detail."),
+    )
+    @functools.wraps(function)
+    def command(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> int:
+        context = click.get_current_context()
+        out = context.ensure_object(Output)
+        out.json, out.quiet, out.verbose = out.json or as_json, quiet, verbose
+        report = function(out, **arguments)
+        out.finish(context.find_root().invoked_subcommand, report)
+        return report.exit_code
+
+    return command
+
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Answer yes to any question.")

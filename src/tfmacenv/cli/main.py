@@ -1,0 +1,111 @@
+"""The entry point and the one error handler."""
+
+from __future__ import annotations
+
+import importlib
+import io
+import itertools
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from tfmacenv import __version__
+from tfmacenv.cli.base import examples
+from tfmacenv.cli.output import Output, Report
+from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.files import os_error
+from tfmacenv.findings import Finding, Fix
+
+# Each is `command` in the module of its name, imported only when it is run.
+COMMANDS = (
+    "create",
+    "resolve",
+    "matrix",
+    "verify",
+    "watch",
+    "diagnose",
+    "doctor",
+    "lock",
+    "sync",
+    "bundle",
+)
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"tfmacenv.cli.{cmd_name}").command
+        return command
+
+
+@click.group(
+    "tfmacenv",
+    cls=_Commands,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog=examples(
+        "tfmacenv create                 build .venv and validate it",
+        "tfmacenv diagnose install.log   explain a failure",
+    ),
+)
+@click.version_option(__version__, prog_name="tfmacenv", message="%(prog)s %(version)s")
+@click.pass_context
+def cli(context: click.Context) -> None:
+    """TensorFlow for your Mac that installs, loads, computes correctly and does not leak."""
+    if context.invoked_subcommand is None:
+        click.echo(context.get_help())
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line and return its exit code."""
+    own = list(itertools.takewhile(lambda word: word != "--", arguments))
+    name = next((word for word in own if word in COMMANDS), None)
+    # Known before parsing, so that a usage error is JSON too. watch's stdout is its command's.
+    out = Output(json="--json" in own and name != "watch")
+    try:
+        return cli.main(list(arguments), "tfmacenv", standalone_mode=False, obj=out) or 0
+    except (KeyboardInterrupt, click.Abort):
+        report = Report({}, [Finding("interrupted", "error", "Interrupted.")], INTERRUPTED)
+    except Exception as error:
+        failure = _explain(error, out)
+        report = Report(failure.result, failure.findings, failure.exit_code)
+    out.finish(name, report, err=True)
+    return report.exit_code
+
+
+def _explain(error: Exception, out: Output) -> TfmacenvError:
+    if isinstance(error, TfmacenvError):
+        return error
+    if isinstance(error, click.ClickException):
+        context = getattr(error, "ctx", None)
+        path = context.command_path if context else "tfmacenv"
+        return InputError(error.format_message(), id="bad-usage", fix=[Fix(f"{path} --help")])
+    if isinstance(error, OSError):
+        return os_error(error)
+    import traceback
+
+    return TfmacenvError(
+        f"tfmacenv hit a bug of its own ({type(error).__name__}: {error}).",
+        id="internal-error",
+        evidence=traceback.format_tb(error.__traceback__) if out.verbose else (),
+        advice=["Please report it, with the output of the same command run with -v."],
+    )
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # Being told to stop rolls back just as Ctrl-C does. Under nohup, a hang-up stays ignored.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,188 @@
+"""Rendering: results to stdout as text or JSON, progress to stderr."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import click
+
+from tfmacenv.findings import Check, Finding, Progress, by_importance, silent
+from tfmacenv.redact import redact
+
+_COLOURS = {
+    "pass": "green",
+    "warn": "yellow",
+    "fail": "red",
+    "skipped": "cyan",
+    "error": "red",
+    "warning": "yellow",
+    "info": "cyan",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a command returns. `closing` is printed as it is, after the findings."""
+
+    result: Mapping[str, Any] = field(default_factory=dict)
+    findings: Sequence[Finding] = ()
+    exit_code: int = 0
+    closing: Sequence[str] = ()
+
+
+def envelope(command: str | None, report: Report) -> str:
+    """The one JSON object of the public contract."""
+    document = {
+        "schema": 1,
+        "command": command,
+        "ok": report.exit_code == 0,
+        "result": report.result,
+        "findings": [finding.to_json() for finding in by_importance(report.findings)],
+    }
+    return json.dumps(_redacted(document), indent=2, allow_nan=False)
+
+
+def _redacted(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {redact(str(key)): _redacted(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [_redacted(item) for item in value]
+    if isinstance(value, float):
+        return value if value - value == 0 else None  # JSON has no NaN or infinity
+    return value if value is None or isinstance(value, int) else redact(str(value))
+
+
+def safe(text: str) -> str:
+    """Users' text as a terminal may show it: no credentials, no control codes."""
+    return _CONTROL.sub("", redact(text))
+
+
+@dataclass
+class Output:
+    """Under --json the text methods print nothing. Under -q only problems are printed."""
+
+    json: bool = False
+    quiet: bool = False
+    verbose: bool = False
+
+    @property
+    def width(self) -> int:
+        return max(40, min(shutil.get_terminal_size().columns, 110)) - 1
+
+    def line(self, text: str = "", *, bold: bool = False) -> None:
+        """One line as it is. Use it for whatever may be pasted."""
+        if not self.json and not self.quiet:
+            self._echo(click.style(safe(text), bold=True) if bold else safe(text))
+
+    def paragraph(self, text: str, first: str = "", rest: str | None = None) -> None:
+        """Prose wrapped to the terminal, after the prefix `first`."""
+        for line in self._wrap(text, first, " " * len(first) if rest is None else rest):
+            self.line(line)
+
+    def table(self, rows: Iterable[Sequence[str]], indent: str = "", header: bool = False) -> None:
+        """Aligned columns, of which the last one wraps."""
+        cells = [[safe(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells)]
+        for number, row in enumerate(cells):
+            lead = indent + "".join(cell.ljust(w + 2) for cell, w in zip(row[:-1], widths))
+            for line in self._wrap(row[-1], lead, " " * len(lead)):
+                self.line(line, bold=header and number == 0)
+
+    def checks(self, checks: Iterable[Check]) -> None:
+        shown = [check for check in checks if not self.quiet or check.status == "fail"]
+        if self.json or not shown:
+            return
+        width = max(len(check.id) for check in shown)
+        for check in shown:
+            lead = f"  {check.status:<7}  {check.id:<{width}}  "
+            self._tagged(check.status, self._wrap(check.summary, lead, " " * len(lead)))
+
+    @contextmanager
+    def progress(self) -> Iterator[Progress]:
+        """A spinner on a terminal, and one line a step elsewhere."""
+        if self.quiet:
+            yield silent
+        elif self.verbose or not sys.stderr.isatty():
+            yield lambda message: self._echo(safe(message), err=True)
+        else:
+            from rich.console import Console
+            from rich.text import Text
+
+            spinner = "dots" if "utf" in sys.stderr.encoding.lower() else "line"
+            with Console(stderr=True).status("", spinner=spinner) as status:
+                yield lambda message: status.update(Text(safe(message)))
+
+    def confirm(self, question: str, yes: bool) -> bool:
+        """Ask, if there is someone to ask. Not to be called inside `progress`."""
+        if yes or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+            return yes
+        return click.confirm(safe(question), err=True)
+
+    def finish(self, command: str | None, report: Report, err: bool = False) -> None:
+        if self.json:
+            self._echo(envelope(command, report))
+            return
+        for number, finding in enumerate(by_importance(report.findings)):
+            if not self.quiet or finding.severity == "error":
+                if number or not err:
+                    self._echo("", err=err)
+                self.finding(finding, err)
+        if report.closing:
+            self.line()
+        for line in report.closing:
+            self.line(line)
+
+    def finding(self, finding: Finding, err: bool = False) -> None:
+        text = f"{finding.summary} [{finding.id}]"
+        self._tagged(finding.severity, self._wrap(text, f"{finding.severity}: ", "  "), err)
+        evidence = finding.evidence if self.verbose else finding.evidence[:10]
+        lines = [line for item in evidence for line in self._wrap(item, "  - ", "    ")]
+        if len(evidence) < len(finding.evidence):
+            lines.append(f"  - and {len(finding.evidence) - len(evidence)} more (-v shows all)")
+        lines += [line for item in finding.advice for line in self._wrap(item, "  ", "  ")]
+        if finding.fix:
+            lines += ["", *self._fixes(finding)]
+        for line in lines:
+            self._echo(line, err=err)
+
+    def _fixes(self, finding: Finding) -> Iterator[str]:
+        """Commands are never wrapped, so that they can be pasted."""
+        labels = [f"{fix.label}:" if fix.label else "" for fix in finding.fix]
+        column = max(map(len, labels)) + 2 if any(labels) else 0
+        fits = all(2 + column + len(fix.command) <= self.width for fix in finding.fix)
+        for label, fix in zip(labels, finding.fix):
+            if label and not fits:
+                yield safe(f"  {label}")
+            yield safe(f"  {label:<{column}}{fix.command}" if fits else f"    {fix.command}")
+
+    def _wrap(self, text: str, first: str, rest: str) -> list[str]:
+        return textwrap.wrap(
+            safe(text),
+            max(self.width, len(first) + 20),
+            initial_indent=first,
+            subsequent_indent=rest,
+            break_long_words=False,
+            break_on_hyphens=False,
+        ) or [first.rstrip()]
+
+    def _tagged(self, tag: str, lines: list[str], err: bool = False) -> None:
+        lines[0] = lines[0].replace(tag, click.style(tag, fg=_COLOURS[tag], bold=True), 1)
+        self._echo("\n".join(lines), err=err)
+
+    def _echo(self, text: str, err: bool = False) -> None:
+        try:
+            click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+        except BrokenPipeError:
+            # The reader has gone. The work goes on, and the exit code still tells its outcome.
+            stream = sys.stderr if err else sys.stdout
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -1,0 +1,125 @@
+"""Reading the files that people hand us, and writing ours without ever leaving half of one."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from tfmacenv.errors import InputError, InstallError, TfmacenvError
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MB = 1024 * 1024
+TEXT_LIMIT = 2 * MB
+
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, -16 or -32, with or without a BOM, as text with plain newlines."""
+    text = data.decode(json.detect_encoding(data), errors="replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_text(path: Path, what: str, limit: int = TEXT_LIMIT) -> str:
+    """The text of a user's file. `what` names it in errors: "requirements file"."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from error
+    if len(data) > limit:
+        raise InputError(f"The {what} {path} is larger than the limit of {limit // MB} MB.")
+    text = decode(data)
+    if "\0" in text:
+        raise InputError(f"The {what} {path} is a binary file, not text.")
+    if conflict := _CONFLICT.search(text):
+        line = text.count("\n", 0, conflict.start()) + 1
+        raise InputError(
+            f"The {what} {path} has an unresolved merge conflict at line {line}.",
+            id="merge-conflict",
+        )
+    return text
+
+
+def parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        document: dict[str, Any] = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{source} is not valid TOML: {error}.") from error
+    return document
+
+
+def read_toml(path: Path, what: str, limit: int = TEXT_LIMIT) -> dict[str, Any]:
+    return parse_toml(read_text(path, what, limit), f"The {what} {path}")
+
+
+def write_atomic(path: Path, content: str | bytes) -> None:
+    """Replace the file in one step, through a symlink if it is one, keeping its mode."""
+    real = Path(os.path.realpath(path))
+    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
+    draft = real.with_name(f".{real.name}.{os.getpid()}.tmp")
+    try:
+        if real.exists() and not real.is_file():
+            path.write_bytes(data)  # a device or a pipe must not be replaced
+            return
+        _sweep_drafts(real)
+        try:
+            with draft.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                draft.chmod(real.stat().st_mode & 0o7777)
+            draft.replace(real)
+        finally:
+            if draft.exists():
+                draft.unlink()
+    except OSError as error:
+        raise os_error(error, f"write {path}") from error
+
+
+def _sweep_drafts(path: Path) -> None:
+    """Remove the drafts of writers that were killed."""
+    pattern = re.compile(rf"\.{re.escape(path.name)}\.(\d{{1,9}})\.tmp")
+    for name in os.listdir(path.parent):
+        if draft := pattern.fullmatch(name):
+            try:
+                os.kill(int(draft[1]), 0)
+            except ProcessLookupError:
+                path.with_name(name).unlink(missing_ok=True)
+            except PermissionError:
+                continue
+
+
+def os_error(error: OSError, action: str | None = None) -> TfmacenvError:
+    """A failed file operation, by its cause. `action` reads "write pylock.toml"."""
+    action = action or f"use {error.filename or 'a file'}"
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return InstallError(f"The disk is full: cannot {action}.", id="disk-full")
+    denied = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
+    return InputError(
+        f"Cannot {action}: {error.strerror or error}.", id="permission-denied" if denied else None
+    )
+
+
+def cache_dir() -> Path:
+    """Where logs and downloads are kept. Nothing there is needed."""
+    import platformdirs
+
+    return Path(os.environ.get("TFMACENV_CACHE_DIR") or platformdirs.user_cache_dir("tfmacenv"))
+
+
+def shipped(name: str) -> Path:
+    """A file under matrices/: inside the package when installed, beside src/ in a checkout."""
+    package = Path(__file__).parent
+    installed = package / "matrices"
+    return (installed if installed.is_dir() else package.parents[1] / "matrices") / name

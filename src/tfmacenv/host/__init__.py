@@ -1,0 +1,1 @@
+"""This machine and the environments on it. Thin readers, pure parsers."""

@@ -1,0 +1,1 @@
+"""Building a venv: the transaction, the engines and the index settings."""

@@ -1,0 +1,1 @@
+"""The curated matrix and the generated facts about real wheels."""

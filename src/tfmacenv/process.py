@@ -1,0 +1,120 @@
+"""The only user of subprocess. No command goes through a shell, and none outlives us."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Any, Union
+
+if TYPE_CHECKING:
+    Child = subprocess.Popen[bytes]
+
+Argv = Sequence[Union[str, "os.PathLike[str]"]]
+Stream = Union[int, IO[Any], None]
+
+PIPE, STDOUT, DEVNULL = subprocess.PIPE, subprocess.STDOUT, subprocess.DEVNULL
+TimeoutExpired = subprocess.TimeoutExpired
+
+# These would point a child's Python or pip at another environment.
+_MISLEADING = {
+    "PYTHONPATH",
+    "PYTHONHOME",
+    "__PYVENV_LAUNCHER__",
+    "PIP_TARGET",
+    "PIP_USER",
+    "PIP_PREFIX",
+    "PIP_ROOT",
+    "VIRTUAL_ENV",
+    "CONDA_PREFIX",
+}
+# macOS cannot tie a child's life to its parent's. This leads the child's process group, and
+# kills the group when our end of its stdin closes, as it does even after `kill -9`.
+_LIFELINE = ("/bin/sh", "-c", "read _; kill -9 0")
+
+
+@dataclass(frozen=True)
+class Completed:
+    """`code` is negative for a signal, and 127 if the program could not be started."""
+
+    code: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+
+def child_env(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
+    return {**env, "SYSTEM_VERSION_COMPAT": "0", **(extra or {})}
+
+
+@contextmanager
+def spawn(
+    argv: Argv,
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+    stdin: Stream = DEVNULL,
+    stdout: Stream = PIPE,
+    stderr: Stream = PIPE,
+    pass_fds: Sequence[int] = (),
+) -> Iterator[Child]:
+    """Start a child. It and its descendants are killed when the block ends, or when we do."""
+    with (
+        subprocess.Popen(
+            _LIFELINE, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **_in_group(0)
+        ) as leader,
+        subprocess.Popen(
+            argv,
+            env=child_env() if env is None else env,
+            cwd=cwd,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            pass_fds=pass_fds,
+            **_in_group(leader.pid),
+        ) as child,
+    ):
+        try:
+            yield child
+        finally:
+            with suppress(OSError):
+                os.killpg(leader.pid, signal.SIGKILL)
+            child.kill()
+
+
+def _in_group(group: int) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        return {"process_group": group}
+    return {"preexec_fn": lambda: os.setpgid(0, group)}
+
+
+def run(
+    argv: Argv,
+    *,
+    timeout: float | None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | os.PathLike[str] | None = None,
+) -> Completed:
+    try:
+        with spawn(argv, env=env, cwd=cwd) as child:
+            stdout, stderr = child.communicate(timeout=timeout)
+    except TimeoutExpired as late:
+        return Completed(-signal.SIGKILL, _text(late.stdout), _text(late.stderr), timed_out=True)
+    except OSError as error:
+        return Completed(127, "", f"{argv[0]}: {error.strerror}")
+    return Completed(child.returncode, _text(stdout), _text(stderr))
+
+
+def output(argv: Argv, timeout: float = 10) -> str | None:
+    """What a command prints, or None if it is missing, fails or stalls."""
+    done = run(argv, timeout=timeout)
+    return done.stdout.strip() if done.code == 0 else None
+
+
+def _text(data: bytes | None) -> str:
+    return (data or b"").decode("utf-8", "replace")

@@ -1,0 +1,1 @@
+"""Target + Matrix + Request -> Plan, or the reasons why not. Pure and offline."""

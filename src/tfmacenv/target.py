@@ -1,0 +1,153 @@
+"""A machine as a plain value, and the spellings that people use for its parts."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Arch = Literal["arm64", "x86_64"]
+Minor = tuple[int, int]
+
+ARCHES: tuple[Arch, ...] = ("arm64", "x86_64")
+PLATFORMS = ("macos-arm64", "macos-x86_64", "linux-x86_64", "linux-aarch64")
+LAST_INTEL_MACOS = 26
+
+_ARCH_NAMES: dict[str, Arch] = {
+    **dict.fromkeys(("arm64", "arm64e", "aarch64", "arm", "applesilicon", "apple"), "arm64"),
+    **dict.fromkeys(("x8664", "x8664h", "amd64", "x64", "intel", "intel64"), "x86_64"),
+}
+_MACOS_NAMES = {
+    "highsierra": (10, 13),
+    "mojave": (10, 14),
+    "catalina": (10, 15),
+    "bigsur": (11, 0),
+    "monterey": (12, 0),
+    "ventura": (13, 0),
+    "sonoma": (14, 0),
+    "sequoia": (15, 0),
+    "tahoe": (26, 0),
+}
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where an environment is to run. None means unknown, or for `python`, not yet chosen."""
+
+    os: Literal["macos", "linux"]
+    arch: Arch  # the interpreter's
+    hardware: Arch
+    python: Minor | None = None
+    macos: Minor | None = None
+    metal_gpu: bool | None = None  # has a GPU that the plugin can use
+
+    @classmethod
+    def of(cls, platform: str, python: Minor | None = None, macos: Minor | None = None) -> Target:
+        """The native target for one of PLATFORMS."""
+        system, _, machine = platform.partition("-")
+        arch = parse_arch(machine)
+        if system == "macos":
+            return cls("macos", arch, arch, python, macos)
+        return cls("linux", arch, arch, python)
+
+    @property
+    def is_mac(self) -> bool:
+        return self.os == "macos"
+
+    @property
+    def rosetta(self) -> bool:
+        return self.is_mac and (self.hardware, self.arch) == ("arm64", "x86_64")
+
+    @property
+    def machine(self) -> str:
+        """The architecture as `platform.machine()` spells it there."""
+        return "aarch64" if (self.os, self.arch) == ("linux", "arm64") else self.arch
+
+    @property
+    def platform(self) -> str:
+        return f"{self.os}-{self.machine}"
+
+    def __str__(self) -> str:
+        if self.is_mac:
+            parts = [mac_kind(self.hardware)]
+            parts += [f"macOS {dotted(self.macos)}"] if self.macos else []
+        else:
+            parts = [f"Linux {self.machine}"]
+        if self.python:
+            parts.append(f"Python {dotted(self.python)}")
+        return ", ".join(parts) + (" under Rosetta" if self.rosetta else "")
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "os": self.os,
+            "platform": self.platform,
+            "arch": self.arch,
+            "hardware": self.hardware,
+            "python": self.python and dotted(self.python),
+            "macos": self.macos and dotted(self.macos),
+        }
+
+
+def dotted(version: Minor) -> str:
+    return f"{version[0]}.{version[1]}"
+
+
+def span(versions: list[Minor] | tuple[Minor, ...]) -> str:
+    """Pythons in words: "3.9 to 3.12", "3.8 and 3.9" or "3.8"."""
+    names = [dotted(version) for version in sorted(set(versions))]
+    unbroken = len(names) == max(versions)[1] - min(versions)[1] + 1
+    if unbroken and len(names) > 2:
+        return f"{names[0]} to {names[-1]}"
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def mac_kind(arch: Arch) -> str:
+    return "Apple silicon" if arch == "arm64" else "Intel Mac"
+
+
+def parse_arch(text: str) -> Arch:
+    name = re.sub(r"[\s_-]", "", text.lower())
+    if re.fullmatch(r"m\d(pro|max|ultra)?", name):
+        return "arm64"
+    if name not in _ARCH_NAMES:
+        raise ValueError(f"{text!r} is not an architecture; use arm64 or x86_64")
+    return _ARCH_NAMES[name]
+
+
+def parse_python(text: str) -> Minor:
+    """3.12, 3.12.4, python3.12, Python 3.12, py312 or cp312."""
+    match = re.fullmatch(
+        r"(?:c?python|py|cp)?[\s@-]*([23])(?:\.(\d{1,2})(?:\.\d+\w*|\.\*)?|(\d{1,2}))",
+        text.strip().lower(),
+    )
+    if not match:
+        raise ValueError(f"{text!r} is not a Python version such as 3.12")
+    return int(match[1]), int(match[2] or match[3])
+
+
+def parse_macos(text: str) -> Minor:
+    """14, 14.5, 14.5.1, Sonoma or "macOS Sonoma 14.5"."""
+    match = re.fullmatch(
+        r"(?:macosx?|osx)?([a-z]*)(?:(\d{2})(?:\.(\d{1,2}))?(?:\.\d{1,2})?)?",
+        re.sub(r"[\s_-]", "", text.lower()),
+    )
+    if not match or not (match[1] in _MACOS_NAMES if match[1] else match[2]):
+        raise ValueError(f"{text!r} is not a macOS version such as 14.5 or Sonoma")
+    if not match[2]:
+        return _MACOS_NAMES[match[1]]
+    major, minor = int(match[2]), int(match[3] or 0)
+    if 16 < major < 26 or (major == 10 and minor > 16):
+        raise ValueError(f"there is no macOS {text.strip()}; versions go 11 to 15, then 26")
+    # Programs built with an old SDK are told 16 on macOS 26.
+    return (26 if major == 16 else major), minor
+
+
+def parse_platform(text: str) -> str:
+    system, _, machine = re.sub(r"[\s/_]+", "-", text.strip().lower()).partition("-")
+    system = "macos" if system in ("mac", "macosx", "osx", "darwin") else system
+    try:
+        if system in ("macos", "linux"):
+            return Target.of(f"{system}-{machine}").platform
+    except ValueError:
+        pass
+    raise ValueError(f"{text!r} is not a platform; use {', '.join(PLATFORMS)}")

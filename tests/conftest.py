@@ -1,0 +1,28 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tfmacenv.host import machine
+
+os.environ["UV_PYTHON_DOWNLOADS"] = "never"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(item.config.rootpath / "tests" / "real"):
+            item.add_marker(pytest.mark.real)
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Every test starts in an empty folder, with no active environment and a cache of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TFMACENV_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("COLUMNS", "80")
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+        monkeypatch.delenv(name, raising=False)
+    machine.read_machine.cache_clear()
+    machine.read_gpus.cache_clear()
