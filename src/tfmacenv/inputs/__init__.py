@@ -1,0 +1,1 @@
+"""What people bring: requirements, requirements files, environment.yml, tfmacenv.toml."""

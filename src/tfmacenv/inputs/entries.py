@@ -1,0 +1,222 @@
+"""One requirement as people write it: a name, a URL or a path."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
+
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Finding, Severity
+from tfmacenv.redact import remember_secret
+from tfmacenv.target import Minor
+
+_ARCHIVES = (".whl", ".tar.gz", ".zip")
+_URL = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
+_NAMED_FILE = re.compile(r"([\w.-]+)\s*(\[[^\]]*\])?\s*@\s*(file:.*|[./~].*)", re.IGNORECASE)
+_EXTRAS = re.compile(r"(.+)\[([\w\s,.-]*)\]")
+# What a copy from a web page or a word processor leaves in place of plain characters.
+_PLAIN = str.maketrans(
+    {
+        **dict.fromkeys("\u200b\ufeff", ""),
+        **dict.fromkeys("\u00a0\u202f\t", " "),
+        **dict.fromkeys("\u2018\u2019", "'"),
+        **dict.fromkeys("\u201c\u201d", '"'),
+    }
+)
+# Old Debian and Ubuntu put this in every `pip freeze`. No index has it.
+_PHANTOM = "pkg-resources"
+
+
+@dataclass(frozen=True)
+class LocalProject:
+    """A project folder, a wheel or a source archive on this disk."""
+
+    path: Path  # absolute
+    editable: bool = False
+    extras: tuple[str, ...] = ()
+    marker: str | None = None
+
+    @property
+    def line(self) -> str:
+        """As pip and uv take it in a requirements file."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        if self.editable:
+            return f"-e {self.path.as_uri()}{extras}"
+        # After a URL, pip would read the extras as part of it.
+        place = f"{self.path}{extras}" if extras else self.path.as_uri()
+        return f"{place} ; {self.marker}" if self.marker else place
+
+
+@dataclass
+class Entries:
+    """Gathers what the readers find. `where` reads "requirements.txt, line 3"."""
+
+    requirements: list[Requirement] = field(default_factory=list)
+    constraints: list[Requirement] = field(default_factory=list)
+    local: list[LocalProject] = field(default_factory=list)
+    python: Minor | None = None
+    _notes: dict[tuple[str, Severity, str, str], list[str]] = field(default_factory=dict)
+
+    def note(self, id: str, severity: Severity, summary: str, item: str, advice: str = "") -> None:
+        """Items with one summary make one finding."""
+        self._notes.setdefault((id, severity, summary, advice), []).append(item)
+
+    def changed(self, summary: str, item: str) -> None:
+        self.note("input-changed", "info", summary, item)
+
+    def dropped(self, summary: str, item: str, advice: str = "") -> None:
+        self.note("input-dropped", "warning", summary, item, advice)
+
+    def notes(self) -> tuple[Finding, ...]:
+        return tuple(
+            Finding(
+                id, severity, summary, tuple(dict.fromkeys(items)), (), (advice,) * bool(advice)
+            )
+            for (id, severity, summary, advice), items in self._notes.items()
+        )
+
+    def add(self, text: str, where: str, folders: tuple[Path, ...], editable: bool = False) -> None:
+        """A relative path is looked for in each of `folders`."""
+        text = plain(text)
+        try:
+            found = self._parse(text, where, folders, editable)
+        except ValueError as error:
+            raise InputError(f"{where}: {error}.", id="bad-requirement") from error
+        if isinstance(found, LocalProject):
+            self.local.append(found)
+        elif canonicalize_name(found.name) == _PHANTOM:
+            self.changed("pkg-resources is part of setuptools, so its line was left out.", where)
+        else:
+            self.requirements.append(found)
+
+    def constrain(self, text: str, where: str) -> None:
+        scratch = Entries()
+        scratch.add(text, where, (Path.cwd(),))
+        if scratch.local or any(found.url for found in scratch.requirements):
+            self.dropped("A constraint can only limit versions, so these were left out.", where)
+            return
+        for found in scratch.requirements:
+            found.extras = set()
+            self.constraints.append(found)
+
+    def _parse(
+        self, text: str, where: str, folders: tuple[Path, ...], editable: bool
+    ) -> Requirement | LocalProject:
+        separator = r"\s;|;\s" if "://" in text else ";"
+        place, marker = [*(part.strip() for part in re.split(separator, text, maxsplit=1)), ""][:2]
+        suffix = f" ; {marker}" if marker else ""
+        if named := _NAMED_FILE.fullmatch(place):
+            name, extras, place = named[1], named[2] or "", named[3]
+            if place.lower().startswith("file:") and not _locate(place, folders):
+                # `pip freeze` in a conda environment gives the folders that conda built in.
+                self.changed(
+                    "These lines name files on another machine, so their packages will come "
+                    "from the index.",
+                    f"{where}: {name}",
+                )
+                return parse_requirement(f"{name}{extras}{_wheel_pin(place)}{suffix}")
+            return _local(place + extras, folders, editable, marker)
+        if _URL.match(place) and not place.lower().startswith("file:"):
+            if editable:
+                self.changed("These will be installed from their URLs, but not editable.", where)
+            return parse_requirement(_name_url(place) + suffix)
+        if editable or _is_path(place):
+            return _local(place, folders, editable, marker)
+        return parse_requirement(text)
+
+
+def plain(text: str) -> str:
+    return text.translate(_PLAIN).strip()
+
+
+def parse_requirement(text: str) -> Requirement:
+    """Raises ValueError with the reason, on one line."""
+    try:
+        found = Requirement(text)
+    except InvalidRequirement as error:
+        if re.match(r"[\w.-]+(\[.*\])?\s*=\s*\d", text):
+            reason = "write == for an exact version"
+        elif re.fullmatch(r"[\w.-]+\s+\d[\w.]*", text):
+            reason = f"write {'=='.join(text.split())}"
+        else:
+            reason = str(error).splitlines()[0].rstrip(".")
+        raise ValueError(f"{text[:200]!r} is not a requirement: {reason}") from error
+    if found.url:
+        remember_secret(urlsplit(found.url).password)
+    return found
+
+
+def _is_path(text: str) -> bool:
+    if "@" in text.split("/")[0]:
+        return False
+    name = text.split("[")[0].lower()
+    return name.startswith((".", "~", "file:")) or name.endswith(_ARCHIVES) or "/" in name
+
+
+def _locate(place: str, folders: tuple[Path, ...]) -> Path | None:
+    if place.lower().startswith("file:"):
+        place = unquote(re.sub(r"(?i)^file:(//(localhost)?(?=/))?", "", place.partition("#")[0]))
+    spellings = dict.fromkeys((os.path.expanduser(place), place.replace("\\", "/")))
+    paths = [Path(os.path.abspath(folder / text)) for text in spellings for folder in folders]
+    present = [path for path in paths if os.path.exists(path)]
+    return next(filter(_is_installable, present), present[0] if present else None)
+
+
+def _is_installable(path: Path) -> bool:
+    if path.is_dir():
+        return any((path / name).is_file() for name in ("pyproject.toml", "setup.py"))
+    return path.name.lower().endswith(_ARCHIVES)
+
+
+def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -> LocalProject:
+    # A folder's own name may end in brackets.
+    path, extras = _locate(place, folders), ""
+    if path is None and (split := _EXTRAS.fullmatch(place)):
+        path, extras = _locate(split[1], folders), split[2]
+    if path is None:
+        raise ValueError(f"{place[:200]} does not exist")
+    if not _is_installable(path):
+        raise ValueError(
+            f"{place} is not a wheel, a source archive or a folder with pyproject.toml or setup.py"
+        )
+    if editable and not path.is_dir():
+        raise ValueError(f"{place} cannot be editable: only a project folder can")
+    if editable and marker:
+        raise ValueError("an editable project cannot have a marker")
+    try:
+        condition = str(Marker(marker)) if marker else None
+    except ValueError as error:
+        raise ValueError(f"{marker!r} is not a marker") from error
+    names = sorted({canonicalize_name(name) for name in extras.replace(",", " ").split()})
+    return LocalProject(path, editable, tuple(names), condition)
+
+
+def _wheel(url: str) -> tuple[str, str] | None:
+    try:
+        name, version, _, _ = parse_wheel_filename(unquote(urlsplit(url).path.rpartition("/")[2]))
+    except InvalidWheelFilename:
+        return None
+    return name, str(version)
+
+
+def _wheel_pin(url: str) -> str:
+    wheel = _wheel(url)
+    return f"=={wheel[1]}" if wheel else ""
+
+
+def _name_url(url: str) -> str:
+    """A bare URL as `NAME @ URL`."""
+    address, _, fragment = url.partition("#")
+    wheel = _wheel(url)
+    name = parse_qs(fragment).get("egg", [wheel[0] if wheel else ""])[0]
+    if not name:
+        raise ValueError(f"the URL does not say which package it holds; write NAME @ {url}")
+    rest = "&".join(part for part in fragment.split("&") if not part.startswith("egg="))
+    return f"{name} @ {address}{'#' * bool(rest)}{rest}"

@@ -1,0 +1,71 @@
+"""The packages that a user adds to a stack, from --with values and -r files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import parse_toml, read_text
+from tfmacenv.findings import Finding
+from tfmacenv.inputs import conda
+from tfmacenv.inputs.entries import Entries, LocalProject
+from tfmacenv.inputs.requirements import RequirementsReader
+from tfmacenv.tables import Table
+from tfmacenv.target import Minor
+
+__all__ = ["Extras", "LocalProject", "project_dependencies", "read_extras"]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """TensorFlow lines and markers are left in: what they mean depends on the target."""
+
+    requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
+    local: tuple[LocalProject, ...] = ()
+    python: Minor | None = None  # from environment.yml
+    notes: tuple[Finding, ...] = ()  # what was changed, or could not be carried over
+
+
+def read_extras(
+    requirements: Sequence[str],
+    files: Sequence[Path],
+    folder: Path | None = None,
+    source: str = "--with",
+) -> Extras:
+    """Paths in `requirements` are relative to `folder`, and errors in them name `source`."""
+    entries = Entries()
+    reader = RequirementsReader(entries)
+    for path in files:
+        text = read_text(path, "requirements file")
+        if path.suffix.lower() == ".toml":
+            project = parse_toml(text, str(path)).get("project")
+            if project is None:
+                raise InputError(f"{path} has no [project] table to take dependencies from.")
+            for line in project_dependencies(Table(project, str(path), "project")):
+                entries.add(line, str(path), (path.parent,))
+        elif conda.is_environment(path, text):
+            conda.read_environment(path, text, entries)
+        elif conda.is_export(text):
+            conda.read_export(path, text, entries)
+        else:
+            reader.read(path, text)
+    reader.read_lines(((source, line.strip()) for line in requirements), (folder or Path.cwd(),))
+    return Extras(
+        tuple(dict.fromkeys(entries.requirements)),
+        tuple(dict.fromkeys(entries.constraints)),
+        tuple(dict.fromkeys(entries.local)),
+        entries.python,
+        entries.notes(),
+    )
+
+
+def project_dependencies(project: Table) -> tuple[str, ...]:
+    """Those of a pyproject.toml's [project] table."""
+    if "dependencies" in project.values("dynamic", str):
+        project.fail("dependencies", "are dynamic: give the file that lists them with -r")
+    return project.values("dependencies", str)
