@@ -12,6 +12,8 @@ Minor = tuple[int, int]
 ARCHES: tuple[Arch, ...] = ("arm64", "x86_64")
 PLATFORMS = ("macos-arm64", "macos-x86_64", "linux-x86_64", "linux-aarch64")
 LAST_INTEL_MACOS = 26
+# The Pythons that are tried when the user names none.
+PYTHONS: tuple[Minor, ...] = tuple((3, minor) for minor in range(8, 17))
 
 _ARCH_NAMES: dict[str, Arch] = {
     **dict.fromkeys(("arm64", "arm64e", "aarch64", "arm", "applesilicon", "apple"), "arm64"),
@@ -66,6 +68,24 @@ class Target:
     @property
     def platform(self) -> str:
         return f"{self.os}-{self.machine}"
+
+    def markers(self) -> dict[str, str]:
+        """The environment that requirement markers are evaluated in. Needs a Python."""
+        assert self.python
+        full = f"{dotted(self.python)}.0"
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": full,
+            "os_name": "posix",
+            "platform_machine": self.machine,
+            "platform_python_implementation": "CPython",
+            "platform_release": "0",
+            "platform_system": "Darwin" if self.is_mac else "Linux",
+            "platform_version": "",
+            "python_full_version": full,
+            "python_version": dotted(self.python),
+            "sys_platform": "darwin" if self.is_mac else "linux",
+        }
 
     def __str__(self) -> str:
         if self.is_mac:

@@ -1,0 +1,152 @@
+"""The user's pip settings for indexes, proxies and certificates, which uv would ignore."""
+
+from __future__ import annotations
+
+import configparser
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import read_text
+from tfmacenv.redact import remember_secret
+
+
+@dataclass(frozen=True)
+class IndexSettings:
+    """With no `index_url`, each library uses its own default."""
+
+    index_url: str | None = None
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+    no_index: bool = False
+    trusted_hosts: tuple[str, ...] = ()
+    proxy: str | None = None
+    cert: str | None = None
+    client_cert: str | None = None
+    timeout: float | None = None
+    retries: int | None = None
+    keyring: bool = False
+
+
+def read_settings() -> IndexSettings:
+    """What `pip install` would use. Its secrets are masked in all output from here on."""
+    values = _pip_values()
+
+    def words(key: str) -> tuple[str, ...]:
+        return tuple(values.get(key, "").split())
+
+    def file(key: str) -> str | None:
+        path = os.path.abspath(os.path.expanduser(values[key])) if key in values else None
+        if path and not os.path.exists(path):
+            raise InputError(f"pip's {key} setting names {path}, which does not exist.")
+        return path
+
+    def number(key: str) -> float | None:
+        try:
+            return float(values[key]) if key in values else None
+        except ValueError:
+            raise InputError(f"pip's {key} setting is {values[key]!r}, not a number.") from None
+
+    # Someone who set an index for uv alone means it too.
+    index = (
+        values.get("index-url")
+        or os.environ.get("UV_DEFAULT_INDEX")
+        or os.environ.get("UV_INDEX_URL")
+    )
+    retries = number("retries")
+    proxy = values.get("proxy")
+    settings = IndexSettings(
+        index_url=_location(index) if index else None,
+        extra_index_urls=_reachable(words("extra-index-url")),
+        find_links=_reachable(words("find-links")),
+        no_index=values.get("no-index", "").lower() in ("1", "true", "yes", "on"),
+        trusted_hosts=words("trusted-host"),
+        proxy=proxy if not proxy or "://" in proxy else f"http://{proxy}",
+        cert=file("cert"),
+        client_cert=file("client-cert"),
+        timeout=number("timeout"),
+        retries=None if retries is None else int(retries),
+        keyring=values.get("keyring-provider") in ("subprocess", "import"),
+    )
+    proxies = [value for name, value in os.environ.items() if name.lower().endswith("_proxy")]
+    for url in (index, settings.proxy, *settings.extra_index_urls, *settings.find_links, *proxies):
+        _remember_password(url or "")
+    return settings
+
+
+def _pip_values() -> dict[str, str]:
+    """Later files beat earlier ones, [install] beats [global], and the environment beats all."""
+    parser = configparser.RawConfigParser(strict=False)
+    for path in _config_files():
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            try:
+                parser.read_string(read_text(path, "pip configuration"))
+            except configparser.Error as error:
+                # Its message would quote the line, and the line may hold a password.
+                problem = type(error).__name__
+                raise InputError(
+                    f"The pip configuration {path} is malformed ({problem})."
+                ) from None
+    pairs = [
+        pair for name in ("global", "install") if name in parser for pair in parser[name].items()
+    ]
+    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    values = {}
+    for key, value in pairs:
+        name = key.lower().replace("_", "-").removeprefix("--")
+        if value.strip():
+            values["timeout" if name == "default-timeout" else name] = value.strip()
+    return values
+
+
+def _config_files() -> Iterator[Path]:
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return
+    home = Path(os.path.expanduser("~"))
+    user = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "pip"
+    if sys.platform == "darwin":
+        yield Path("/Library/Application Support/pip/pip.conf")
+        if sys.base_prefix.startswith("/opt/homebrew/"):
+            yield Path("/opt/homebrew/share/pip/pip.conf")
+        library = home / "Library/Application Support/pip"
+        user = library if library.is_dir() else home / ".config/pip"
+    else:
+        for folder in (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep):
+            yield Path(folder, "pip/pip.conf")
+        yield Path("/etc/pip.conf")
+    if not (chosen and os.path.exists(chosen)):
+        yield home / ".pip/pip.conf"
+        yield user / "pip.conf"
+    yield Path(sys.prefix, "pip.conf")
+    if chosen:
+        yield Path(chosen)
+
+
+def _location(place: str) -> str:
+    """A URL, also for a plain path, because engines run in another folder."""
+    return place if "://" in place else Path(os.path.abspath(os.path.expanduser(place))).as_uri()
+
+
+def _reachable(places: tuple[str, ...]) -> tuple[str, ...]:
+    """pip passes over a local folder that is gone, where uv would stop."""
+    urls = map(_location, places)
+    return tuple(
+        url for url in urls if not url.startswith("file:") or os.path.exists(local_path(url))
+    )
+
+
+def local_path(url: str) -> Path:
+    return Path(unquote(urlsplit(url).path))
+
+
+def _remember_password(url: str) -> None:
+    userinfo = url.partition("://")[2].rpartition("@")[0]
+    user, _, password = userinfo.partition(":")
+    secret = password or user  # a token stands alone
+    remember_secret(secret)
+    remember_secret(unquote(secret))
