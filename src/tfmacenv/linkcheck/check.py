@@ -1,0 +1,98 @@
+"""The link check: will the plugin load with this TensorFlow, and if not, what is missing?"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tfmacenv.findings import Check, Finding
+from tfmacenv.linkcheck.dyld import TENSORFLOW, Linked, Process, UnloadableError, blaming, plugins
+from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
+from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
+from tfmacenv.target import ARCHES, Arch
+
+CHECK = "plugin-links"
+
+
+def check_links(site_packages: Path, arch: Arch | None = None) -> tuple[Check, list[Finding]]:
+    """Check installed files. Without `arch`, it is that of TensorFlow's own binary."""
+    return _check(Folder(site_packages), arch)
+
+
+def check_wheels(wheels: Sequence[Path], arch: Arch) -> tuple[Check, list[Finding]]:
+    """Check wheels as if they were installed together. Raises InstallError for a broken zip."""
+    return _check(Wheels(wheels), arch)
+
+
+def _check(tree: Tree, arch: Arch | None) -> tuple[Check, list[Finding]]:
+    paths = plugins(tree)
+    data: dict[str, Any] = {
+        "arch": arch,
+        "plugins": paths,
+        "missing_libraries": [],
+        "missing_symbols": [],
+    }
+    if not paths:
+        return Check(CHECK, "skipped", "No macOS plugin is installed.", data), []
+    if not tree.locate(TENSORFLOW) and not tree.locate("tensorflow/__init__.py"):
+        return Check(
+            CHECK, "skipped", "There is no TensorFlow for the plugin to link to.", data
+        ), []
+    try:
+        arch = data["arch"] = arch or _shared_arch(tree, paths[0])
+        process = Process(tree, arch)
+        results = [process.link(tree, path) for path in paths]
+    except UnloadableError as error:
+        summary = f"{posixpath.basename(error.path)} cannot be loaded."
+        return Check(CHECK, "fail", summary, data), [unloadable(error, arch or "macOS")]
+    failed = [result for result in results if not result.loads]
+    if not failed:
+        found = sum(result.found for result in results)
+        summary = f"All {found} symbols that the plugin needs from TensorFlow are there."
+        return Check(CHECK, "pass", summary, data), []
+    libraries = data["missing_libraries"] = [n for r in failed for n in r.missing_libraries]
+    symbols = data["missing_symbols"] = [n for r in failed for n in r.missing_symbols]
+    counts = [_count(libraries, "library", "libraries"), _count(symbols, "symbol", "symbols")]
+    summary = f"The plugin cannot load: TensorFlow lacks {' and '.join(filter(None, counts))}."
+    return Check(CHECK, "fail", summary, data), [_mismatch(result) for result in failed]
+
+
+def _shared_arch(tree: Tree, plugin: str) -> Arch:
+    """TensorFlow's architecture. Of a universal build, the one that the plugin has too."""
+    found = []
+    for path in (TENSORFLOW, plugin):
+        with blaming(path), tree.open(path) as (file, size):
+            found.append(architectures(file, size))
+    return max(ARCHES, key=lambda arch: [arch in names for names in found])
+
+
+def _count(names: Sequence[str], one: str, many: str) -> str:
+    return f"{len(names)} {one if len(names) == 1 else many}" if names else ""
+
+
+def _mismatch(result: Linked) -> Finding:
+    libraries, symbols = result.missing_libraries, result.missing_symbols
+    first = f"the library {libraries[0]}" if libraries else f"the symbol {symbols[0]}"
+    return Finding(
+        "plugin-abi-mismatch",
+        "error",
+        f"The plugin was built for another TensorFlow, so `import tensorflow` will fail: "
+        f"{posixpath.basename(result.path)} needs {first}, which this one does not supply.",
+        (
+            *(f"Library not loaded: {name}" for name in libraries),
+            *(f"Symbol not found: {name}" for name in symbols),
+        ),
+        advice=("A symlink to the library cannot help: symbols are missing too.",)
+        if libraries and symbols
+        else (),
+    )
+
+
+def unloadable(error: UnloadableError, wanted: str) -> Finding:
+    """The finding for a file that is damaged, or is not for the architecture `wanted`."""
+    if isinstance(error.reason, WrongArchitectureError):
+        summary = f"{error.path} is built for {error.reason}, not for {wanted}, and cannot load."
+        return Finding("wrong-architecture-binary", "error", summary)
+    return Finding("damaged-binary", "error", f"{error.path} cannot load: {error.reason}.")

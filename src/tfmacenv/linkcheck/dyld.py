@@ -1,0 +1,200 @@
+"""dyld's rules for the two `dlopen` calls that matter: TensorFlow's own, and then the plugin's.
+
+TensorFlow opens a plugin with RTLD_NOW, so a lazy bind is as much a requirement as any other.
+macOS's own libraries are not on disk to be read, and are taken to have what is asked of them.
+"""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, Union
+
+from tfmacenv.linkcheck.macho import Image, WrongArchitectureError, read_image
+from tfmacenv.linkcheck.symbols import FLAT, SELF, Import, MalformedError, find_export
+from tfmacenv.linkcheck.trees import Tree
+from tfmacenv.target import Arch
+
+PLUGIN_FOLDER = "tensorflow-plugins"
+TENSORFLOW = "tensorflow/python/_pywrap_tensorflow_internal.so"
+
+# What a flat lookup finds in any Python process on a Mac: C, Objective-C, C++'s runtime and
+# standard library, Apple's frameworks and Python itself.
+_SYSTEM_SYMBOL = re.compile(
+    r"_+(?:[a-z]|OBJC_|Block_|Unwind_|Py|(?:NS|CF|MTL|MPS|IO)[A-Z])"
+    r"|__Z(?:T[VIST]|GV)?(?:N?K?S[tsiod]|N10__cxxabiv1|n[wa]|d[la])"
+)
+
+
+class UnloadableError(Exception):
+    """A file that dyld would refuse, whatever its symbols."""
+
+    def __init__(self, path: str, reason: MalformedError | WrongArchitectureError) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+
+@dataclass(eq=False)
+class _Loaded:
+    path: str
+    image: Image
+    rpaths: tuple[str, ...]  # its own, then those of the images that led to it
+    dependents: list[_Dependent] = field(default_factory=list)
+
+
+_Dependent = Union[_Loaded, Literal["system", "absent"]]
+
+
+@dataclass(frozen=True)
+class Linked:
+    """How a plugin fares. What is missing is in the order that dyld would meet it."""
+
+    path: str
+    found: int  # the symbols that TensorFlow supplies
+    missing_libraries: tuple[str, ...]
+    missing_symbols: tuple[str, ...]
+
+    @property
+    def loads(self) -> bool:
+        return not self.missing_libraries and not self.missing_symbols
+
+
+def plugins(tree: Tree) -> list[str]:
+    """What TensorFlow loads on macOS: every .dylib directly in the plugin folder."""
+    names = tree.listing(PLUGIN_FOLDER)
+    return [f"{PLUGIN_FOLDER}/{name}" for name in names if name.endswith(".dylib")]
+
+
+class Process:
+    """A Python that has imported TensorFlow as far as its plugins."""
+
+    def __init__(self, tree: Tree, arch: Arch) -> None:
+        self._arch = arch
+        self._images: list[_Loaded] = []
+        absent = self._dlopen(tree, TENSORFLOW, self._images, imports=False)
+        if absent:
+            reason = MalformedError(f"its library {absent[0]} is missing")
+            raise UnloadableError(TENSORFLOW, reason)
+
+    def link(self, tree: Tree, path: str) -> Linked:
+        """Open one plugin, leaving the process as it was."""
+        images = list(self._images)
+        absent = self._dlopen(tree, path, images, imports=True)
+        plugin = images[len(self._images)]
+        # Python opened the first with RTLD_LOCAL, which hides it, but not its libraries, from flat
+        # lookups. The plugin can always see itself.
+        visible = images[1:]
+        found, missing = 0, []
+        for item in plugin.image.imports:
+            places = _places(plugin, item, visible)
+            if places is None:
+                continue
+            if any(_exports(place, item.name) for place in places):
+                found += 1
+            elif not (item.ordinal == FLAT and _SYSTEM_SYMBOL.match(item.name)):
+                missing.append(item.name)
+        return Linked(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
+
+    def _dlopen(self, tree: Tree, path: str, images: list[_Loaded], imports: bool) -> list[str]:
+        """Add an image and its libraries to `images`. Returns the libraries that are nowhere."""
+        absent = []
+        pending = [self._read(tree, path, (), imports)]
+        images += pending
+        for loader in pending:
+            for library in loader.image.libraries:
+                found = _find_library(tree, library.name, loader, images)
+                if isinstance(found, _File):
+                    found = self._read(tree, found.path, loader.rpaths, imports=False)
+                    pending.append(found)
+                    images.append(found)
+                elif found == "absent" and not library.weak:
+                    absent.append(library.name)
+                loader.dependents.append(found)
+        return list(dict.fromkeys(absent))
+
+    def _read(self, tree: Tree, path: str, inherited: tuple[str, ...], imports: bool) -> _Loaded:
+        with blaming(path), tree.open(path) as (file, size):
+            image = read_image(file, size, self._arch, imports=imports)
+        own = (_expand(rpath, path) for rpath in image.rpaths)
+        return _Loaded(path, image, (*own, *inherited))
+
+
+@contextmanager
+def blaming(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (MalformedError, WrongArchitectureError) as error:
+        raise UnloadableError(path, error) from error
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+
+
+def _find_library(
+    tree: Tree, name: str, loader: _Loaded, images: list[_Loaded]
+) -> _Dependent | _File:
+    # An image that is already loaded answers to its install name. Apple's plugin depends on this:
+    # its only rpath is a build folder that is not shipped.
+    for loaded in images:
+        if loaded.image.install_name == name:
+            return loaded
+    if name.startswith(("/", "@executable_path/")):
+        return "system"
+    if name.startswith("@rpath/"):
+        candidates = [posixpath.join(rpath, name[len("@rpath/") :]) for rpath in loader.rpaths]
+    else:
+        candidates = [_expand(name, loader.path)]
+    for candidate in candidates:
+        if path := tree.locate(candidate):
+            return next((loaded for loaded in images if loaded.path == path), _File(path))
+    return "absent"
+
+
+def _expand(path: str, loader: str) -> str:
+    first, slash, rest = path.partition("/")
+    return f"{posixpath.dirname(loader) or '.'}{slash}{rest}" if first == "@loader_path" else path
+
+
+def _places(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
+    """Where a symbol may come from. None if it is not TensorFlow's to supply."""
+    if item.weak or (item.ordinal <= SELF and item.ordinal != FLAT):
+        return None
+    if item.ordinal == FLAT:
+        return visible
+    library = plugin.dependents[item.ordinal - 1]
+    if isinstance(library, _Loaded):
+        return [library]
+    if library == "system" or plugin.image.libraries[item.ordinal - 1].weak:
+        return None
+    # The library is already reported. What is in no other either shows that a symlink is no cure.
+    return visible
+
+
+def _exports(start: _Loaded, symbol: str) -> bool:
+    """Whether an image defines a symbol, or re-exports it from one that does."""
+    pending: list[tuple[_Dependent, str]] = [(start, symbol)]
+    seen = set()
+    while pending:
+        loaded, name = step = pending.pop()
+        if loaded == "system":
+            return True
+        if not isinstance(loaded, _Loaded) or step in seen:
+            continue
+        seen.add(step)
+        with blaming(loaded.path):
+            export = find_export(loaded.image.exports, name)
+            if export and export.ordinal > len(loaded.dependents):
+                raise MalformedError("it re-exports from a library that it does not name")
+        if export is None:
+            whole = zip(loaded.image.libraries, loaded.dependents)
+            pending += [(dep, name) for lib, dep in whole if lib.reexported and dep != "system"]
+        elif export.ordinal == SELF:
+            return True
+        else:
+            pending.append((loaded.dependents[export.ordinal - 1], export.name))
+    return False
