@@ -1,0 +1,70 @@
+"""What is known about a stack, and how. Only recorded runs and reports count."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from packaging.version import Version
+
+from tfmacenv.files import read_toml, shipped
+from tfmacenv.matrix.model import Matrix, Stack
+from tfmacenv.target import Minor, dotted
+
+MEANINGS = {
+    "reported": "there are public reports of this pair from real Macs",
+    "links": "the plugin's imports resolve against the real TensorFlow wheel",
+    "resolves": "every dependency has a wheel for the target",
+    "twin": "its CPU twin on Linux trains, saves, reloads and starts TensorBoard",
+}
+
+
+def evidence_for(stack: Stack, matrix: Matrix, python: Minor | None = None) -> list[str]:
+    """The keys of MEANINGS that hold: on this Python, or with none given, on the row's."""
+    pythons = {dotted(version) for version in ([python] if python else stack.pythons)}
+    usable = not stack.broken and not stack.bounds  # a row's own bounds were not in those runs
+    resolved = _recorded("resolves").get(stack.arch, {}).get(str(stack), ())
+    twins = _recorded("twins").get("passed", {}).get(str(stack.tensorflow), ())
+    held = {
+        "reported": matrix.reports_for(stack),
+        "links": stack.metal in (linking_plugins(stack) or ()),
+        "resolves": usable and pythons <= set(resolved),
+        "twin": usable and not pythons.isdisjoint(twins),
+    }
+    return [level for level in MEANINGS if held[level]]
+
+
+def linking_plugins(stack: Stack) -> list[Version] | None:
+    """The plugins that link with the stack's TensorFlow wheel. None if it was never examined."""
+    found = _recorded("links").get(stack.arch, {}).get(f"{stack.distribution} {stack.tensorflow}")
+    return None if found is None else [Version(version) for version in found]
+
+
+def link_problem(stack: Stack, matrix: Matrix) -> str | None:
+    """Why the plugin cannot load with this TensorFlow, if that is known."""
+    plugin = stack.metal and matrix.plugin(stack.metal)
+    if not plugin:
+        return None
+    if not plugin.links.contains(stack.tensorflow, prereleases=True):
+        limits = [Version(limit.version.removesuffix(".*")) for limit in plugin.links]
+        reason = plugin.too_old if stack.tensorflow < min(limits) else plugin.too_new
+        return reason or f"it loads with TensorFlow {plugin.links} only"
+    linking = linking_plugins(stack)
+    examined = stack.metal in _examined_plugins()
+    if linking is not None and examined and stack.metal not in linking:
+        return f"it imports symbols that the {stack.arch} wheel of {stack.distribution} lacks"
+    return None
+
+
+@cache
+def _examined_plugins() -> frozenset[Version]:
+    tables = [table for table in _recorded("links").values() if isinstance(table, dict)]
+    return frozenset(
+        map(Version, {v for table in tables for found in table.values() for v in found})
+    )
+
+
+@cache
+def _recorded(name: str) -> dict[str, Any]:
+    path = shipped(f"generated/{name}.toml")
+    return read_toml(path, "evidence file") if path.exists() else {}

@@ -1,0 +1,231 @@
+"""The matrix as values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from tfmacenv.target import ARCHES, Arch, Minor, dotted
+
+PLUGIN = "tensorflow-metal"
+MAC_DISTRIBUTIONS = ("tensorflow", "tensorflow-macos")
+# Every name under which the `tensorflow` package is shipped. Only one may hold its files.
+DISTRIBUTIONS = (
+    *MAC_DISTRIBUTIONS,
+    "tensorflow-cpu",
+    "tensorflow-cpu-aws",
+    "tensorflow-aarch64",
+    "tensorflow-gpu",
+    "tensorflow-intel",
+)
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The stacks that a rule is about. With `metal` set, only stacks that have the plugin."""
+
+    tensorflow: SpecifierSet | None = None
+    metal: SpecifierSet | None = None
+    arch: tuple[Arch, ...] = ARCHES
+
+    def covers(self, tensorflow: Version, metal: Version | None, arch: Arch) -> bool:
+        if self.metal is not None and (metal is None or not self.metal.contains(metal, True)):
+            return False
+        return arch in self.arch and (
+            self.tensorflow is None or self.tensorflow.contains(tensorflow, True)
+        )
+
+
+@dataclass(frozen=True)
+class Report:
+    """What someone saw on a real Mac."""
+
+    id: str
+    source: str
+    outcome: str
+    summary: str
+    tensorflow: Version | None = None
+    metal: Version | None = None
+    arch: Arch | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("id", "source", "outcome", "summary", "arch")}
+
+
+@dataclass(frozen=True)
+class Issue:
+    id: str
+    summary: str
+    workaround: str
+    scope: Scope
+    finding: str  # the id under which it is reported
+    minor: bool = False  # few programs meet it, so it is a note and not a warning
+    checks: tuple[str, ...] = ()  # side-op checks whose wrong values then only warn
+    guarded: bool = False  # verify can cure it with a guard
+    reports: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A limit that TensorFlow's own metadata lacks."""
+
+    requirement: Requirement
+    why: str
+    scope: Scope = Scope()
+
+
+@dataclass(frozen=True)
+class Companion:
+    """What a package needs beside TensorFlow. `{minor}` stands for TensorFlow's, as in 2.18."""
+
+    package: str
+    why: str
+    scope: Scope
+    limit: str = ""  # a specifier for the package itself
+    adds: tuple[str, ...] = ()  # packages that it needs and does not declare
+
+
+@dataclass(frozen=True)
+class Plugin:
+    version: Version
+    links: SpecifierSet  # the TensorFlow releases that it loads with
+    macos: Mapping[Arch, Minor]  # the true floor, for each architecture that has wheels
+    too_old: str  # what an older TensorFlow lacks
+    too_new: str  # what a newer one lacks
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One combination on one architecture."""
+
+    distribution: str
+    tensorflow: Version
+    metal: Version | None
+    arch: Arch
+    pythons: tuple[Minor, ...]
+    macos: Minor
+    prefer: bool = False  # the best patch of its minor, though not the newest
+    broken: str = ""  # a finding id, if it must be refused
+    note: str = ""  # for a broken stack, the reason
+    bounds: tuple[Bound, ...] = ()
+    build: tuple[str, ...] = ()  # dependencies that have no wheel
+    origin: str = "curated"  # or "team", or "uncurated" for a pair that has no row
+
+    @property
+    def packages(self) -> dict[str, str]:
+        plugin = {PLUGIN: str(self.metal)} if self.metal else {}
+        return {self.distribution: str(self.tensorflow), **plugin}
+
+    @property
+    def minor(self) -> str:
+        return f"{self.tensorflow.major}.{self.tensorflow.minor}"
+
+    def __str__(self) -> str:
+        return " + ".join(f"{name} {version}" for name, version in self.packages.items())
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "packages": self.packages,
+            "arch": self.arch,
+            "pythons": [dotted(python) for python in self.pythons],
+            "macos": dotted(self.macos),
+            "broken": self.broken or None,
+            "note": self.note,
+            "origin": self.origin,
+        }
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Versions as people name them: "2.9" is the best 2.9.x, and None the newest that fits."""
+
+    tensorflow: str | None = None
+    metal: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    summary: str
+    choices: Mapping[Arch, Choice]
+    cpu: bool = False
+
+
+@dataclass(frozen=True)
+class Matrix:
+    stacks: tuple[Stack, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    plugins: tuple[Plugin, ...] = ()
+    bounds: tuple[Bound, ...] = ()
+    issues: tuple[Issue, ...] = ()
+    companions: tuple[Companion, ...] = ()
+    reports: tuple[Report, ...] = ()
+
+    def profile(self, name: str) -> Profile | None:
+        return next((profile for profile in self.profiles if profile.name == name), None)
+
+    def plugin(self, version: Version) -> Plugin | None:
+        return next((plugin for plugin in self.plugins if plugin.version == version), None)
+
+    def issues_for(
+        self, tensorflow: Version, metal: Version | None, arch: Arch
+    ) -> tuple[Issue, ...]:
+        return tuple(issue for issue in self.issues if issue.scope.covers(tensorflow, metal, arch))
+
+    def bounds_for(
+        self, tensorflow: Version, metal: Version | None, arch: Arch
+    ) -> tuple[Bound, ...]:
+        """The shared bounds, and those of the pair's own rows."""
+        shared = [bound for bound in self.bounds if bound.scope.covers(tensorflow, metal, arch)]
+        own = [bound for row in self.rows(tensorflow, metal, arch) for bound in row.bounds]
+        return tuple(dict.fromkeys([*shared, *own]))
+
+    def rows(self, tensorflow: Version, metal: Version | None, arch: Arch) -> list[Stack]:
+        return self._rows.get((tensorflow, metal, arch), [])
+
+    def reports_for(self, stack: Stack) -> list[Report]:
+        """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
+        reports = self._reports.get((stack.tensorflow, stack.metal), [])
+        return [report for report in reports if (report.arch or "arm64") == stack.arch]
+
+    def sources(self, issue: Issue) -> list[str]:
+        return list(dict.fromkeys(r.source for r in self.reports if r.id in issue.reports))
+
+    @cached_property
+    def _rows(self) -> dict[tuple[Version, Version | None, Arch], list[Stack]]:
+        rows: dict[tuple[Version, Version | None, Arch], list[Stack]] = {}
+        for stack in self.stacks:
+            rows.setdefault((stack.tensorflow, stack.metal, stack.arch), []).append(stack)
+        return rows
+
+    @cached_property
+    def _reports(self) -> dict[tuple[Version | None, Version | None], list[Report]]:
+        reports: dict[tuple[Version | None, Version | None], list[Report]] = {}
+        for report in self.reports:
+            reports.setdefault((report.tensorflow, report.metal), []).append(report)
+        return reports
+
+
+def names(wanted: str | None, version: Version) -> bool:
+    """Whether "2", "2.9" or "2.9.1" names this version. None names any."""
+    if wanted is None:
+        return True
+    asked = Version(wanted)
+    if len(asked.release) > 2 or asked.is_prerelease or asked.is_postrelease:
+        return asked == version
+    return version.release[: len(asked.release)] == asked.release
+
+
+def parse_wanted(text: str) -> str:
+    """A version as people type it: 2.9, v2.9.1, ==2.9.*, 2.9.x."""
+    bare = text.strip().lower().lstrip("=").strip().removesuffix(".*").removesuffix(".x")
+    try:
+        return str(Version(bare))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a version such as 2.18 or 2.18.1") from None

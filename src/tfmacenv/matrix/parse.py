@@ -1,0 +1,228 @@
+"""One matrix file, ours or a team's, to values. Errors name the bad key."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tfmacenv.matrix.model import (
+    MAC_DISTRIBUTIONS,
+    Bound,
+    Choice,
+    Companion,
+    Issue,
+    Matrix,
+    Plugin,
+    Profile,
+    Report,
+    Scope,
+    Stack,
+    parse_wanted,
+)
+from tfmacenv.tables import Table, did_you_mean
+from tfmacenv.target import ARCHES, Arch, Minor, parse_arch, parse_macos, parse_python
+
+SCHEMA = 1
+OUTCOMES = (
+    "works",
+    "install-error",
+    "import-error",
+    "crash",
+    "op-unsupported",
+    "wrong-results",
+    "leak",
+    "slow",
+)
+UNSET: Minor = (0, 0)  # a floor that the row leaves to be worked out
+_SCOPE = ("tensorflow", "metal", "arch")
+
+
+def open_document(document: Mapping[str, Any], source: str) -> Table:
+    root = Table(document, source, id="bad-matrix")
+    root.schema(SCHEMA)
+    root.allow("schema", "stack", "profile", "plugin", "bound", "issue", "companion", "report")
+    return root
+
+
+def parse_matrix(root: Table) -> Matrix:
+    return Matrix(
+        stacks=tuple(stack for row in root.tables("stack") for stack in parse_stacks(row)),
+        profiles=tuple(_profile(name, row) for name, row in root.named_tables("profile").items()),
+        plugins=tuple(plugin for row in root.tables("plugin") for plugin in _plugins(row)),
+        bounds=tuple(map(_bound, root.tables("bound"))),
+        issues=tuple(map(_issue, root.tables("issue"))),
+        companions=tuple(map(_companion, root.tables("companion"))),
+        reports=tuple(map(_report, root.tables("report"))),
+    )
+
+
+def parse_stacks(row: Table) -> Iterator[Stack]:
+    """One stack for each release and architecture that the row lists."""
+    row.allow(
+        *_SCOPE, "distribution", "python", "macos", "prefer", "broken", "note", "bounds", "build"
+    )
+    for key in ("tensorflow", "arch"):
+        if not row.values(key, str):
+            row.fail(key, "is missing")
+    note, broken = row.text("note", ""), row.optional("broken", _identifier) or ""
+    if broken and not note:
+        row.fail("note", "must give the reason why the stack is broken")
+    shared: dict[str, Any] = {
+        "distribution": row.optional("distribution", _one_of(MAC_DISTRIBUTIONS)) or "",
+        "metal": row.optional("metal", _release),
+        "pythons": tuple(sorted({py for some in row.values("python", _pythons) for py in some})),
+        "macos": row.optional("macos", parse_macos) or UNSET,
+        "prefer": row.flag("prefer"),
+        "broken": broken,
+        "note": note,
+        "bounds": tuple(
+            Bound(limit, note or "The matrix row sets it.")
+            for limit in row.values("bounds", _limit)
+        ),
+        "build": row.values("build", _package),
+    }
+    for tensorflow in row.values("tensorflow", _release):
+        for arch in row.values("arch", parse_arch):
+            yield Stack(tensorflow=tensorflow, arch=arch, **shared)
+
+
+def _profile(name: str, row: Table) -> Profile:
+    row.allow("summary", "cpu", "tensorflow", "metal", "arm64", "x86-64")
+    own = {arch: row.table(_key(arch)) for arch in ARCHES if _key(arch) in row}
+    for table in own.values():
+        table.allow("tensorflow", "metal")
+    shared = dict.fromkeys(ARCHES, row) if "tensorflow" in row or not own else {}
+    choices = {}
+    for arch, table in {**shared, **own}.items():
+        if row.flag("cpu") and "metal" in table:
+            table.fail("metal", "cannot be set in a profile with cpu = true")
+        if not row.flag("cpu") and "tensorflow" not in table:
+            table.fail("tensorflow", "is missing")
+        choices[arch] = Choice(*(table.optional(key, parse_wanted) for key in _SCOPE[:2]))
+    return Profile(name, row.text("summary", ""), choices, row.flag("cpu"))
+
+
+def _plugins(row: Table) -> Iterator[Plugin]:
+    row.allow("version", "links", "macos", "too-old", "too-new")
+    floors = row.table("macos")
+    floors.allow(*map(_key, ARCHES))
+    macos = {arch: floors.value(_key(arch), parse_macos) for arch in ARCHES if _key(arch) in floors}
+    for key, present in (("macos", macos), ("version", row.values("version", str))):
+        if not present:
+            row.fail(key, "is missing")
+    links = row.value("links", SpecifierSet)
+    for version in row.values("version", _release):
+        yield Plugin(version, links, macos, row.text("too-old", ""), row.text("too-new", ""))
+
+
+def _bound(row: Table) -> Bound:
+    row.allow(*_SCOPE, "require", "why")
+    return Bound(row.value("require", _limit), row.text("why"), _scope(row))
+
+
+def _issue(row: Table) -> Issue:
+    row.allow(
+        *_SCOPE, "id", "finding", "summary", "workaround", "minor", "checks", "guarded", "reports"
+    )
+    return Issue(
+        id=row.value("id", _identifier),
+        summary=row.text("summary"),
+        workaround=row.text("workaround", ""),
+        scope=_scope(row),
+        finding=row.optional("finding", _identifier) or "known-issue",
+        minor=row.flag("minor"),
+        checks=row.values("checks", _identifier),
+        guarded=row.flag("guarded"),
+        reports=row.values("reports", _identifier),
+    )
+
+
+def _companion(row: Table) -> Companion:
+    row.allow(*_SCOPE, "package", "limit", "adds", "why")
+    row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))
+    return Companion(
+        row.value("package", _package),
+        row.text("why"),
+        _scope(row),
+        row.text("limit", ""),
+        row.values("adds", _package),
+    )
+
+
+def _report(row: Table) -> Report:
+    row.allow(*_SCOPE, "id", "source", "outcome", "summary")
+    return Report(
+        row.value("id", _identifier),
+        row.text("source"),
+        row.value("outcome", _one_of(OUTCOMES)),
+        row.text("summary"),
+        row.optional("tensorflow", _release),
+        row.optional("metal", _release),
+        row.optional("arch", parse_arch),
+    )
+
+
+def _scope(row: Table) -> Scope:
+    return Scope(
+        row.optional("tensorflow", _specifier),
+        row.optional("metal", _specifier),
+        row.values("arch", parse_arch) or ARCHES,
+    )
+
+
+def _key(arch: Arch) -> str:
+    return arch.replace("_", "-")
+
+
+def _specifier(text: str) -> SpecifierSet:
+    """A specifier, "*" for any, or a bare version."""
+    if text[:1].isdigit():
+        return SpecifierSet(f"=={parse_wanted(text)}.*")
+    return SpecifierSet("" if text == "*" else text)
+
+
+def _release(text: str) -> Version:
+    version = Version(text)
+    return version if len(version.release) > 2 else Version(f"{version.major}.{version.minor}.0")
+
+
+def _pythons(text: str) -> list[Minor]:
+    """One version, or a range such as 3.9-3.12."""
+    ends = [parse_python(end) for end in re.split(r"(?<=\d)\s*-\s*(?=\d)", text, maxsplit=1)]
+    if ends[0] > ends[-1] or ends[0][0] != 3:
+        raise ValueError(f"{text!r} is not a range of Python 3 versions such as 3.9-3.12")
+    return [(3, minor) for minor in range(ends[0][1], ends[-1][1] + 1)]
+
+
+def _limit(text: str) -> Requirement:
+    requirement = Requirement(text)
+    if requirement.url or requirement.extras or requirement.marker or not requirement.specifier:
+        raise ValueError(f"{text!r} is not a plain limit such as numpy<2")
+    requirement.name = canonicalize_name(requirement.name)
+    return requirement
+
+
+def _package(text: str) -> str:
+    return canonicalize_name(text, validate=True)
+
+
+def _identifier(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", text):
+        raise ValueError(f"{text!r} is not an id such as memory-growth")
+    return text.lower()
+
+
+def _one_of(known: Sequence[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        name = canonicalize_name(text)
+        if name not in known:
+            raise ValueError(f"{text!r} is not known. {did_you_mean(name, known)}")
+        return name
+
+    return parse
