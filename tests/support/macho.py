@@ -25,7 +25,7 @@ def trie(exports):
         groups = {}
         for name in sorted(names, reverse=True):
             groups.setdefault(name[:1], []).append(name)
-        labels = {os.path.commonprefix(group): group for group in groups.values()}
+        labels = {os.path.commonprefix(group): group for group in groups.values()}  # noqa: RUF071
         head, body = bytes([0, len(labels)]), b""
         start += 2 + sum(len(label) + 4 for label in labels)
         for label, group in labels.items():
