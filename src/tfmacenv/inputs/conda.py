@@ -98,7 +98,7 @@ def _dependencies(path: Path, text: str) -> Iterator[tuple[str, str, str]]:
 
     try:
         # Nodes keep their line numbers, and keep 3.10 as text.
-        document = yaml.compose(text, yaml.SafeLoader)
+        document = yaml.compose(text.replace("\u00a0", " "), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""

@@ -42,7 +42,9 @@ def read_extras(
     reader = RequirementsReader(entries)
     for path in files:
         text = read_text(path, "requirements file")
-        if path.suffix.lower() == ".toml":
+        if not text.strip():
+            entries.note("input-empty", "warning", "A requirements file is empty.", str(path))
+        elif path.suffix.lower() == ".toml":
             project = parse_toml(text, str(path)).get("project")
             if project is None:
                 raise InputError(f"{path} has no [project] table to take dependencies from.")
@@ -54,7 +56,8 @@ def read_extras(
             conda.read_export(path, text, entries)
         else:
             reader.read(path, text)
-    reader.read_lines(((source, line.strip()) for line in requirements), (folder or Path.cwd(),))
+    lines = [(source, line.strip()) for line in requirements if line.strip()]
+    reader.read_lines(lines, (folder or Path.cwd(),))
     return Extras(
         tuple(dict.fromkeys(entries.requirements)),
         tuple(dict.fromkeys(entries.constraints)),

@@ -20,8 +20,14 @@ _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)", re.IGNORECASE)
 _TRAILING_OPTIONS = re.compile(r"\s(?=--(?:hash|config-settings|(?:global|install)-option)\b|-C\s)")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable"}
 _SHORT |= {"-i": "--index-url", "-f": "--find-links"}
-_INDEX_OPTIONS = "--index-url --extra-index-url --find-links --no-index --trusted-host".split()
-_HARMLESS_OPTIONS = "--only-binary --prefer-binary --require-hashes --use-feature".split()
+_INDEX_OPTIONS = [
+    "--index-url",
+    "--extra-index-url",
+    "--find-links",
+    "--no-index",
+    "--trusted-host",
+]
+_HARMLESS_OPTIONS = ["--only-binary", "--prefer-binary", "--require-hashes", "--use-feature"]
 _OTHER_OPTIONS = {
     "--pre": "To get a pre-release, ask for it by version, as in NAME>=2.0rc1.",
     "--no-binary": "To build a package from source, add --build NAME.",
