@@ -68,5 +68,11 @@ def by_importance(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(findings), key=lambda finding: _RANK[finding.severity])
 
 
+def status_of(findings: Iterable[Finding]) -> Status:
+    """The status of a check that ran and found these."""
+    severities = {finding.severity for finding in findings}
+    return "fail" if "error" in severities else "warn" if "warning" in severities else "pass"
+
+
 def silent(message: str) -> None:
     """A Progress that shows nothing."""
