@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import requests
@@ -147,7 +148,7 @@ class _Adapter(HTTPAdapter):
             if parts.username
         }
 
-    def send(self, request, **options):  # type: ignore[no-untyped-def]
+    def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
         settings, parts = self._settings, urlsplit(request.url)
         if login := self._logins.get((parts.scheme, parts.hostname, parts.port)):
             request.prepare_auth(tuple(map(unquote, login)))
@@ -159,7 +160,7 @@ class _Adapter(HTTPAdapter):
             options["cert"] = settings.client_cert
         if settings.proxy:
             options["proxies"] = {"http": settings.proxy, "https": settings.proxy}
-        return super().send(request, **options)
+        return super().send(request, *arguments, **options)
 
 
 @contextmanager

@@ -1,0 +1,130 @@
+"""Finding the Pythons on this machine, wherever Macs keep them."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfmacenv import process
+from tfmacenv.host.interpreter import Interpreter, inspect
+from tfmacenv.host.machine import read_machine, system_tool
+from tfmacenv.target import Arch, Minor
+
+_NAME = re.compile(r"python3(?:\.(\d+))?")
+_SYSTEM_PREFIXES = (
+    "opt/homebrew/opt/python@3.*",
+    "usr/local/opt/python@3.*",
+    "Library/Frameworks/Python.framework/Versions/3.*",
+    "opt/local/Library/Frameworks/Python.framework/Versions/3.*",  # MacPorts
+    "opt/homebrew/Caskroom/mini*/base",
+    "opt/*conda3",
+)
+_HOME_PREFIXES = (
+    ".asdf/installs/python/*",
+    ".local/share/mise/installs/python/*",
+    ".rye/py/*",
+    "*conda3",
+    "opt/*conda3",
+    "m*forge*",
+)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    path: Path
+    minor: Minor | None  # as far as its name tells
+
+
+def find_pythons() -> list[Interpreter]:
+    """Every Python 3 that runs, newest first."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(4) as pool:
+        found = pool.map(inspect, [candidate.path for candidate in _candidates()])
+        distinct = {os.path.realpath(python.path): python for python in found if python}
+    return sorted(distinct.values(), key=lambda python: python.version, reverse=True)
+
+
+def find_python(minors: Collection[Minor], arch: Arch) -> Interpreter | None:
+    """The newest standard Python among `minors` that runs as `arch`. Starts as few as it can."""
+    candidates = _candidates()
+    unnamed = [inspect(candidate.path) for candidate in candidates if candidate.minor is None]
+    for minor in sorted(minors, reverse=True):
+        named = (inspect(candidate.path) for candidate in candidates if candidate.minor == minor)
+        for group in (named, unnamed):
+            for python in group:
+                if python and python.standard and (python.minor, python.arch) == (minor, arch):
+                    return python
+    return None
+
+
+def _candidates() -> list[_Candidate]:
+    seen: dict[str, _Candidate] = {}
+    for folder in _folders():
+        try:
+            entries = sorted(os.listdir(folder), reverse=True)
+        except OSError:
+            continue
+        for name in filter(_NAME.fullmatch, entries):
+            path = folder / name
+            real = os.path.realpath(path)
+            if real not in seen and os.access(real, os.X_OK) and not _opens_a_dialog(real):
+                named = _NAME.fullmatch(os.path.basename(real))
+                minor = (3, int(named[1])) if named and named[1] else None
+                # A venv's own link would dangle once that venv is replaced.
+                in_venv = (folder.parent / "pyvenv.cfg").exists()
+                seen[real] = _Candidate(Path(real) if in_venv else path, minor)
+    return list(seen.values())
+
+
+def _folders() -> Iterator[Path]:
+    """PATH first, since it holds the user's own choice. conda last: its Pythons come and go."""
+    # Shims are slow and run the active version alone. Their versions are listed below.
+    on_path = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
+    yield from (folder for folder in on_path if folder.name != "shims")
+    home = Path(os.path.expanduser("~"))
+    data = Path(os.environ.get("XDG_DATA_HOME") or home / ".local/share")
+    pyenv = Path(os.environ.get("PYENV_ROOT") or home / ".pyenv")
+    uv = Path(os.environ.get("UV_PYTHON_INSTALL_DIR") or data / "uv/python")
+    places = [(pyenv, "versions/*"), (uv, "cpython-*")]
+    places += [(Path("/"), pattern) for pattern in _SYSTEM_PREFIXES]
+    places += [(home, pattern) for pattern in _HOME_PREFIXES]
+    for root, pattern in places:
+        try:
+            prefixes = sorted(root.glob(pattern), key=_numbers, reverse=True)
+        except OSError:
+            continue
+        yield from (prefix / "bin" for prefix in prefixes)
+    yield from (Path("/usr/local/bin"), Path("/usr/bin"), Path(sys.base_prefix, "bin"))
+    try:
+        conda = (home / ".conda/environments.txt").read_text("utf-8", "replace").splitlines()
+    except OSError:
+        return
+    yield from (Path(prefix.strip(), "bin") for prefix in conda if os.path.isabs(prefix.strip()))
+
+
+def _numbers(path: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", path.name)]
+
+
+def _opens_a_dialog(path: str) -> bool:
+    """Without the developer tools, Apple's python3 only offers to install them."""
+    if path != "/usr/bin/python3" or not read_machine().is_mac:
+        return False
+    return not os.path.isdir(process.output([system_tool("xcode-select"), "-p"]) or "")
+
+
+def python_at(text: str) -> Interpreter | None:
+    """The interpreter that a path, a prefix or a command's name stands for."""
+    path = Path(os.path.expanduser(text))
+    if os.path.isdir(path):
+        found = (path / name for name in ("bin/python3", "bin/python", "python3"))
+        path = next((python for python in found if os.path.exists(python)), path)
+    elif os.sep not in text and (command := shutil.which(text)):
+        path = Path(command)
+    return None if _opens_a_dialog(str(path)) else inspect(path)
