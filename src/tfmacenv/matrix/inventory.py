@@ -19,6 +19,9 @@ PROJECTS = (
     "tensorflow-cpu",
     "tensorflow-metal",
     "tensorflow-text",
+    "tensorflow-addons",
+    "tensorflow-io",
+    "tensorflow-io-gcs-filesystem",
 )
 # What an unknown macOS is taken for, and the glibc that Linux pins and locks assume.
 NEWEST_MACOS = (27, 0)
