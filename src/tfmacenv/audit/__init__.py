@@ -1,0 +1,1 @@
+"""Tests the matrix against the live index and the real wheels."""

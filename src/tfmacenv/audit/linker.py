@@ -1,0 +1,165 @@
+"""Links every real plugin against every real TensorFlow, fetching each once."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from filelock import FileLock
+from packaging.version import Version
+
+from tfmacenv import __version__
+from tfmacenv.errors import InstallError
+from tfmacenv.files import cache_dir, write_atomic
+from tfmacenv.findings import Progress
+from tfmacenv.install.listing import Index, as_wheel
+from tfmacenv.linkcheck.check import unloadable
+from tfmacenv.linkcheck.dyld import Process, UnloadableError, plugins
+from tfmacenv.linkcheck.trees import Wheels
+from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.target import ARCHES, Arch
+
+if TYPE_CHECKING:
+    from pypi_simple import DistributionPackage
+
+
+class Release(NamedTuple):
+    arch: Arch
+    distribution: str
+    version: Version
+
+    def __str__(self) -> str:
+        return f"{self.distribution} {self.version}"
+
+
+# By plugin version, the libraries and symbols that are missing. With none, the pair links.
+Verdicts = dict[Version, list[str]]
+
+
+def mac_releases(files: Iterable[DistributionPackage]) -> dict[Release, DistributionPackage]:
+    """One wheel for each final release and architecture: that of the newest Python."""
+    ranked = []
+    for file in files:
+        wheel = as_wheel(file)
+        if wheel and wheel.platform.startswith("macosx") and not wheel.version.is_prerelease:
+            rank = not wheel.yanked, len(wheel.python), wheel.python
+            ranked += [
+                (Release(arch, wheel.project, wheel.version), rank, file)
+                for arch in ARCHES
+                if arch in wheel.platform or "universal2" in wheel.platform
+            ]
+    return {release: file for release, _, file in sorted(ranked, key=lambda item: item[:2])}
+
+
+def link_all(
+    index: Index,
+    releases: Mapping[Release, DistributionPackage],
+    wanted: Iterable[Release],
+    progress: Progress,
+) -> dict[Release, Verdicts]:
+    """Check the `wanted` TensorFlow releases against every plugin among `releases`."""
+    folder = cache_dir() / "audit"
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        linker = _Linker(index, releases, folder)
+        results = {}
+        todo = list(wanted)
+        for number, release in enumerate(todo, 1):
+            progress(f"Linking {release} for {release.arch} ({number} of {len(todo)})")
+            results[release] = linker.verdicts(release)
+        return results
+
+
+class _Linker:
+    """Keeps the plugins, which are small, and each verdict, but none of TensorFlow's wheels."""
+
+    def __init__(
+        self, index: Index, releases: Mapping[Release, DistributionPackage], folder: Path
+    ) -> None:
+        self._index, self._releases, self._folder = index, releases, folder
+
+    def verdicts(self, release: Release, follow_stub: bool = True) -> Verdicts:
+        file = self._releases[release]
+        candidates = {
+            other.version: plugin
+            for other, plugin in self._releases.items()
+            if (other.arch, other.distribution) == (release.arch, PLUGIN)
+        }
+        # Another wheel, another plugin or another tfmacenv may give another verdict.
+        key = [__version__, *map(_identity, (file, *candidates.values()))]
+        path = self._folder / f"{release.distribution}-{release.version}-{release.arch}.json"
+        record = _remembered(path, key)
+        if record is None:
+            record = {"schema": 1, "key": key, **self._examine(release, file, candidates)}
+            write_atomic(path, json.dumps(record))
+        if "missing" in record:
+            return {Version(version): names for version, names in record["missing"].items()}
+        # Not read from the stub's metadata: tensorflow-macos 2.15.1 requires itself.
+        [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
+        payload = release._replace(distribution=other)
+        if not follow_stub or payload not in self._releases:
+            raise InstallError(
+                f"{file.filename} is a stub for {payload}, which has no real wheel on the index.",
+                id="installer-metadata-mismatch",
+            )
+        return self.verdicts(payload, follow_stub=False)
+
+    def _examine(
+        self,
+        release: Release,
+        file: DistributionPackage,
+        candidates: Mapping[Version, DistributionPackage],
+    ) -> dict[str, Any]:
+        scratch = self._folder / "download"  # one name, so that a killed run's wheel is swept
+        try:
+            tree = Wheels([self._fetch(file, scratch)])
+            if not tree.listing("tensorflow"):
+                return {"stub": True}
+            process = Process(tree, release.arch)
+        except UnloadableError as error:
+            cause = unloadable(error, release.arch)
+            raise InstallError(f"In {file.filename}, {cause.summary}", id=cause.id) from error
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+        missing = {}
+        for version, plugin in candidates.items():
+            wheel = self._fetch(plugin, self._folder / "plugins" / (_sha256(plugin) or "unhashed"))
+            missing[str(version)] = _missing(process, Wheels([wheel]), release.arch)
+        return {"missing": missing}
+
+    def _fetch(self, file: DistributionPackage, folder: Path) -> Path:
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / Path(file.filename).name
+        if not path.exists():
+            self._index.download(file.url, path, _sha256(file))
+        return path
+
+
+def _sha256(file: DistributionPackage) -> str | None:
+    digest = file.digests.get("sha256", "")
+    return digest if digest.isalnum() else None
+
+
+def _identity(file: DistributionPackage) -> str:
+    return f"{file.filename} {_sha256(file)}"
+
+
+def _remembered(path: Path, key: list[str]) -> dict[str, Any] | None:
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        return record if record["key"] == key else None
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def _missing(process: Process, tree: Wheels, arch: Arch) -> list[str]:
+    try:
+        results = [process.link(tree, path) for path in plugins(tree)]
+    except UnloadableError as error:
+        return [unloadable(error, arch).summary]
+    if not results:
+        return ["The wheel holds no plugin."]
+    return [name for r in results for name in (*r.missing_libraries, *r.missing_symbols)]

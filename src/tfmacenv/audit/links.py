@@ -1,0 +1,93 @@
+"""Holds the matrix to what the real binaries say, and writes that down as `links` evidence."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+from tfmacenv.audit.linker import Release, Verdicts
+from tfmacenv.findings import Check, Finding, Fix, status_of
+from tfmacenv.matrix.evidence import link_problem, linking_plugins
+from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.target import ARCHES
+
+EVIDENCE = "matrices/generated/links.toml"
+
+
+def judge_links(
+    matrix: Matrix, rows: list[Stack], results: Mapping[Release, Verdicts]
+) -> tuple[Check, list[Finding]]:
+    """Compare every verdict with the matrix's. Each of `rows` must have had one."""
+    wrong, unrecorded = [], []
+    for release, verdicts in results.items():
+        alone = Stack(release.distribution, release.version, None, release.arch, (), (0, 0))
+        recorded = linking_plugins(alone)
+        if recorded is None or list(map(str, recorded)) != linking(verdicts):
+            plugins = ", ".join(linking(verdicts)) or "no plugin"
+            unrecorded.append(f"{release} on {release.arch} links with {plugins}")
+        for metal, missing in verdicts.items():
+            stack = replace(alone, metal=metal)
+            problem = link_problem(stack, matrix)
+            # Of a plugin that is newer than the matrix, only a team's row claims anything.
+            claimed = matrix.plugin(metal) or any(
+                not row.broken for row in matrix.rows(release.version, metal, release.arch)
+            )
+            if missing and claimed and not problem:
+                wrong.append(f"{stack} on {release.arch} does not link: {missing[0]}")
+            elif problem and not missing:
+                wrong.append(f"{stack} on {release.arch} links, yet the matrix says {problem}")
+    unchecked = [
+        f"{row} on {row.arch}"
+        for row in rows
+        if row.metal
+        and row.metal not in results.get(Release(row.arch, row.distribution, row.tensorflow), ())
+    ]
+    findings = []
+    if wrong:
+        summary = "The matrix and the real binaries disagree on which pairs link."
+        advice = ("Correct the plugin's `links` range, or mark the row as broken.",)
+        findings.append(Finding("links-disagree", "error", summary, (*wrong,), advice=advice))
+    if unchecked:
+        summary = "Some rows could not be checked, because the index lacks their wheels."
+        findings.append(Finding("links-unchecked", "error", summary, (*dict.fromkeys(unchecked),)))
+    if unrecorded:
+        summary = "The shipped `links` evidence does not have these results."
+        fix = Fix(f"tfmacenv matrix audit --links --write {EVIDENCE}", "In a checkout")
+        findings.append(Finding("links-unrecorded", "warning", summary, (*unrecorded,), (fix,)))
+    pairs = sum(map(len, results.values()))
+    linked = sum(len(linking(verdicts)) for verdicts in results.values())
+    summary = f"Of {pairs} pairs, {linked} link. The matrix is wrong about {len(wrong) or 'none'}."
+    data = {
+        "releases": [
+            {
+                "distribution": release.distribution,
+                "version": str(release.version),
+                "arch": release.arch,
+                "links": linking(verdicts),
+                "missing": {str(metal): names for metal, names in verdicts.items() if names},
+            }
+            for release, verdicts in results.items()
+        ]
+    }
+    return Check("links", status_of(findings), summary, data), findings
+
+
+def linking(verdicts: Verdicts) -> list[str]:
+    return [str(version) for version, missing in sorted(verdicts.items()) if not missing]
+
+
+def evidence_toml(results: Mapping[Release, Verdicts]) -> str:
+    lines = [
+        "# Written by `tfmacenv matrix audit --links --write`: for each TensorFlow release, the",
+        f"# {PLUGIN} releases whose imports resolve against its real wheel.",
+        "schema = 1",
+    ]
+    for arch in ARCHES:
+        lines += ["", f"[{arch}]"]
+        lines += [
+            f'"{release}" = {json.dumps(linking(verdicts))}'
+            for release, verdicts in sorted(results.items())
+            if release.arch == arch
+        ]
+    return "\n".join(lines) + "\n"

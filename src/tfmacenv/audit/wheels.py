@@ -1,0 +1,115 @@
+"""The live index against the shipped inventory and pins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from packaging.version import Version
+
+from tfmacenv.findings import Check, Finding, status_of
+from tfmacenv.matrix.inventory import Inventory, Wheel
+from tfmacenv.matrix.model import Stack
+from tfmacenv.matrix.pins import load_pins, twin_distribution
+from tfmacenv.target import PLATFORMS, Target, dotted
+
+Pin = tuple[str, Version]
+Listings = Mapping[str, list[Wheel]]
+_REGENERATE = "In a checkout of tfmacenv, `nox -s generate` rewrites the inventory and the pins."
+
+
+def judge_inventory(
+    projects: Iterable[str], shipped: Inventory, live: Listings
+) -> tuple[Check, list[Finding]]:
+    new: list[Wheel] = []
+    yanked: list[Wheel] = []
+    removed: list[Wheel] = []
+    for project in projects:
+        before, now = _by_file(shipped.wheels(project)), _by_file(live[project])
+        new += [wheel for key, wheel in now.items() if key not in before]
+        for key, wheel in before.items():
+            if key not in now and not wheel.yanked:
+                removed.append(wheel)
+            elif not wheel.yanked and now[key].yanked:
+                yanked.append(wheel)
+    changes = {"new": new, "yanked": yanked, "removed": removed}
+    summaries = {
+        "new": "The index has wheels that the inventory lacks.",
+        "yanked": "Wheels in the inventory have been yanked.",
+        "removed": "Wheels in the inventory are not on the index.",
+    }
+    findings = [
+        Finding(f"{kind}-wheels", "warning", summaries[kind], _releases(some), (), (_REGENERATE,))
+        for kind, some in changes.items()
+        if some
+    ]
+    counts = ", ".join(f"{len(some)} {kind}" for kind, some in changes.items())
+    data = {
+        kind: [f"{w.project}-{w.version}-{w.python}-{w.platform}" for w in some]
+        for kind, some in changes.items()
+    }
+    return Check("inventory", status_of(findings), f"Wheels: {counts}.", data), findings
+
+
+def _by_file(wheels: Iterable[Wheel]) -> dict[tuple[Version, str, str], Wheel]:
+    return {(wheel.version, wheel.python, wheel.platform): wheel for wheel in wheels}
+
+
+def _releases(wheels: list[Wheel]) -> tuple[str, ...]:
+    platforms: dict[Pin, set[str]] = {}
+    for wheel in wheels:
+        platforms.setdefault((wheel.project, wheel.version), set()).add(wheel.platform)
+    return tuple(
+        f"{project} {version}: {', '.join(sorted(names))}"
+        for (project, version), names in sorted(platforms.items())
+    )
+
+
+def pinned(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
+    """Each pin, the targets that install it, and whether they may build it from source."""
+    pins: dict[Pin, dict[Target, bool]] = {}
+    for row in rows:
+        for distribution, target in _targets(row) if not row.broken else ():
+            versions = load_pins(distribution, row.tensorflow, target) or {}
+            for name, version in {**versions, **(row.packages if target.is_mac else {})}.items():
+                pins.setdefault((name, Version(version)), {})[target] = name in row.build
+    return pins
+
+
+def _targets(row: Stack) -> Iterator[tuple[str, Target]]:
+    """The row's Macs on their oldest macOS, and the Linux twins of an Apple silicon row."""
+    for python in row.pythons:
+        yield row.distribution, Target.of(f"macos-{row.arch}", python, row.macos)
+        for platform in PLATFORMS if row.arch == "arm64" else ():
+            if not (twin := Target.of(platform, python)).is_mac:
+                yield twin_distribution(twin), twin
+
+
+def judge_pins(
+    pins: Mapping[Pin, Mapping[Target, bool]], live: Listings, sdists: set[Pin]
+) -> tuple[Check, list[Finding]]:
+    gone, yanked = [], []
+    for (name, version), targets in sorted(pins.items()):
+        release = [wheel for wheel in live[name] if wheel.version == version]
+        fitting = {target: [w for w in release if w.fits(target)] for target in targets}
+        lacking = [
+            target
+            for target, from_source in targets.items()
+            if not fitting[target] and not (from_source and (name, version) in sdists)
+        ]
+        if lacking:
+            where = sorted({f"{t.platform} {dotted(t.python)}" for t in lacking if t.python})
+            gone.append(
+                f"{name} {version} has no wheel" + f" for {', '.join(where)}" * bool(release)
+            )
+        elif any(some and all(wheel.yanked for wheel in some) for some in fitting.values()):
+            yanked.append(f"{name} {version}")
+    findings = []
+    if gone:
+        summary = "Some pins no longer install from this index."
+        findings.append(Finding("pin-unavailable", "error", summary, (*gone,), (), (_REGENERATE,)))
+    if yanked:
+        summary = "Some pins have been yanked. An exact pin still installs them."
+        findings.append(Finding("pin-yanked", "warning", summary, (*yanked,), (), (_REGENERATE,)))
+    summary = f"{len(pins) - len(gone)} of {len(pins)} pinned releases have their wheels."
+    data = {"unavailable": gone, "yanked": yanked}
+    return Check("pins", status_of(findings), summary, data), findings

@@ -1,0 +1,69 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from tfmacenv.cli.base import examples, parsed, reporting
+from tfmacenv.cli.flags import matrix_option
+from tfmacenv.cli.output import Output, Report
+from tfmacenv.errors import InputError
+from tfmacenv.files import write_atomic
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import parse_wanted
+from tfmacenv.target import Arch, parse_arch
+
+
+@click.command(
+    "audit",
+    epilog=examples(
+        "tfmacenv matrix audit",
+        "tfmacenv matrix audit --links --tensorflow 2.18",
+        "tfmacenv matrix audit --links --write matrices/generated/links.toml",
+    ),
+)
+@click.option("--links", is_flag=True, help="Also link the real wheels (16 GB at first).")
+@click.option(
+    "--tensorflow", metavar="VERSION", callback=parsed(parse_wanted), help="Only this TensorFlow."
+)
+@click.option("--arch", metavar="ARCH", callback=parsed(parse_arch), help="Only arm64 or x86_64.")
+@click.option(
+    "--write",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="With --links, write the evidence to FILE.",
+)
+@matrix_option
+@reporting
+def command(
+    out: Output,
+    links: bool,
+    tensorflow: str | None,
+    arch: Arch | None,
+    write: Path | None,
+    matrix_file: Path | None,
+) -> Report:
+    """Test the matrix against the live index: new and yanked wheels, pins and links."""
+    from tfmacenv.audit.links import evidence_toml
+    from tfmacenv.audit.run import audit
+    from tfmacenv.install.listing import Index
+    from tfmacenv.install.settings import read_settings
+
+    if write and (not links or tensorflow or arch):
+        raise click.UsageError("--write needs --links, and every row: no --tensorflow or --arch.")
+    if write and not write.parent.is_dir():
+        raise InputError(f"Cannot write {write}: the folder {write.parent} does not exist.")
+    matrix, index = load_matrix(matrix_file), Index(read_settings())
+    with out.progress() as progress:
+        result = audit(matrix, index, progress, links=links, tensorflow=tensorflow, arch=arch)
+    out.checks(result.checks)
+    findings, closing = result.findings, []
+    if write and any(finding.id == "links-unchecked" for finding in findings):
+        closing, write = [f"{write} was left alone, so that it keeps every row."], None
+    elif write:
+        write_atomic(write, evidence_toml(result.links))
+        findings = [finding for finding in findings if finding.id != "links-unrecorded"]
+        closing = [f"Wrote {write}."]
+    failed = any(check.status == "fail" for check in result.checks)
+    checks = [check.to_json() for check in result.checks]
+    return Report({"checks": checks, "written": write}, findings, int(failed), closing)
