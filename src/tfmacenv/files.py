@@ -87,6 +87,20 @@ def write_atomic(path: Path, content: str | bytes) -> None:
         raise os_error(error, f"write {path}") from error
 
 
+def require_writable(path: Path) -> None:
+    """Refuse now, and not after a long job, a file that write_atomic could not write."""
+    real = Path(os.path.realpath(path))
+    if real.is_dir():
+        code = errno.EISDIR
+    elif not real.parent.is_dir() and not path.exists():
+        code = errno.ENOENT
+    elif os.access(path if path.exists() and not path.is_file() else real.parent, os.W_OK):
+        return
+    else:
+        code = errno.EACCES
+    raise os_error(OSError(code, os.strerror(code)), f"write {path}")
+
+
 def _sweep_drafts(path: Path) -> None:
     """Remove the drafts of writers that were killed."""
     pattern = re.compile(rf"\.{re.escape(path.name)}\.(\d{{1,9}})\.tmp")

@@ -1,0 +1,125 @@
+"""What the commands that validate share: their options, and how the checks are shown."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfmacenv.cli.base import options, parsed
+from tfmacenv.cli.output import Output
+from tfmacenv.findings import Check, Status
+from tfmacenv.verify.units import MB, duration, size
+
+if TYPE_CHECKING:
+    from tfmacenv.verify.validate import Validation
+
+_LONGEST = 24 * 3600
+_CHART_WIDTH = 24
+_TOTALS = {
+    "correct": "correct",
+    "cpu-fallback": "correct but partly on the CPU",
+    **dict.fromkeys(("no-kernel", "no-xla", "raises"), "unsupported"),
+    "wrong": "wrong",
+    **dict.fromkeys(("crash", "runaway"), "crashed"),
+    "hang": "hung",
+}
+
+
+def parse_seconds(text: str) -> float:
+    try:
+        seconds = float(text)
+    except ValueError:
+        seconds = math.nan
+    if not 0 <= seconds <= _LONGEST:
+        raise ValueError(f"{text!r} is not a number of seconds from 0 to {_LONGEST}")
+    return seconds
+
+
+validation_options = options(
+    click.option(
+        "--require-gpu/--no-require-gpu",
+        default=None,
+        help="Fail if TensorFlow lists no GPU. The default on a Mac with the plugin.",
+    ),
+    click.option(
+        "--leak-seconds",
+        metavar="N",
+        default="30",
+        show_default=True,
+        callback=parsed(parse_seconds),
+        help="Time to spend looking for leaks; 0 skips it.",
+    ),
+)
+
+
+def show_validation(out: Output, validation: Validation) -> None:
+    """The checks and the leak charts. The findings are the caller's to report."""
+    out.checks(validation.checks if out.verbose else _condensed(validation.checks))
+    sampled = [check for check in validation.checks if len(check.data.get("samples", ())) > 1]
+    if sampled:
+        out.line()
+        out.table([row for check in sampled for row in _charts(check, out.verbose)], indent="  ")
+
+
+def _condensed(checks: Sequence[Check]) -> list[Check]:
+    """One line for the operations, and of the skipped checks only those that tell something."""
+    from tfmacenv.verify.catalogue import OPERATIONS
+
+    ids = [operation.id for operation in OPERATIONS]
+    shown, reasons = [], set()
+    for check in checks:
+        if check.id == ids[0]:
+            check = _total([check for check in checks if check.id in ids])
+        elif check.id in ids:
+            continue
+        if check.status == "skipped":
+            routine = check.id in ("placement", "guard", "speed") or "only macOS" in check.summary
+            if routine or check.summary in reasons:
+                continue
+            reasons.add(check.summary)
+            check = replace(check, id="leaks") if check.id == "leak-training" else check
+        shown.append(check)
+    return shown
+
+
+def _total(checks: Sequence[Check]) -> Check:
+    statuses: tuple[Status, ...] = ("fail", "warn", "pass", "skipped")
+    status = min((check.status for check in checks), key=statuses.index)
+    if status == "skipped":
+        return Check("operations", status, checks[0].summary)
+    if all(check.status == "pass" for check in checks):
+        where = checks[0].summary.rpartition(": ")[2]
+        return Check("operations", status, f"all {len(checks)} {where} (-v lists them)")
+    counts = Counter(_TOTALS.get(check.data.get("outcome", ""), "not run") for check in checks)
+    words = [word for word in dict.fromkeys([*_TOTALS.values(), "not run"]) if counts[word]]
+    return Check("operations", status, ", ".join(f"{counts[word]} {word}" for word in words))
+
+
+def _charts(check: Check, verbose: bool) -> list[tuple[str, str, str, str]]:
+    """A flat line must look flat, so each chart spans at least a change that would matter."""
+    series: list[tuple[str, str, Any, float]] = [("memory", "footprint", size, 8 * MB)]
+    if verbose or check.status != "pass":
+        series.append(("GPU memory", "device_bytes", size, 8 * MB))
+        series.append(("step time", "step_seconds", duration, 0))
+        series.append(("GPU busy", "gpu_percent", "{:.0f}%".format, 100))
+    rows: list[tuple[str, str, str, str]] = []
+    for title, key, words, least in series:
+        if values := [sample[key] for sample in check.data["samples"] if sample[key] is not None]:
+            chart = sparkline(values, least or 3 * min(values), sys.stdout.encoding)
+            name = "" if rows else check.id.removeprefix("leak-")
+            rows.append((name, title, chart, f"{words(values[0])} to {words(values[-1])}"))
+    return rows
+
+
+def sparkline(values: Sequence[float], least_span: float, encoding: str | None) -> str:
+    bars = "▁▂▃▄▅▆▇█" if "utf" in (encoding or "").lower() else "_.-=+*#"
+    low = min(values)
+    span = max(max(values) - low, least_span) or 1
+    picked = [values[i * (len(values) - 1) // (_CHART_WIDTH - 1)] for i in range(_CHART_WIDTH)]
+    return "".join(bars[round((value - low) / span * (len(bars) - 1))] for value in picked)

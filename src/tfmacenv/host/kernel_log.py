@@ -1,0 +1,75 @@
+"""The macOS kernel's count of a process's leaked GPU resources, from the system log."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+
+from tfmacenv import process
+from tfmacenv.host.machine import read_machine, system_tool
+
+_PREDICATE = 'process == "kernel" AND eventMessage CONTAINS "leaking IOGPUResource"'
+# The stream's first line repeats the predicate, so the words alone prove nothing.
+_COUNT = re.compile(r"PID (\d{1,9})\b[^\n\"]{0,80}?leaking IOGPUResource \(count=(\d{1,12})\)")
+_CHUNK = 1 << 16
+
+
+class KernelLog:
+    """`problem` says why the log cannot be read, and is None while it can."""
+
+    def __init__(self, stream: process.Child | None, problem: str | None = None) -> None:
+        self.problem = problem
+        self._stream = stream
+        self._partial = self._last = ""
+
+    def count(self, pids: Collection[int]) -> int | None:
+        """The highest count logged for these processes since the last call."""
+        counts = [count for pid, count in parse_counts(self._drain()) if pid in pids]
+        return max(counts, default=None)
+
+    def _drain(self) -> str:
+        if self._stream is None or self._stream.stdout is None:
+            return ""
+        code, text = self._stream.poll(), self._partial
+        for _ in range(64):
+            try:
+                chunk = os.read(self._stream.stdout.fileno(), _CHUNK)
+            except BlockingIOError:
+                break
+            if not chunk:
+                break
+            text += chunk.decode("utf-8", "replace")
+        self._last = text[-500:] or self._last
+        if code is not None:
+            denied = code == 77 or re.search("Must be admin|not permitted", self._last)
+            self.problem = "it needs an admin account" if denied else f"log ended with code {code}"
+            self._stream = None
+            return text
+        whole, _, partial = text.rpartition("\n")
+        self._partial = partial[-_CHUNK:]
+        return whole
+
+
+@contextmanager
+def follow_kernel_log() -> Iterator[KernelLog]:
+    if not read_machine().is_mac:
+        yield KernelLog(None, "only macOS keeps it")
+        return
+    argv = [system_tool("log"), "stream", "--style", "ndjson", "--predicate", _PREDICATE]
+    with ExitStack() as stack:
+        try:
+            stream = stack.enter_context(process.spawn(argv, stderr=process.STDOUT))
+        except OSError as error:
+            log = KernelLog(None, f"log does not start ({error.strerror})")
+        else:
+            assert stream.stdout
+            os.set_blocking(stream.stdout.fileno(), False)
+            log = KernelLog(stream)
+        yield log
+
+
+def parse_counts(text: str) -> list[tuple[int, int]]:
+    """Each report's process and count. The offender is named only in the message."""
+    return [(int(pid), int(count)) for pid, count in _COUNT.findall(text)]

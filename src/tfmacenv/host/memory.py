@@ -1,0 +1,49 @@
+"""How much memory a process holds, and how much the machine has to give."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+import sys
+from functools import cache
+from typing import Any
+
+import psutil
+
+# struct rusage_info_v0 of xnu's sys/resource.h: a 16-byte uuid, then ten uint64.
+_RUSAGE = struct.Struct("=16s10Q")
+
+
+def footprint(pid: int) -> int | None:
+    """In bytes. None once the process has ended, or if it is not ours to read."""
+    if sys.platform == "darwin" and (rusage := _read_rusage(pid)):
+        return parse_footprint(rusage)
+    try:
+        return int(psutil.Process(pid).memory_info().rss) or None
+    except psutil.Error:
+        return None
+
+
+def parse_footprint(rusage: bytes) -> int | None:
+    """phys_footprint, which unlike RSS counts compressed and graphics memory."""
+    *_, phys_footprint, _started, exited = _RUSAGE.unpack(rusage)
+    return None if exited else int(phys_footprint)
+
+
+def available_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
+def total_memory() -> int:
+    return int(psutil.virtual_memory().total)
+
+
+def _read_rusage(pid: int) -> bytes | None:
+    buffer, call = ctypes.create_string_buffer(_RUSAGE.size), _proc_pid_rusage()
+    return buffer.raw if call and call(pid, 0, buffer) == 0 else None
+
+
+@cache
+def _proc_pid_rusage() -> Any:
+    # libproc is part of libSystem, which every process has loaded.
+    return getattr(ctypes.CDLL(None), "proc_pid_rusage", None)

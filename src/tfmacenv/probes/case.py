@@ -1,0 +1,52 @@
+"""What a check computes, and how its numbers are judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Callable, Dict
+
+import numpy as np
+
+Outputs = Dict[str, Any]
+
+# A share of the largest expected value. Half-precision rounding is about a tenth of this.
+TOLERANCE = 0.01
+# Where rounding compounds: over time steps, over training steps, or in float16.
+LOOSE = 0.05
+
+
+@dataclass
+class Case:
+    """`run` takes `inputs` as tensors. With no `expected` and no `judge`, the CPU is the truth."""
+
+    run: Callable[..., Outputs]
+    inputs: tuple[Any, ...] = ()
+    expected: Outputs | None = None
+    tolerance: float = TOLERANCE
+    # For outputs that have no one right value: calls `run` as it likes, and lists what is wrong.
+    judge: Callable[[Callable[[], Outputs]], list[str]] | None = None
+    # Set for a Keras call that places and compiles by itself: the mode that it runs in.
+    script: str = ""
+
+
+def normal(*shape: int, seed: int = 0, scale: float = 1.0) -> Any:
+    """Inputs and weights come from NumPy, because the GPU's generator is itself on trial."""
+    return (np.random.RandomState([seed, *shape]).standard_normal(shape) * scale).astype("float32")
+
+
+def differences(got: Outputs, expected: Outputs, tolerance: float) -> list[str]:
+    found = []
+    for name, value in expected.items():
+        right, actual = np.asarray(value), np.asarray(got[name])
+        if actual.shape != right.shape:
+            found.append(f"{name} has shape {actual.shape}, not {right.shape}")
+        elif right.dtype.kind != "f":
+            if (actual != right).any():
+                found.append(f"{name} is wrong in {(actual != right).sum()} of {right.size} places")
+        elif not np.isfinite(actual).all():
+            found.append(f"{name} holds NaN or infinity")
+        else:
+            error, size = np.abs(actual - right.astype("float64")).max(), np.abs(right).max()
+            if error > tolerance * size + 1e-6:
+                found.append(f"{name} is off by {error:.3g} in values up to {size:.3g}")
+    return found

@@ -1,0 +1,120 @@
+"""Runs a case on the GPU, eagerly and as a graph, and proves where it ran."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from typing import Any, Callable, Iterator
+
+import numpy as np
+import tensorflow as tf
+
+from . import layers, models, ops
+from .case import Case, Outputs, differences, normal
+
+CPU, GPU = "/CPU:0", "/GPU:0"
+_CASES = {
+    build.__name__.replace("_", "-"): build for build in (*ops.CASES, *layers.CASES, *models.CASES)
+}
+
+
+def devices() -> dict[str, Any]:
+    gpus = tf.config.get_visible_devices("GPU")
+    details = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
+    return {"gpus": [str(detail.get("device_name") or "GPU") for detail in details]}
+
+
+def placement() -> dict[str, Any]:
+    """Which of the commonest ops the GPU takes when it is not allowed to pass them on."""
+    basics = {"MatMul": tf.matmul, "AddV2": tf.add, "Mul": tf.multiply}
+    basics["Relu"] = lambda a, _: tf.nn.relu(a)
+    placed, refusal = [], ""
+    for name, op in basics.items():
+        case = Case(lambda a, b, op=op: {"result": op(a, b)}, (normal(8, 8), normal(8, 8, seed=1)))
+        try:
+            with _soft_placement(False):
+                for mode in ("eager", "graph"):
+                    _call(case, GPU, mode)()
+            placed.append(name)
+        except Exception as error:
+            refusal = refusal or _describe(error)
+    return {"placed": placed, "refusal": refusal}
+
+
+def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
+    """For each mode: what was `wrong`, or its `error`; and any `refusal` to stay on the GPU."""
+    build = _CASES[id]
+    device = GPU if tf.config.get_visible_devices("GPU") else CPU
+    announce("setup")
+    if build in models.CASES:
+        case = build()
+        announce(case.script)
+        return {case.script: _attempt(lambda: _judge(case, case.run, case.expected))}
+
+    with tf.device(CPU):
+        case = build()
+    expected = case.expected
+    if expected is None and case.judge is None:
+        announce("cpu")
+        try:
+            expected = _call(case, CPU, "eager")()
+        except Exception as error:
+            return {"cpu": {"error": _describe(error)}}
+
+    def run(mode: str, soft: bool) -> list[str]:
+        with tf.device(device):
+            fresh = build()  # its variables live on the device, and a run may change them
+        with _soft_placement(soft):
+            return _judge(fresh, _call(fresh, device, mode), expected)
+
+    results: dict[str, Any] = {}
+    refusal = None
+    for mode in ("eager", "graph"):
+        announce(mode)
+        strict = device == GPU and not refusal
+        results[mode] = _attempt(functools.partial(run, mode, not strict))
+        if strict and "error" in results[mode]:
+            # The ops that do have GPU kernels still use them, so the values still count.
+            refusal = results[mode]["error"]
+            results[mode] = {**_attempt(functools.partial(run, mode, True)), "refusal": refusal}
+    return results
+
+
+def _call(case: Case, device: str, mode: str) -> Callable[[], Outputs]:
+    # The scope is inside the function and the inputs are arguments. Otherwise TensorFlow may
+    # fold the work away, or run it elsewhere and still report this device.
+    def scoped(*tensors: Any) -> Outputs:
+        with tf.device(device):
+            return case.run(*tensors)
+
+    function = tf.function(scoped, autograph=False) if mode == "graph" else scoped
+    with tf.device(CPU):
+        tensors = [tf.constant(value) for value in case.inputs]
+    return lambda: {name: np.array(value) for name, value in function(*tensors).items()}
+
+
+def _judge(case: Case, call: Callable[[], Outputs], expected: Outputs | None) -> list[str]:
+    return case.judge(call) if case.judge else differences(call(), expected or {}, case.tolerance)
+
+
+def _attempt(run: Callable[[], list[str]]) -> dict[str, Any]:
+    try:
+        return {"wrong": run()}
+    except Exception as error:
+        return {"error": _describe(error)}
+
+
+def _describe(error: Exception) -> str:
+    # A graph error holds a whole stack of indented frames before its cause.
+    text = re.sub(r'(?m)^  File ".*(\n    .*)?$|\x1b\[\d*m', "", str(error))
+    return f"{type(error).__name__}: " + re.sub(r"\n\s*", "\n", text.strip())[:4000]
+
+
+@contextlib.contextmanager
+def _soft_placement(allowed: bool) -> Iterator[None]:
+    tf.config.set_soft_device_placement(allowed)
+    try:
+        yield
+    finally:
+        tf.config.set_soft_device_placement(True)

@@ -1,0 +1,67 @@
+"""The probe process: one JSON request a line on stdin, JSON lines back.
+
+It measures and reports. The parent decides, keeps the time and kills it when need be.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import resource
+import sys
+import traceback
+from typing import Any, Callable
+
+
+def main() -> None:
+    # Whatever TensorFlow prints goes to the log, and not among the replies.
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    faulthandler.enable(all_threads=False)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+    def send(message: dict[str, Any]) -> None:
+        replies.write("\n" + json.dumps(message) + "\n")
+        replies.flush()
+
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            handler = _handler(request.pop("do"), lambda stage: send({"stage": stage}))
+            send({"reply": handler(**request)})
+        except Exception as error:
+            traceback.print_exc()
+            sys.stderr.flush()
+            send({"error": f"{type(error).__name__}: {error}"[:4000]})
+
+
+def _handler(name: str, announce: Callable[[str], None]) -> Callable[..., dict[str, Any]]:
+    if name == "import":
+        return _load
+    from . import compare, speed, workloads
+
+    handlers: dict[str, Callable[..., dict[str, Any]]] = {
+        "devices": compare.devices,
+        "placement": compare.placement,
+        "check": lambda id: compare.check(id, announce),
+        "prepare": workloads.prepare,
+        "steps": workloads.steps,
+        "speed": speed.measure,
+    }
+    return handlers[name]
+
+
+def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
+    import numpy
+    import tensorflow as tf
+
+    keras = sys.modules[tf.keras.Model.__module__.partition(".")[0]]
+    if hide_gpu:
+        tf.config.set_visible_devices([], "GPU")
+    tf.config.optimizer.set_experimental_options(options)
+    return {
+        "tensorflow": tf.__version__,
+        "keras": getattr(keras, "__version__", None),
+        "numpy": numpy.__version__,
+    }

@@ -1,0 +1,112 @@
+"""The loops that people report leaking, run a slice at a time so that the parent can sample."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import gc
+import itertools
+import statistics
+import time
+from typing import Any, Callable
+
+import numpy as np
+import tensorflow as tf
+
+from .case import normal
+from .layers import fill, plain_optimizer
+from .models import compile_without_xla, small_model
+
+keras = tf.keras
+Step = Callable[[], Any]
+
+_libc = ctypes.CDLL(None)
+_prepared: dict[str, Step] = {}
+
+
+def _training() -> Step:
+    # Tiny, for many steps a second, but with the kinds of op that most models have.
+    inputs = keras.Input((6, 6, 1))
+    x = keras.layers.Conv2D(2, 3, activation="relu")(inputs)
+    x = keras.layers.Flatten()(keras.layers.MaxPooling2D()(x))
+    x = keras.layers.Dense(16, activation="relu")(x)
+    x = keras.layers.Add()([x, keras.layers.Dense(16, activation="tanh")(x)])
+    model = keras.Model(inputs, keras.layers.Dense(4, activation="softmax")(x))
+    fill(model)
+    adam, sgd = plain_optimizer("Adam", 1e-4), plain_optimizer("SGD", 1e-4)
+
+    def train(images: Any, labels: Any) -> Any:
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_mean(tf.square(model(images, training=True) - labels))
+        variables = model.trainable_variables
+        *others, last = zip(tape.gradient(loss, variables), variables)
+        sgd.apply_gradients(others)
+        adam.apply_gradients([last])  # a dozen ops a variable
+        return loss
+
+    function = tf.function(train, autograph=False)
+    # Targets that it cannot reach: vanishing gradients are denormal numbers, which are slow.
+    batches = itertools.cycle([(normal(8, 6, 6, 1), normal(8, 4, seed=i)) for i in range(7)])
+    return lambda: function(*map(tf.constant, next(batches))).numpy()
+
+
+def _predict() -> Step:
+    model, x = small_model()[0], normal(8, 16)
+    compile_without_xla(model, optimizer=plain_optimizer("SGD", 0.1))
+    return lambda: model.predict(x, verbose=0)
+
+
+def _inference(vary: bool) -> Step:
+    tokens, first, second = normal(4104, 8), tf.constant(normal(8, 8)), tf.constant(normal(8, 4))
+    # An odd stride visits all 4,096 lengths, with long and short ones evenly mixed.
+    lengths = itertools.cycle([8 + i * 1567 % 4096 for i in range(4096)] if vary else [2056])
+
+    def step() -> Any:
+        x = tf.constant(tokens[: next(lengths)])
+        x = tf.nn.relu(tf.matmul(x, first)) + x
+        return np.array(tf.reduce_mean(tf.nn.softmax(tf.matmul(x, second)), 0))
+
+    return step
+
+
+_WORKLOADS: dict[str, Callable[[], Step]] = {
+    "training": _training,
+    "predict": _predict,
+    "varying-length": lambda: _inference(vary=True),
+    "padded": lambda: _inference(vary=False),
+}
+
+
+def prepare(workload: str) -> dict[str, Any]:
+    """Build it and take the steps that trace."""
+    step = _prepared["step"] = _WORKLOADS[workload]()
+    for _ in range(3):
+        step()
+    gc.collect()
+    gc.freeze()  # later collections pass over TensorFlow's million objects
+    return _settled()
+
+
+def steps(seconds: float) -> dict[str, Any]:
+    step, times = _prepared["step"], []
+    now = time.perf_counter()
+    end = now + seconds
+    while True:
+        step()
+        start, now = now, time.perf_counter()
+        times.append(now - start)
+        if now >= end:
+            return {"steps": len(times), "step_seconds": statistics.median(times), **_settled()}
+
+
+def _settled() -> dict[str, Any]:
+    """Give back all that is free, or a leak could hide in it, and garbage could pass for one."""
+    gc.collect()
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(ctypes.c_size_t(0))
+    elif hasattr(_libc, "malloc_zone_pressure_relief"):
+        _libc.malloc_zone_pressure_relief(None, ctypes.c_size_t(0))  # every zone, all it can
+    if tf.config.get_visible_devices("GPU"):
+        with contextlib.suppress(Exception):  # not every allocator keeps count
+            return {"device_bytes": int(tf.config.experimental.get_memory_info("GPU:0")["current"])}
+    return {"device_bytes": None}

@@ -1,0 +1,65 @@
+"""The checks of computed values, in the order that they run. probes/ holds their code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+_ON_CPU = 'Run {} under tf.device("/CPU:0").'
+_UNFUSED = "On Keras 3, give LSTM and GRU layers use_cudnn=False."
+
+
+@dataclass(frozen=True)
+class Operation:
+    id: str
+    title: str
+    essential: bool = False  # no model works without it, so an unexplained error is a failure
+    workaround: str = ""  # set where a healthy GPU may raise, so that an error only warns
+
+
+OPERATIONS = (
+    Operation("matmul", "matrix products, small, large and transposed", essential=True),
+    Operation("dense-relu", "relu(bias_add(matmul))", essential=True),
+    Operation("predict", "a Dense and ReLU model under predict", essential=True),
+    Operation("fit", "eight epochs of fit", essential=True),
+    Operation("save-reload", "a model saved and loaded again", essential=True),
+    Operation("dense-activations", "Dense with nine other activations"),
+    Operation("arithmetic", "elementwise arithmetic"),
+    Operation("reductions", "sums, means, extremes and argmax"),
+    Operation("reshaping", "transpose, slice, concat, pad and tile"),
+    Operation("convolution", "plain, fused and depthwise convolution"),
+    Operation("conv2d-large", "convolution of a 1536 x 1536 image"),
+    Operation("pooling", "max and average pooling"),
+    Operation("normalisation", "batch and layer normalisation"),
+    Operation("softmax", "softmax and cross entropy"),
+    Operation("attention", "scaled dot-product attention"),
+    Operation("embedding", "an Embedding layer", workaround="Leave soft device placement on."),
+    Operation("lstm", "an LSTM layer", workaround=_UNFUSED),
+    Operation("gru", "a GRU layer", workaround=_UNFUSED),
+    Operation("simple-rnn", "a SimpleRNN layer", workaround=_ON_CPU.format("SimpleRNN")),
+    Operation("gradients", "gradients of dense, pooling and convolution layers"),
+    Operation("adam", "two Adam steps"),
+    Operation("float16", "a dense layer in float16", workaround="Use the float32 policy."),
+    Operation("sort", "sort and argsort of 20 values"),
+    Operation("top-k", "top_k with k=20"),
+    Operation("conv1d-wide", "convolution with 65,537 filters"),
+    Operation("random", "random numbers and dropout that differ between calls"),
+    Operation(
+        "random-integers",
+        "integer stateless_uniform",
+        workaround=_ON_CPU.format("integer stateless_uniform"),
+    ),
+    Operation("random-flip", "RandomFlip", workaround=_ON_CPU.format("augmentation")),
+    Operation("random-rotation", "RandomRotation", workaround=_ON_CPU.format("augmentation")),
+    Operation(
+        "grouped-convolution",
+        "Conv2D(groups=2)",
+        workaround=_ON_CPU.format("grouped convolutions"),
+    ),
+    Operation(
+        "default-optimizer",
+        "training with Adam and the defaults of compile",
+        workaround="Pass jit_compile=False to compile. On Keras 2.11 to 2.15, also use the "
+        "optimizers in tf.keras.optimizers.legacy.",
+    ),
+    Operation("xla", "tf.function(jit_compile=True)", workaround="Leave jit_compile off."),
+)

@@ -1,0 +1,106 @@
+"""Finds the narrowest guard that makes graph mode right, and installs it if allowed."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tfmacenv.errors import TfmacenvError
+from tfmacenv.findings import Check, Finding
+from tfmacenv.probes.guard_hook import bypassed
+from tfmacenv.verify.guards import Guard, install_guard, installed_guards, load_guards
+from tfmacenv.verify.operations import run_operations, wrong_results
+from tfmacenv.verify.outcomes import Outcome
+from tfmacenv.verify.subject import Subject
+from tfmacenv.verify.units import listed
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """`outcomes` describe the environment as it is left. `findings` cover its wrong values."""
+
+    outcomes: Sequence[Outcome]
+    check: Check
+    findings: Sequence[Finding] = ()
+
+
+def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment:
+    wrong = wrong_results(subject, outcomes)
+    curable = [outcome for outcome in outcomes if outcome.graph_only]
+    if wrong is None or not curable:
+        return Treatment(outcomes, standing_guard(subject), [wrong] if wrong else [])
+
+    found = _first_cure(subject, outcomes)
+    subject.session.restart()
+    if found is None:
+        check = Check("guard", "fail", "no guard makes graph mode right")
+        tried = f"No guard cures it. Tried: {listed([guard.id for guard in load_guards()])}."
+        return Treatment(outcomes, check, [replace(wrong, advice=(tried,))])
+
+    guard, cured = found
+    names = listed([outcome.operation.id for outcome in curable])
+    if fix:
+        try:
+            install_guard(subject.python.site_packages, guard)
+        except TfmacenvError as error:
+            check = Check("guard", "fail", f"{guard.id} cures it, and could not be installed")
+            return Treatment(outcomes, check, [wrong, *error.findings])
+        subject.progress(f"Installed the guard {guard.id}; checking that it takes effect")
+        again = list(run_operations(subject, [outcome.operation for outcome in curable]))
+        if len(again) == len(curable) and all(outcome.status != "fail" for outcome in again):
+            note = Finding(
+                "guard-installed",
+                "info",
+                f"The {subject.device} computed wrong values in graph mode ({names}). Installed "
+                f"a guard that {guard.summary}, and they are right now.",
+                fix=(subject.verify("--remove-guards", label="Undo"),),
+                advice=(f"Scripts and notebooks get it when they import TensorFlow. {guard.cost}",),
+            )
+            still = wrong_results(subject, cured)
+            return Treatment(cured, standing_guard(subject), [still, note] if still else [note])
+
+    if guard.id in installed_guards(subject.python.site_packages):
+        why = "TFMACENV_GUARDS bypasses it" if bypassed() else "Python does not load it"
+        check = Check("guard", "fail", f"{guard.id} is installed, but {why}")
+        lines = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
+        remedy = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {lines}."
+        advice = f"The guard {guard.id} cures {names}, but {why}. {remedy}"
+        return Treatment(outcomes, check, [replace(wrong, advice=(advice,))])
+
+    install = subject.verify("--fix", label="Install the guard")
+    advice = f"A guard that {guard.summary} cures {names}, and keeps the GPU. {guard.cost}"
+    return Treatment(
+        outcomes,
+        Check("guard", "fail", f"{guard.id} is needed, and is not installed"),
+        [replace(wrong, fix=(install, *wrong.fix), advice=(advice,))],
+    )
+
+
+def standing_guard(subject: Subject) -> Check:
+    guards = ", ".join(installed_guards(subject.python.site_packages))
+    if not guards:
+        return Check("guard", "skipped", "no fault that a guard cures was found")
+    if bypassed():
+        return Check("guard", "warn", f"{guards} is installed, but TFMACENV_GUARDS bypasses it")
+    return Check("guard", "pass", f"{guards} is installed")
+
+
+def _first_cure(
+    subject: Subject, outcomes: Sequence[Outcome]
+) -> tuple[Guard, list[Outcome]] | None:
+    """The first guard under which every curable check passes and no other begins to fail."""
+    # Checks that fail for another reason stay as they are. The curable go first, to end early.
+    retried = sorted(
+        (o for o in outcomes if o.graph_only or o.status != "fail"), key=lambda o: not o.graph_only
+    )
+    for guard in load_guards():
+        subject.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
+        subject.session.restart(guard.options)
+        results = {}
+        for outcome in run_operations(subject, [outcome.operation for outcome in retried]):
+            if outcome.status == "fail":
+                break
+            results[outcome.operation] = outcome
+        if len(results) == len(retried):
+            return guard, [results.get(outcome.operation, outcome) for outcome in outcomes]
+    return None

@@ -1,0 +1,101 @@
+"""The checks about TensorFlow and its GPU as a whole: import, presence, placement and speed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from tfmacenv.findings import Check, Finding, Fix
+from tfmacenv.matrix.model import PLUGIN
+from tfmacenv.verify.operations import LOSS_IDS, last_words
+from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.subject import GAVE_UP, Subject
+from tfmacenv.verify.units import duration, listed
+
+Examined = tuple[Check, list[Finding]]
+
+NO_GPU = "TensorFlow lists no GPU"
+_CLEAR_LEAD = 1.2
+
+
+def check_import(subject: Subject) -> Examined:
+    try:
+        versions = subject.session.start()
+    except ProbeFailed as failure:
+        return _failed(subject, "import", "Importing TensorFlow", failure)
+    keras = f", Keras {versions['keras']}" if versions["keras"] else ""
+    summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {subject.python.release}"
+    return Check("import", "pass", summary, versions), []
+
+
+def check_gpu_visible(subject: Subject, required: bool) -> Examined:
+    try:
+        gpus = subject.session.ask("devices")["gpus"]
+    except ProbeFailed as failure:
+        return _failed(subject, "gpu-visible", "Listing the GPUs", failure)
+    if gpus:
+        return Check("gpu-visible", "pass", ", ".join(gpus), {"gpus": gpus}), []
+    if not required:
+        return Check("gpu-visible", "skipped", f"{NO_GPU}, so Metal was not tested"), []
+    fix: tuple[Fix, ...] = ()
+    if not (subject.target and subject.target.is_mac):
+        cause = "This is not a Mac, so there is no Metal here."
+    elif PLUGIN not in subject.packages:
+        cause = f"{PLUGIN} is not installed."
+        fix = subject.other_profiles(cpu=False)
+    else:
+        cause = f"{PLUGIN} {subject.packages[PLUGIN]} is installed, and offers no device."
+        fix = (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),)
+    finding = Finding("gpu-not-visible", "error", f"{NO_GPU}.", (cause,), fix)
+    return Check("gpu-visible", "fail", NO_GPU), [finding]
+
+
+def check_placement(subject: Subject, required: bool) -> Examined:
+    if not subject.gpu:
+        return Check("placement", "skipped", NO_GPU), []
+    try:
+        reply = subject.session.ask("placement")
+    except ProbeFailed as failure:
+        return _failed(subject, "placement", "Placing ops on the GPU", failure)
+    if reply["placed"]:
+        summary = f"{listed(reply['placed'])} ran on the GPU with soft placement off"
+        return Check("placement", "pass", summary), []
+    finding = Finding(
+        "op-unsupported-on-gpu",
+        "error" if required else "warning",
+        "TensorFlow lists a GPU, but it takes none of the commonest ops.",
+        (gist(reply["refusal"]),),
+        subject.use_cpu(),
+    )
+    return Check("placement", "fail" if required else "warn", "no op ran on the GPU"), [finding]
+
+
+def check_speed(subject: Subject) -> Check:
+    """Advice only: whatever goes wrong here, the other checks are the ones to judge it."""
+    if not subject.gpu or subject.session.gave_up:
+        return Check("speed", "skipped", GAVE_UP if subject.gpu else NO_GPU)
+    subject.progress("Timing the CPU and the GPU")
+    try:
+        times = subject.session.ask("speed")
+    except ProbeFailed as failure:
+        return Check("speed", "skipped", f"the timing {gist(failure.detail)}")
+    return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
+
+
+def _advise(model: str, step: Mapping[str, Any]) -> str:
+    (best, name), (worst, _) = sorted([(step["cpu"], "the CPU"), (step["gpu"], "the GPU")])
+    choice = name if worst >= _CLEAR_LEAD * best else "either"
+    return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
+
+
+def _failed(subject: Subject, id: str, doing: str, failure: ProbeFailed) -> Examined:
+    detail = gist(failure.detail)
+    own = Finding(
+        LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
+        "error",
+        f"{doing} {detail.rstrip('.')}.",
+        () if failure.kind == "error" else tuple(last_words(failure.log)),
+        (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),),
+    )
+    return Check(id, "fail", detail, {"outcome": failure.kind}), [own]

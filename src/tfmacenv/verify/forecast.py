@@ -1,0 +1,28 @@
+"""What a rate of growth means for the user, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from tfmacenv.host.machine import read_machine
+from tfmacenv.host.memory import available_memory
+from tfmacenv.verify.units import HOUR, duration, size
+
+KERNEL_LIMIT = 200_000  # training is reported to stop here
+
+
+def memory_forecast(bytes_a_second: float) -> str:
+    machine = "Mac" if read_machine().is_mac else "machine"
+    left = duration(max(1, available_memory() / bytes_a_second))
+    return f"grows {size(bytes_a_second * HOUR)} an hour: this {machine} runs out in about {left}"
+
+
+def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
+    """From the kernel's counts and their times in seconds. None unless they rise."""
+    if len(counts) < 2 or counts[-1][1] <= counts[0][1]:
+        return None
+    (began, first), (now, count) = counts[0], counts[-1]
+    if count >= KERNEL_LIMIT:
+        return f"is at {count:,}, and training stops at {KERNEL_LIMIT:,}"
+    left = max(1, (KERNEL_LIMIT - count) * (now - began) / (count - first))
+    return f"is at {count:,}, and reaches the {KERNEL_LIMIT:,} limit in {duration(left)}"

@@ -1,0 +1,78 @@
+"""Guards: graph options that an environment sets for itself when TensorFlow is imported.
+
+A guard is in force exactly while its .pth file exists. That file is written last and removed
+first, each in one step, so an interruption leaves the old state or the new.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfmacenv.files import os_error, read_toml, shipped, write_atomic
+from tfmacenv.probes import guard_hook
+from tfmacenv.tables import Table
+
+_SWITCH = "tfmacenv-guard.pth"
+_MODULE = "_tfmacenv_guard"
+
+
+@dataclass(frozen=True)
+class Guard:
+    id: str
+    summary: str  # reads after "a guard that"
+    options: Mapping[str, bool]
+    cost: str
+
+
+def load_guards() -> list[Guard]:
+    """Narrowest first."""
+    path = shipped("guards.toml")
+    root = Table(read_toml(path, "matrix file"), str(path))
+    root.schema(1)
+    guards = []
+    for row in root.tables("guard"):
+        row.allow("id", "summary", "on", "off", "cost")
+        options = {name: key == "on" for key in ("on", "off") for name in row.values(key, str)}
+        guards.append(Guard(row.text("id"), row.text("summary"), options, row.text("cost")))
+    return guards
+
+
+def installed_guards(site_packages: Path) -> list[str]:
+    """The ids of the guards in an environment. Reads files only."""
+    try:
+        text = (site_packages / _SWITCH).read_text("utf-8", errors="replace")
+    except OSError:
+        return []
+    whole = (site_packages / f"{_MODULE}.py").is_file()
+    return re.findall(r"(?m)^# guard = (\S+)", text) if whole else []
+
+
+def install_guard(site_packages: Path, guard: Guard) -> None:
+    """Replaces any guard that is there."""
+    write_atomic(site_packages / f"{_MODULE}.py", Path(guard_hook.__file__).read_bytes())
+    write_atomic(
+        site_packages / _SWITCH,
+        "# Written by tfmacenv. To undo: tfmacenv verify --remove-guards\n"
+        "# schema = 1\n"
+        f"# guard = {guard.id}\n"
+        f"import {_MODULE}; {_MODULE}.arm({dict(guard.options)!a})\n",
+    )
+
+
+def remove_guards(site_packages: Path) -> list[str]:
+    """Returns the ids of those removed. Also clears what an interrupted install left."""
+    removed = installed_guards(site_packages)
+    patterns = (
+        *(_SWITCH, f"{_MODULE}.py", f"__pycache__/{_MODULE}.*.pyc"),
+        *(f".{_SWITCH}.*.tmp", f".{_MODULE}.py.*.tmp"),
+    )
+    try:
+        for pattern in patterns:
+            for path in site_packages.glob(pattern):
+                path.unlink(missing_ok=True)
+    except OSError as error:
+        raise os_error(error, f"remove the guard from {site_packages}") from error
+    return removed

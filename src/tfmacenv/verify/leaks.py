@@ -1,0 +1,214 @@
+"""The leak check: three workloads, and for a suspect a longer run and a control."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from tfmacenv.findings import Check, Finding, Status
+from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
+from tfmacenv.verify.forecast import count_forecast, memory_forecast
+from tfmacenv.verify.operations import LOSS_IDS, last_words
+from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.sampling import Run, sample_workload
+from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.subject import GAVE_UP, Subject
+from tfmacenv.verify.trends import Trend, read_trend, thinned
+from tfmacenv.verify.units import KB, duration, size
+
+_LEAST_CONFIRMATION = 6.0
+_GROSS = 3  # times the threshold: growth that fails even if the GPU is not its cause
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    title: str
+    share: float  # of the time
+    threshold: float  # bytes a step, well above what a healthy stack grows
+    remedy: str = ""
+
+    @property
+    def id(self) -> str:
+        return f"leak-{self.name}"
+
+
+WORKLOADS = (
+    Workload("training", "a training loop", 0.5, 1 * KB),
+    Workload(
+        "predict",
+        "a predict loop",
+        0.3,
+        16 * KB,
+        "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help.",
+    ),
+    Workload(
+        "varying-length",
+        "inference on inputs of varying length",
+        0.2,
+        2 * KB,
+        "Pad inputs to one length, or to a few.",
+    ),
+)
+LEAK_IDS = (*(workload.id for workload in WORKLOADS), "kernel-log")
+
+
+@dataclass
+class LeakCheck:
+    subject: Subject
+    log: KernelLog
+    findings: list[Finding] = field(default_factory=list)
+    confirmed: set[str] = field(default_factory=set)
+    counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
+
+    def examine(self, workload: Workload, seconds: float) -> Check:
+        if self.subject.session.gave_up:
+            return Check(workload.id, "skipped", GAVE_UP)
+        self.subject.progress(f"Looking for leaks in {workload.title}")
+        run, trend = self._measure(workload, seconds)
+        if trend and trend.signs:
+            self.subject.session.restart()  # what it has leaked must not count against the next
+            if trend.signs <= self.confirmed:
+                summary = f"{_describe(trend)}; not confirmed again"
+                return Check(workload.id, "warn", summary, _data(run, trend))
+            self.subject.progress("It may leak; confirming with a longer run")
+            seconds = max(2 * seconds, _LEAST_CONFIRMATION)
+            suspected = trend.signs
+            run, trend = self._measure(workload, seconds)
+            if trend and trend.signs:
+                return self._attribute(workload, seconds / 2, run, trend, suspected)
+        if run.failure:
+            return self._lost(workload, run, run.failure)
+        if trend is None:
+            summary = "too few steps to judge; raise --leak-seconds"
+            return Check(workload.id, "skipped", summary, _data(run, None))
+        summary = (
+            f"none of {size(trend.detectable)} a step or more, in {run.samples[-1].steps:,} steps"
+        )
+        return Check(workload.id, "pass", summary, _data(run, trend))
+
+    def kernel(self) -> Check:
+        if forecast := count_forecast(self.counts):
+            summary = f"The kernel's count of leaked GPU resources {forecast}."
+            fix = self.subject.other_profiles()
+            self.findings.append(Finding("gpu-resource-leak", "error", summary, fix=fix))
+            return Check("kernel-log", "fail", f"the IOGPUResource count {forecast}")
+        if self.counts:
+            summary = f"The kernel reported {self.counts[-1][1]:,} leaked GPU resources."
+            longer = self.subject.verify("--leak-seconds", 600, label="See whether it rises")
+            self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
+            return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
+        if self.log.problem:
+            return Check("kernel-log", "skipped", f"cannot read it: {self.log.problem}")
+        if not self.subject.gpu or self.subject.session.gave_up:
+            return Check("kernel-log", "skipped", "the workloads did not run on a GPU")
+        summary = "no IOGPUResource warning; the kernel logs one only past a high count"
+        return Check("kernel-log", "pass", summary)
+
+    def _measure(
+        self, workload: Workload, seconds: float, name: str = ""
+    ) -> tuple[Run, Trend | None]:
+        run = sample_workload(self.subject.session, name or workload.name, seconds, self.log)
+        counts = [(s.seconds, s.kernel_count) for s in run.samples if s.kernel_count is not None]
+        self.counts = max(counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
+        return run, None if run.failure else read_trend(
+            run.samples, workload.threshold, run.runaway
+        )
+
+    def _attribute(
+        self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]
+    ) -> Check:
+        """Ask the controls whose fault it is. A control that does not run excuses nothing."""
+        subject, session = self.subject, self.subject.session
+        cpu = None if subject.gpu else trend
+        if subject.gpu:
+            subject.progress("Running the same loop on the CPU, as a control")
+            session.restart(hide_gpu=True)
+            cpu = self._measure(workload, seconds)[1]
+        session.restart()
+        padded = None
+        if workload.name == "varying-length":
+            subject.progress("Running the same loop on padded inputs, as a control")
+            padded = self._measure(workload, seconds, "padded")[1]
+
+        status: Status = "warn"
+        for sign in sorted(trend.signs):
+            everywhere = cpu is not None and sign in cpu.signs
+            padding_cures = padded is not None and sign not in padded.signs
+            gross = sign != "memory-growth" or trend.growth >= _GROSS * workload.threshold
+            fails = sign in suspected and not padding_cures and (gross or not everywhere)
+            evidence = [f"In a second, longer run, {_measured(sign, trend)}."]
+            if run.runaway:
+                evidence.append("The run was stopped early, to keep memory free.")
+            if subject.gpu and cpu:
+                evidence.append(
+                    "The CPU does the same, so the GPU is not the cause."
+                    if everywhere
+                    else "The same loop is steady on the CPU."
+                )
+            if padding_cures:
+                evidence.append("It is steady on inputs of one length.")
+            self.findings.append(
+                Finding(
+                    sign,
+                    "error" if fails else "warning",
+                    f"In {workload.title}, {_forecast(sign, trend)}.",
+                    tuple(evidence),
+                    () if padding_cures else subject.other_profiles(cpu=not everywhere),
+                    (workload.remedy,) if workload.remedy else (),
+                )
+            )
+            if fails:
+                status = "fail"
+                self.confirmed.add(sign)
+        data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
+        return Check(workload.id, status, _describe(trend), data)
+
+    def _lost(self, workload: Workload, run: Run, failure: ProbeFailed) -> Check:
+        detail = gist(failure.detail)
+        id = LOSS_IDS.get(
+            failure.kind, "op-unsupported-on-gpu" if self.subject.gpu else "op-failed"
+        )
+        if failure.kind == "error" and not run.samples:
+            # It never started. The checks of single operations say why, and how much it matters.
+            return Check(workload.id, "skipped", f"{workload.title} {detail}")
+        steps = run.samples[-1].steps if run.samples else 0
+        summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
+        evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
+        self.findings.append(Finding(id, "error", summary, evidence, self.subject.other_profiles()))
+        return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
+
+
+def check_leaks(subject: Subject, seconds: float) -> tuple[list[Check], list[Finding]]:
+    if not seconds:
+        return [Check(id, "skipped", "--leak-seconds is 0") for id in LEAK_IDS], []
+    with follow_kernel_log() as log:
+        leaks = LeakCheck(subject, log)
+        checks = [leaks.examine(workload, seconds * workload.share) for workload in WORKLOADS]
+        return [*checks, leaks.kernel()], leaks.findings
+
+
+def _forecast(sign: str, trend: Trend) -> str:
+    if sign == "memory-growth":
+        # On Apple silicon the GPU's memory is the Mac's.
+        return f"memory {memory_forecast(trend.growth * trend.pace)}"
+    return f"steps become {trend.last_step / trend.first_step:.0f} times slower"
+
+
+def _measured(sign: str, trend: Trend) -> str:
+    if sign == "step-time-collapse":
+        return f"a step goes from {duration(trend.first_step)} to {duration(trend.last_step)}"
+    where = "device memory" if trend.device_growth >= trend.detectable else "the process"
+    return f"{where} gains {size(trend.growth)} a step"
+
+
+def _describe(trend: Trend) -> str:
+    return "; ".join(_measured(sign, trend) for sign in sorted(trend.signs))
+
+
+def _data(run: Run, trend: Trend | None) -> dict[str, Any]:
+    data: dict[str, Any] = {"samples": [asdict(sample) for sample in thinned(run.samples, 240)]}
+    if trend:
+        data["growth_per_step"] = round(trend.growth)
+        data["detectable_per_step"] = round(trend.detectable)
+    return data

@@ -1,0 +1,103 @@
+"""Runs the checks of computed values, and groups what went wrong into findings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from tfmacenv.findings import Finding, Severity
+from tfmacenv.verify.catalogue import Operation
+from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
+from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.subject import Subject
+from tfmacenv.verify.units import listed
+
+LOSS_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
+_LOSS_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
+_NOISE = re.compile(r"\s*$|\s+File |Extension modules|(Current thread|Stack) |\S+ \S+: I |I\d{4} ")
+
+
+def run_operations(subject: Subject, operations: Iterable[Operation]) -> Iterator[Outcome]:
+    """One at a time, so that a crash or a hang costs one. Ends early if they keep coming."""
+    for operation in operations:
+        if subject.session.gave_up:
+            return
+        try:
+            reply = subject.session.ask("check", id=operation.id)
+        except ProbeFailed as failure:
+            yield judge_failure(operation, failure, subject.gpu)
+        else:
+            yield judge_reply(operation, reply, subject.gpu, subject.issues)
+
+
+def wrong_results(subject: Subject, outcomes: Sequence[Outcome]) -> Finding | None:
+    wrong = [o for o in outcomes if o.kind == "wrong" and o.status == "fail"]
+    if not wrong:
+        return None
+    summary = f"The {subject.device} computes wrong values in {_names(wrong)}."
+    return Finding("gpu-wrong-results", "error", summary, _evidence(wrong), subject.use_cpu())
+
+
+def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
+    """Everything but the wrong values that fail."""
+    for kind, id in LOSS_IDS.items():
+        if lost := [o for o in outcomes if o.kind == kind]:
+            summary = f"TensorFlow {_LOSS_VERBS[kind]} on the {subject.device} in {_names(lost)}."
+            evidence = (*_evidence(lost), *last_words(lost[0].log))
+            yield Finding(id, "error", summary, evidence, subject.other_profiles())
+
+    for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
+        known = [o for o in outcomes if o.issue == issue]
+        summary = f"The GPU computes wrong values in {_names(known)}, a known issue of this stack."
+        yield Finding(
+            "gpu-wrong-results", "warning", summary, _evidence(known), advice=(issue.workaround,)
+        )
+
+    severities: dict[str, Severity] = {"fail": "error", "warn": "warning"}
+    for status, severity in severities.items():
+        if raised := [
+            o for o in outcomes if o.kind in ("raises", "no-kernel") and o.status == status
+        ]:
+            yield Finding(
+                "op-unsupported-on-gpu" if subject.gpu else "op-failed",
+                severity,
+                f"TensorFlow raises an error on the {subject.device} in {_names(raised)}.",
+                _evidence(raised),
+                subject.use_cpu() if status == "fail" else (),
+                _workarounds(raised) if subject.gpu and status == "warn" else (),
+            )
+
+    if no_xla := [o for o in outcomes if o.kind == "no-xla"]:
+        summary = f"XLA does not work on this {subject.device}, which affects {_names(no_xla)}."
+        yield Finding("xla-unsupported", "warning", summary, advice=_workarounds(no_xla))
+
+    if passed_on := [o for o in outcomes if o.kind == "cpu-fallback"]:
+        ops = list(dict.fromkeys(o.op for o in passed_on if o.op))
+        yield Finding(
+            "op-unsupported-on-gpu",
+            "warning",
+            f"Some ops have no GPU kernel, so they run on the CPU in {_names(passed_on)}. "
+            "The values are right.",
+            (f"Among them: {listed(ops, most=12)}.",) if ops else (),
+        )
+
+
+def last_words(log: str) -> list[str]:
+    """What a lost probe printed last, less its stack and its routine notes."""
+    return [line[:240] for line in log.splitlines() if not _NOISE.match(line)][-3:]
+
+
+def _names(outcomes: Sequence[Outcome]) -> str:
+    return listed([outcome.operation.id for outcome in outcomes])
+
+
+def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
+    return tuple(f"{outcome.operation.id}: {outcome.detail}" for outcome in outcomes)
+
+
+def _workarounds(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
+    others = [o.operation.id for o in outcomes if not o.operation.workaround]
+    general = [f'Run {listed(others)} under tf.device("/CPU:0").'] if others else []
+    return tuple(
+        filter(None, dict.fromkeys([*(o.operation.workaround for o in outcomes), *general]))
+    )

@@ -1,0 +1,123 @@
+"""What a probe's answer about one operation means. Pure."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tfmacenv.findings import Check, Status
+from tfmacenv.matrix.model import Issue
+from tfmacenv.verify.catalogue import Operation
+from tfmacenv.verify.session import ProbeFailed
+
+Kind = Literal[
+    "correct", "cpu-fallback", "no-kernel", "no-xla", "raises", "wrong", "crash", "hang", "runaway"
+]
+
+_XLA = re.compile(
+    r"could not find (registered )?(compiler|platform)|xla_ops\.cc|\bXLA\b|\b_Xla|on XLA_\w+_JIT",
+    re.IGNORECASE,
+)
+_NO_KERNEL = re.compile(
+    r"Could not satisfy (explicit )?device spec|Cannot assign a device|No OpKernel was registered"
+    r"|No registered '\w+' OpKernel|Could not find device for node"
+)
+_OP_NAMES = (
+    r"No registered '(\w+)' OpKernel",
+    r"support Op '(\w+)'",
+    r"Could not find device for node: \{\{node (\w+)",
+    r"\[Op:(?!__)(\w+)\]",
+    r"Cannot assign a device for operation (?:\S*/)?(\w+)",
+)
+# How a kernel turns down arguments that it was not written for.
+_DECLINED = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
+_WHEN = {
+    "eager": " in eager mode",
+    "graph": " in graph mode",
+    "cpu": " on the CPU",
+    "import": " while importing TensorFlow",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    operation: Operation
+    kind: Kind
+    status: Status
+    detail: str
+    modes: tuple[str, ...] = ()  # those that were wrong
+    op: str = ""  # the op that has no GPU kernel
+    issue: Issue | None = None  # the known issue that makes wrong values a warning
+    log: str = ""
+
+    @property
+    def graph_only(self) -> bool:
+        """Wrong in the way that a faulty graph pass is, which a guard may cure."""
+        return self.status == "fail" and self.modes == ("graph",)
+
+    def check(self) -> Check:
+        summary = f"{self.operation.title}: {self.detail}"
+        return Check(self.operation.id, self.status, summary, {"outcome": self.kind})
+
+
+def judge_reply(
+    operation: Operation, modes: Mapping[str, Any], gpu: bool, known: Iterable[Issue]
+) -> Outcome:
+    """`modes` is what probes.compare.check returned. The worst of them decides."""
+    found = [
+        _judge_error(operation, result["error"], mode, gpu and mode != "cpu")
+        for mode, result in modes.items()
+        if "error" in result
+    ]
+    if wrong := {mode: result["wrong"] for mode, result in modes.items() if result.get("wrong")}:
+        first, *others = next(iter(wrong.values()))
+        when = _WHEN[next(iter(wrong))] if len(wrong) == 1 else ", eagerly and in graph mode"
+        detail = first + when + (f" (and {len(others)} more)" if others else "")
+        issue = next((issue for issue in known if operation.id in issue.checks), None)
+        status: Status = "warn" if issue else "fail"
+        found.insert(0, Outcome(operation, "wrong", status, detail, tuple(wrong), issue=issue))
+    if found:
+        return min(found, key=lambda outcome: outcome.status != "fail")
+    if refusal := next((r["refusal"] for r in modes.values() if "refusal" in r), None):
+        op = _op_name(refusal)
+        detail = f"correct, but {op or 'part of it'} runs on the CPU"
+        return Outcome(operation, "cpu-fallback", "warn", detail, op=op)
+    where = "the CPU" if not gpu else "the GPU" if len(modes) > 1 else "the default device, the GPU"
+    return Outcome(operation, "correct", "pass", f"correct on {where}")
+
+
+def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outcome:
+    if failure.kind == "error":
+        return _judge_error(operation, failure.detail.removeprefix("raised "), failure.stage, gpu)
+    detail = failure.detail + _WHEN.get(failure.stage, "")
+    return Outcome(operation, failure.kind, "fail", detail, log=failure.log)
+
+
+def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outcome:
+    when = _WHEN.get(mode, "")
+    if _XLA.search(error):
+        detail = f"raises, because it needs XLA on the {'GPU' if gpu else 'CPU'}"
+        return Outcome(operation, "no-xla", "warn", detail)
+    if gpu and _NO_KERNEL.search(error):
+        op = _op_name(error)
+        detail = f"raises{when}, because {op or 'an op'} has no GPU kernel"
+        return Outcome(operation, "no-kernel", "warn", detail, op=op)
+    # An error is loud, unlike a wrong value: it fails only where it leaves the stack useless.
+    mild = operation.workaround or (error.startswith(_DECLINED) and not operation.essential)
+    detail = f"raises{when}: {gist(error)}"
+    return Outcome(operation, "raises", "warn" if mild else "fail", detail, log=error)
+
+
+def gist(error: str) -> str:
+    """An error on one line, without the lines in which TensorFlow and Keras wrap its cause."""
+    name, _, message = error.partition(": ")
+    wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
+    lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]
+    text = f"{name}: {' '.join(' '.join(lines).split())}".removesuffix(": ")
+    return text if len(text) <= 240 else text[:237] + "..."
+
+
+def _op_name(error: str) -> str:
+    return next((found[1] for name in _OP_NAMES if (found := re.search(name, error))), "")

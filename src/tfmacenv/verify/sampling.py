@@ -1,0 +1,77 @@
+"""Runs one workload for a time, and samples the probe process between its slices."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+
+from tfmacenv.host.gpu_usage import read_gpu_percent
+from tfmacenv.host.kernel_log import KernelLog
+from tfmacenv.host.memory import available_memory, footprint
+from tfmacenv.verify.session import ProbeFailed, Session
+from tfmacenv.verify.trends import Sample
+from tfmacenv.verify.units import GB, MB
+
+_SLICES = 80
+_LONGEST_SLICE = 0.2
+_GPU_PERIOD = 2.0
+# Slow steps may stretch a run this far, to get enough samples to judge.
+_ENOUGH_SAMPLES, _STRETCH = 15, 3
+
+
+@dataclass
+class Run:
+    samples: list[Sample] = field(default_factory=list)
+    runaway: bool = False  # stopped early, for the machine's sake
+    failure: ProbeFailed | None = None
+
+
+def sample_workload(session: Session, workload: str, seconds: float, log: KernelLog) -> Run:
+    run = Run()
+    try:
+        _sample(run, session, workload, seconds, log)
+    except ProbeFailed as failure:
+        exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.detail
+        if exhausted and len(run.samples) > 1 and _grown(run.samples) > MB:
+            run.runaway = True
+        else:
+            run.failure = failure
+    return run
+
+
+def _sample(run: Run, session: Session, workload: str, seconds: float, log: KernelLog) -> None:
+    session.ask("devices")  # an import, if one is due, is not part of the time
+    asked = time.monotonic()
+    reply = session.ask("prepare", workload=workload)
+    began = time.monotonic()
+    seconds = max(seconds - (began - asked), seconds * 0.75)
+    allowed = max(min(GB, available_memory() // 4), 100 * MB)
+    steps, gpu_read, gpu_readable = 0, -_GPU_PERIOD, True
+    while True:
+        now = time.monotonic() - began
+        held, gpu_percent = footprint(session.pid), None
+        if gpu_readable and now - gpu_read >= _GPU_PERIOD:
+            gpu_read, gpu_percent = now, read_gpu_percent()
+            gpu_readable = gpu_percent is not None
+        run.samples.append(
+            Sample(
+                seconds=round(now, 3),
+                steps=steps,
+                footprint=held,
+                device_bytes=reply["device_bytes"],
+                step_seconds=reply.get("step_seconds"),
+                gpu_percent=gpu_percent,
+                kernel_count=log.count([session.pid]),
+            )
+        )
+        run.runaway = _grown(run.samples) > allowed
+        if run.runaway or now >= seconds * (1 if len(run.samples) >= _ENOUGH_SAMPLES else _STRETCH):
+            return
+        reply = session.ask("steps", seconds=min(seconds / _SLICES, _LONGEST_SLICE))
+        steps += reply["steps"]
+
+
+def _grown(samples: list[Sample]) -> int:
+    first, last = samples[0], samples[-1]
+    pairs = ((first.footprint, last.footprint), (first.device_bytes, last.device_bytes))
+    return max((b - a for a, b in pairs if a is not None and b is not None), default=0)

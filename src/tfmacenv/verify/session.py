@@ -1,0 +1,173 @@
+"""The probe process, seen from outside: asked with a time limit, and replaced when it is lost."""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import signal
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from tfmacenv import probes, process
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.memory import available_memory, footprint
+from tfmacenv.verify.units import GB, size
+
+IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
+HANG_SECONDS = 30.0
+PATIENCE_SECONDS = 150.0  # for a GPU that keeps crashing or hanging
+
+# Loads the probes as a package of their own, so that nothing of ours is on the child's path.
+_BOOT = """
+import importlib.util, sys
+spec = importlib.util.spec_from_file_location("tfmacenv_probes", sys.argv.pop())
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+from tfmacenv_probes.serve import main
+main()
+"""
+
+Kind = Literal["crash", "hang", "runaway", "error"]
+
+
+class ProbeFailed(Exception):
+    """A request had no answer. `detail` reads after the check's name: "crashed with SIGSEGV"."""
+
+    def __init__(self, kind: Kind, detail: str, stage: str = "", log: str = "") -> None:
+        super().__init__(detail)
+        self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
+
+
+class Session:
+    """One probe process at a time, started when it is first needed."""
+
+    def __init__(self, python: Interpreter, scratch: Path, write_bytecode: bool) -> None:
+        self.gave_up = False
+        self.pid = 0
+        self._argv = [*python.command, *([] if write_bytecode else ["-B"]), "-c", _BOOT]
+        self._scratch = scratch
+        self._settings: dict[str, Any] = {"options": {}, "hide_gpu": False}
+        self._running = ExitStack()
+        self._child: process.Child | None = None
+        self._unread = b""
+        self._began = time.monotonic()
+        self._import_seconds = 0.0
+        self._losses = 0
+
+    def restart(self, options: Mapping[str, bool] | None = None, hide_gpu: bool = False) -> None:
+        """Use a fresh process from now on, with these graph options."""
+        self.stop()
+        self._settings = {"options": dict(options or {}), "hide_gpu": hide_gpu}
+
+    def stop(self) -> None:
+        self._child = None
+        with suppress(BrokenPipeError):
+            self._running.close()
+
+    def start(self) -> dict[str, Any]:
+        """Import TensorFlow in a new process, and return the versions that it reports."""
+        # The user's keras.json may name another backend or float type, and is not ours to write.
+        keras = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(self._scratch)}
+        env = process.child_env({**keras, "TMPDIR": str(self._scratch)})
+        began, self._unread = time.monotonic(), b""
+        with (self._scratch / "log").open("wb") as log:
+            self._child = self._running.enter_context(
+                process.spawn(
+                    [*self._argv, probes.__file__],
+                    env=env,
+                    cwd=self._scratch,
+                    stdin=process.PIPE,
+                    stderr=log,
+                )
+            )
+        self.pid = self._child.pid
+        versions = self._exchange({"do": "import", **self._settings}, IMPORT_SECONDS)
+        self._import_seconds = time.monotonic() - began
+        return versions
+
+    def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
+        if self._child is None:
+            self.start()
+        return self._exchange({"do": do, **arguments}, self._hang_seconds)
+
+    @property
+    def _hang_seconds(self) -> float:
+        # A slow import marks a slow or busy machine.
+        return min(max(HANG_SECONDS, 2 * self._import_seconds), 2 * HANG_SECONDS)
+
+    def _exchange(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
+        assert self._child and self._child.stdin
+        with suppress(BrokenPipeError):  # it is dead, as reading will find
+            os.write(self._child.stdin.fileno(), json.dumps(request).encode() + b"\n")
+        stage = "import" if request["do"] == "import" else ""
+        try:
+            for message in self._messages(self._child, timeout):
+                if "reply" in message:
+                    return dict(message["reply"])
+                if "error" in message:
+                    raise ProbeFailed("error", f"raised {message['error']}")
+                stage = message.get("stage", stage)
+            raise ProbeFailed("crash", _ending(self._child))
+        except ProbeFailed as failure:
+            failure.stage, failure.log = stage, self._log_tail()
+            if failure.kind != "error" or stage == "import":
+                self._lose()
+            raise
+
+    def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
+        """Until the process ends. A hung kernel blocks Python's signals, so we keep the time."""
+        assert child.stdout
+        deadline = time.monotonic() + timeout
+        allowed = max(min(4 * GB, available_memory() // 2), GB)
+        ceiling = (footprint(child.pid) or 0) + allowed
+        while True:
+            while b"\n" in self._unread:
+                line, _, self._unread = self._unread.partition(b"\n")
+                with suppress(ValueError):  # a site hook may print before the probe starts
+                    if isinstance(message := json.loads(line), dict):
+                        yield message
+            if select.select([child.stdout], [], [], 0.1)[0]:
+                if not (chunk := os.read(child.stdout.fileno(), 1 << 16)):
+                    return
+                self._unread += chunk
+            elif child.poll() is not None:
+                return
+            elif time.monotonic() > deadline:
+                raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
+            elif (footprint(child.pid) or 0) > ceiling:
+                raise ProbeFailed("runaway", f"was stopped after taking {size(allowed)} at once")
+
+    def _lose(self) -> None:
+        self.stop()
+        self._losses += 1
+        next_loss = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
+        self.gave_up = self._losses > 1 and next_loss > PATIENCE_SECONDS
+
+    def _log_tail(self) -> str:
+        with (self._scratch / "log").open("rb") as log:
+            log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 16)))
+            return log.read().decode("utf-8", "replace")
+
+
+@contextmanager
+def open_session(python: Interpreter, write_bytecode: bool) -> Iterator[Session]:
+    with tempfile.TemporaryDirectory(prefix="tfmacenv-verify-") as scratch:
+        session = Session(python, Path(scratch), write_bytecode)
+        try:
+            yield session
+        finally:
+            session.stop()
+
+
+def _ending(child: process.Child) -> str:
+    try:
+        code = child.wait(5)
+        return f"crashed with {signal.Signals(-code).name}"
+    except process.TimeoutExpired:
+        return "stopped answering"
+    except ValueError:
+        return f"ended with exit code {code}"

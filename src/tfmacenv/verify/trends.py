@@ -1,0 +1,94 @@
+"""Reads growth and slowing from the samples of one workload. Pure."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar
+
+from tfmacenv.verify.units import MB
+
+T = TypeVar("T")
+
+LEAST_GROWTH = MB  # over the judged part of a run
+COLLAPSE = 3.0  # healthy step times drift up to about twofold
+_WARM_UP = 0.2
+_WINDOWS = 3
+_LEAST_SAMPLES = 3 * _WINDOWS
+
+
+@dataclass(frozen=True)
+class Sample:
+    seconds: float
+    steps: int  # in all so far
+    footprint: int | None
+    device_bytes: int | None = None
+    step_seconds: float | None = None
+    gpu_percent: float | None = None
+    kernel_count: int | None = None
+
+
+@dataclass(frozen=True)
+class Trend:
+    process_growth: float  # bytes a step
+    device_growth: float
+    detectable: float  # the least growth a step that would have raised the alarm
+    pace: float  # steps a second
+    first_step: float
+    last_step: float
+
+    @property
+    def growth(self) -> float:
+        return max(self.process_growth, self.device_growth)
+
+    @property
+    def signs(self) -> frozenset[str]:
+        """The ids of the findings that it points to."""
+        alarms = {
+            "memory-growth": self.growth >= self.detectable,
+            "step-time-collapse": self.last_step >= COLLAPSE * self.first_step > 0,
+        }
+        return frozenset(id for id, raised in alarms.items() if raised)
+
+
+def read_trend(
+    samples: Sequence[Sample], threshold: float, cut_short: bool = False
+) -> Trend | None:
+    """None if there is too little to judge. A run that was cut short is judged end to end."""
+    judged = samples if cut_short else samples[int(len(samples) * _WARM_UP) :]
+    times = [sample.step_seconds for sample in samples if sample.step_seconds is not None]
+    if len(judged) < (2 if cut_short else _LEAST_SAMPLES):
+        return None
+    steps, seconds = judged[-1].steps - judged[0].steps, judged[-1].seconds - judged[0].seconds
+
+    def growth(value: Callable[[Sample], int | None]) -> float:
+        points = [(s.steps, v) for s in thinned(judged, 120) if (v := value(s)) is not None]
+        if cut_short:
+            return _slope(points[:1] + points[-1:])
+        # Memory comes and goes in lumps, which would sway a single slope over the whole run.
+        edges = [len(points) * i // _WINDOWS for i in range(_WINDOWS + 1)]
+        return median(_slope(points[start:end]) for start, end in zip(edges, edges[1:]))
+
+    return Trend(
+        process_growth=growth(lambda sample: sample.footprint),
+        device_growth=growth(lambda sample: sample.device_bytes),
+        detectable=max(threshold, LEAST_GROWTH / steps),
+        pace=steps / seconds,
+        first_step=median(times[:3]),
+        last_step=median(times[-max(3, len(times) // 5) :]),
+    )
+
+
+def thinned(items: Sequence[T], most: int) -> list[T]:
+    """At most so many, evenly spread, the first and the last among them."""
+    if len(items) <= most:
+        return list(items)
+    return [items[i * (len(items) - 1) // (most - 1)] for i in range(most)]
+
+
+def _slope(points: Sequence[tuple[int, int]]) -> float:
+    """Theil and Sen's: the median over all pairs. statistics has only least squares."""
+    pairs = itertools.combinations(points, 2)
+    return median([(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in pairs if x1 != x0] or [0.0])

@@ -1,0 +1,34 @@
+"""Sizes, times and lists in words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+KB, MB, GB = 1 << 10, 1 << 20, 1 << 30
+HOUR = 3600
+
+
+def size(count: float) -> str:
+    for name, unit in (("TB", GB << 10), ("GB", GB), ("MB", MB)):
+        if abs(count) >= unit:
+            return f"{_short(count / unit)} {name}"
+    return f"{_short(count / KB)} KB"
+
+
+def duration(seconds: float) -> str:
+    for name, unit, least in (("day", 24 * HOUR, 2), ("hour", HOUR, 1.5), ("minute", 60, 1.5)):
+        if seconds >= least * unit:
+            return f"{seconds / unit:,.0f} {name}s"
+    if seconds < 1:
+        return f"{_short(seconds * 1000)} ms"
+    return f"{_short(seconds)} second{'' if _short(seconds) == '1' else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """In words: "a, b and c", or "a, b, c and 5 more"."""
+    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 10 else f"{number:.1f}".removesuffix(".0")

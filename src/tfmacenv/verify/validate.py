@@ -1,0 +1,89 @@
+"""Validates one environment: import, GPU, computed values, guards, leaks and speed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfmacenv.findings import Check, Finding, Progress, by_importance
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.machine import read_machine
+from tfmacenv.matrix.model import PLUGIN, Matrix
+from tfmacenv.verify import devices
+from tfmacenv.verify.catalogue import OPERATIONS
+from tfmacenv.verify.cure import treat
+from tfmacenv.verify.guards import installed_guards
+from tfmacenv.verify.leaks import LEAK_IDS, check_leaks
+from tfmacenv.verify.operations import other_findings, run_operations
+from tfmacenv.verify.session import open_session
+from tfmacenv.verify.subject import GAVE_UP, Subject
+
+CHECK_IDS = (
+    *("import", "gpu-visible", "placement"),
+    *(operation.id for operation in OPERATIONS),
+    *("guard", *LEAK_IDS, "speed"),
+)
+
+
+@dataclass(frozen=True)
+class Options:
+    require_gpu: bool | None = None  # None: on a Mac that has the plugin installed
+    leak_seconds: float = 30
+    fix: bool = False  # install a guard if one is needed
+
+
+@dataclass(frozen=True)
+class Validation:
+    checks: tuple[Check, ...]
+    findings: tuple[Finding, ...]
+    guards: tuple[str, ...] = ()  # those installed when it ended
+    packages: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return all(check.status != "fail" for check in self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"checks": [check.to_json() for check in self.checks], "guards": list(self.guards)}
+
+
+def validate(
+    python: Interpreter, matrix: Matrix, options: Options, progress: Progress
+) -> Validation:
+    """Every check is in the result: one that did not run is there as skipped."""
+    with open_session(python, write_bytecode=options.fix) as session:
+        subject = Subject(python, matrix, session, progress)
+        checks, findings = _examine(subject, options)
+    done = {check.id: check for check in checks}
+    reason = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
+    return Validation(
+        tuple(done.get(id, Check(id, "skipped", reason)) for id in CHECK_IDS),
+        tuple(by_importance(findings)),
+        tuple(installed_guards(python.site_packages)),
+        subject.packages,
+    )
+
+
+def _examine(subject: Subject, options: Options) -> tuple[list[Check], list[Finding]]:
+    required = options.require_gpu
+    if required is None:
+        required = read_machine().is_mac and PLUGIN in subject.packages
+
+    subject.progress("Importing TensorFlow")
+    imported, findings = devices.check_import(subject)
+    if imported.status == "fail":
+        return [imported], findings
+    visible, findings = devices.check_gpu_visible(subject, required)
+    if "outcome" in visible.data:  # it did not answer
+        return [imported, visible], findings
+    subject.gpu = visible.status == "pass"
+
+    subject.progress(f"Checking what the {subject.device} computes")
+    placement, about_placement = devices.check_placement(subject, required)
+    treatment = treat(subject, list(run_operations(subject, OPERATIONS)), options.fix)
+    leaks, about_leaks = check_leaks(subject, options.leak_seconds)
+    checks = [imported, visible, placement, *(outcome.check() for outcome in treatment.outcomes)]
+    checks += [treatment.check, *leaks, devices.check_speed(subject)]
+    findings += [*treatment.findings, *other_findings(subject, treatment.outcomes)]
+    return checks, [*findings, *about_placement, *about_leaks]

@@ -1,0 +1,287 @@
+/* A PluggableDevice that real TensorFlow lists as GPU:0. It keeps its tensors in host memory and
+ * has few kernels. STANDIN_FAULT switches faults on: see `fault` below for their names. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tensorflow/c/experimental/grappler/grappler.h"
+#include "tensorflow/c/experimental/stream_executor/stream_executor.h"
+#include "tensorflow/c/kernels.h"
+
+static int fault(const char *name) {
+  const char *chosen = getenv("STANDIN_FAULT");
+  return chosen && strstr(chosen, name);
+}
+
+/* ---- The device. All work is synchronous, so streams, events and timers do nothing. ---- */
+
+static void nothing() {}
+static void *aligned(uint64_t size) { return aligned_alloc(64, (size + 64) / 64 * 64); }
+static void allocate(const SP_Device *d, uint64_t size, int64_t space, SP_DeviceMemoryBase *m) {
+  m->struct_size = SP_DEVICE_MEMORY_BASE_STRUCT_SIZE;
+  m->opaque = aligned(size);
+  m->size = size;
+}
+static void deallocate(const SP_Device *d, SP_DeviceMemoryBase *m) { free(m->opaque); }
+static void *host_allocate(const SP_Device *d, uint64_t size) { return aligned(size); }
+static void host_free(const SP_Device *d, void *memory) { free(memory); }
+static TF_Bool no_stats(const SP_Device *d, SP_AllocatorStats *stats) { return 0; }
+static TF_Bool usage(const SP_Device *d, int64_t *available, int64_t *total) {
+  *available = *total = 2LL << 30;
+  return 1;
+}
+static void handle(const SP_Device *d, void **made, TF_Status *s) { *made = (void *)d; }
+static SE_EventStatus complete(const SP_Device *d, SP_Event e) { return SE_EVENT_COMPLETE; }
+
+typedef SP_DeviceMemoryBase Memory;
+static void dtoh(const SP_Device *d, void *to, const Memory *from, uint64_t n, TF_Status *s) {
+  memcpy(to, from->opaque, n);
+}
+static void htod(const SP_Device *d, Memory *to, const void *from, uint64_t n, TF_Status *s) {
+  memcpy(to->opaque, from, n);
+}
+static void dtod(const SP_Device *d, Memory *to, const Memory *from, uint64_t n, TF_Status *s) {
+  memcpy(to->opaque, from->opaque, n);
+}
+#define QUEUED(copy) \
+  static void queued_##copy(void *d, void *stream, void *to, void *from, uint64_t n, void *s) { \
+    copy(d, to, from, n, s); \
+  }
+QUEUED(dtoh) QUEUED(htod) QUEUED(dtod)
+static void zero(const SP_Device *d, SP_Stream q, Memory *m, uint64_t n, TF_Status *s) {
+  memset(m->opaque, 0, n);
+}
+static TF_Bool callback(const SP_Device *d, SP_Stream q, SE_StatusCallbackFn call, void *arg) {
+  TF_Status *status = TF_NewStatus();
+  call(arg, status);
+  TF_DeleteStatus(status);
+  return 1;
+}
+
+static void create_executor(const SP_Platform *p, SE_CreateStreamExecutorParams *a, TF_Status *s) {
+  void *none = nothing, *make = handle;
+  *a->stream_executor = (SP_StreamExecutor){
+      .struct_size = SP_STREAMEXECUTOR_STRUCT_SIZE,
+      .allocate = allocate, .deallocate = deallocate,
+      .host_memory_allocate = host_allocate, .host_memory_deallocate = host_free,
+      .get_allocator_stats = no_stats, .device_memory_usage = usage,
+      .create_stream = make, .destroy_stream = none,
+      .create_stream_dependency = none, .get_stream_status = none,
+      .create_event = make, .destroy_event = none, .get_event_status = complete,
+      .record_event = none, .wait_for_event = none,
+      .create_timer = make, .destroy_timer = none, .start_timer = none, .stop_timer = none,
+      .memcpy_dtoh = (void *)queued_dtoh, .memcpy_htod = (void *)queued_htod,
+      .memcpy_dtod = (void *)queued_dtod,
+      .sync_memcpy_dtoh = dtoh, .sync_memcpy_htod = htod, .sync_memcpy_dtod = dtod,
+      .block_host_for_event = none, .block_host_until_done = none,
+      .synchronize_all_activity = none,
+      .mem_zero = zero, .memset = none, .memset32 = none, .host_callback = callback};
+}
+static void count_devices(const SP_Platform *p, int *count, TF_Status *s) {
+  *count = !fault("no-device");
+}
+static void create_device(const SP_Platform *p, SE_CreateDeviceParams *a, TF_Status *s) {
+  a->device->struct_size = SP_DEVICE_STRUCT_SIZE;
+  a->device->ordinal = a->ordinal;
+  a->device->hardware_name = "Stand-in";
+}
+static void create_device_fns(const SP_Platform *p, SE_CreateDeviceFnsParams *a, TF_Status *s) {
+  a->device_fns->struct_size = SP_DEVICE_FNS_STRUCT_SIZE;
+}
+static void create_timer_fns(const SP_Platform *p, SP_TimerFns *timer, TF_Status *s) {
+  timer->struct_size = SP_TIMER_FNS_STRUCT_SIZE;
+  timer->nanoseconds = (void *)nothing;
+}
+
+void SE_InitPlugin(SE_PlatformRegistrationParams *params, TF_Status *status) {
+  void *none = nothing;
+  if (fault("abort-on-load")) abort();
+  *params->platform = (SP_Platform){.struct_size = SP_PLATFORM_STRUCT_SIZE, .name = "STANDIN",
+                                    .type = "GPU", .use_bfc_allocator = 1};
+  *params->platform_fns = (SP_PlatformFns){
+      .struct_size = SP_PLATFORM_FNS_STRUCT_SIZE, .get_device_count = count_devices,
+      .create_device = create_device, .destroy_device = none,
+      .create_device_fns = create_device_fns, .destroy_device_fns = none,
+      .create_stream_executor = create_executor, .destroy_stream_executor = none,
+      .create_timer_fns = create_timer_fns, .destroy_timer_fns = none};
+  params->destroy_platform = none;
+  params->destroy_platform_fns = none;
+}
+
+/* ---- Kernels, for float32. ---- */
+
+#define RANKS 8
+typedef struct {
+  TF_Tensor *tensor;
+  float *data;
+  int rank;
+  int64_t dims[RANKS], size;
+} Array;
+
+static Array view(TF_Tensor *tensor) {
+  Array a = {tensor, TF_TensorData(tensor), TF_NumDims(tensor), {0}, TF_TensorElementCount(tensor)};
+  for (int i = 0; i < a.rank; i++) a.dims[i] = TF_Dim(tensor, i);
+  return a;
+}
+static Array input(TF_OpKernelContext *context, int index) {
+  TF_Status *status = TF_NewStatus();
+  TF_Tensor *tensor;
+  TF_GetInput(context, index, &tensor, status);
+  TF_DeleteStatus(status);
+  return view(tensor);
+}
+static Array output(TF_OpKernelContext *context, int index, const int64_t *dims, int rank) {
+  TF_Status *status = TF_NewStatus();
+  size_t bytes = 4;
+  for (int i = 0; i < rank; i++) bytes *= dims[i];
+  TF_DataType type = TF_ExpectedOutputDataType(context, index);
+  TF_Tensor *tensor = TF_AllocateOutput(context, index, type, dims, rank, bytes, status);
+  TF_DeleteStatus(status);
+  return view(tensor);
+}
+static void release(Array a, Array b) {
+  TF_DeleteTensor(a.tensor);
+  TF_DeleteTensor(b.tensor);
+}
+
+static void *read_transposes(TF_OpKernelConstruction *construction) {
+  TF_Status *status = TF_NewStatus();
+  TF_Bool *flags = calloc(2, sizeof(TF_Bool));
+  TF_OpKernelConstruction_GetAttrBool(construction, "transpose_a", flags, status);
+  TF_OpKernelConstruction_GetAttrBool(construction, "transpose_b", flags + 1, status);
+  TF_DeleteStatus(status);
+  return flags;
+}
+static void matmul(void *kernel, TF_OpKernelContext *context) {
+  TF_Bool ta = ((TF_Bool *)kernel)[0], tb = ((TF_Bool *)kernel)[1];
+  Array a = input(context, 0), b = input(context, 1);
+  int64_t dims[] = {a.dims[ta], b.dims[!tb]}, m = dims[0], n = dims[1], inner = a.dims[!ta];
+  if (fault("hang-always")) for (;;) pause();
+  if (fault("segfault-always")) raise(SIGSEGV);
+  /* Only the matmul check multiplies matrices this deep. */
+  if (inner == 520 && fault("hang-once")) for (;;) pause();
+  if (inner == 520 && fault("segfault-once")) raise(SIGSEGV);
+  Array c = output(context, 0, dims, 2);
+  int rounding = fault("rounding");
+  int64_t used = inner - fault("wrong-kernel");
+  for (int64_t i = 0; i < m; i++)
+    for (int64_t j = 0; j < n; j++) {
+      float sum = 0;
+      for (int64_t k = 0; k < used; k++)
+        sum += a.data[ta ? k * m + i : i * inner + k] * b.data[tb ? j * inner + k : k * n + j];
+      c.data[i * n + j] = rounding ? sum * (1 + ((i + j) % 3 - 1) * 1e-3f) : sum;
+    }
+  release(a, b);
+  TF_DeleteTensor(c.tensor);
+}
+
+static void *volatile kept;
+static void leak(size_t bytes) { kept = memset(malloc(bytes), 1, bytes); }
+
+/* Every workload calls Relu. The training loop calls it twice a step: 4 KB for each leak. */
+static void relu(void *kernel, TF_OpKernelContext *context) {
+  static _Atomic long calls;
+  Array x = input(context, 0), y = output(context, 0, x.dims, x.rank);
+  for (int64_t i = 0; i < x.size; i++) y.data[i] = x.data[i] > 0 ? x.data[i] : 0;
+  if (fault("host-leak")) leak(2048);
+  if (fault("runaway")) leak(4 << 20);
+  if (fault("slowdown")) usleep(calls++ * 2);
+  if (fault("shape-leak") && x.rank == 2 && x.dims[0] < 8192) {
+    static char seen[8192];
+    if (!seen[x.dims[0]]) leak(64 << 10), usleep(5000);
+    seen[x.dims[0]] = 1;
+  }
+  if (fault("device-leak")) {
+    TF_Status *status = TF_NewStatus();
+    TF_AllocatorAttributes where = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, 0};
+    kept = TF_AllocateTemp(context, TF_FLOAT, (int64_t[]){512}, 1, &where, status);
+    TF_DeleteStatus(status);
+  }
+  release(x, y);
+}
+
+static void ceiling(void *kernel, TF_OpKernelContext *context) {
+  Array x = input(context, 0), y = output(context, 0, x.dims, x.rank);
+  for (int64_t i = 0; i < x.size; i++) y.data[i] = (long)x.data[i] + (x.data[i] > (long)x.data[i]);
+  release(x, y);
+}
+
+static int64_t extent(Array *a, int back) {
+  return back < a->rank ? a->dims[a->rank - 1 - back] : 1;
+}
+static float broadcast(Array *a, Array *whole, int64_t index) {
+  if (a->size == whole->size) return a->data[index];
+  int64_t offset = 0, stride = 1;
+  for (int back = 0; back < a->rank; back++) {
+    offset += index % extent(whole, back) % extent(a, back) * stride;
+    index /= extent(whole, back);
+    stride *= extent(a, back);
+  }
+  return a->data[offset];
+}
+static void add(void *kernel, TF_OpKernelContext *context) {
+  Array a = input(context, 0), b = input(context, 1);
+  int rank = a.rank > b.rank ? a.rank : b.rank;
+  int64_t dims[RANKS];
+  for (int back = 0; back < rank; back++)
+    dims[rank - 1 - back] = extent(&a, back) == 1 ? extent(&b, back) : extent(&a, back);
+  Array c = output(context, 0, dims, rank);
+  for (int64_t i = 0; i < c.size; i++) c.data[i] = broadcast(&a, &c, i) + broadcast(&b, &c, i);
+  release(a, b);
+  TF_DeleteTensor(c.tensor);
+}
+
+/* As reported from Metal: nothing but zeros after the 16th. */
+static void short_top_k(void *kernel, TF_OpKernelContext *context) {
+  Array x = input(context, 0), count = input(context, 1);
+  int64_t width = extent(&x, 0), k = *(int32_t *)count.data;
+  x.dims[x.rank - 1] = k;
+  Array values = output(context, 0, x.dims, x.rank), places = output(context, 1, x.dims, x.rank);
+  memset(values.data, 0, values.size * 4);
+  memset(places.data, 0, places.size * 4);
+  for (int64_t i = 0; i < x.size; i++) {
+    int64_t row = i / width, rank = 0;
+    for (int64_t j = 0; j < width; j++) rank += x.data[row * width + j] > x.data[i];
+    if (rank >= k || rank >= 16) continue;
+    values.data[row * k + rank] = x.data[i];
+    ((int32_t *)places.data)[row * k + rank] = i % width;
+  }
+  release(x, count);
+  release(values, places);
+}
+
+static void kernel(const char *op, void *create, void (*compute)(void *, TF_OpKernelContext *)) {
+  TF_Status *status = TF_NewStatus();
+  TF_KernelBuilder *builder = TF_NewKernelBuilder(op, "GPU", create, compute, free);
+  TF_KernelBuilder_TypeConstraint(builder, "T", TF_FLOAT, status);
+  TF_RegisterKernelBuilder(op, builder, status);
+  TF_DeleteStatus(status);
+}
+void TF_InitKernel(void) {
+  if (fault("no-kernels")) return;
+  kernel("MatMul", read_transposes, matmul);
+  kernel("Relu", NULL, relu);
+  kernel("AddV2", NULL, add);
+  kernel("Ceil", NULL, ceiling);
+  if (fault("short-top-k")) kernel("TopKV2", NULL, short_top_k);
+}
+
+/* ---- The graph pass. Its fault turns each Relu into a Ceil, a name of the same length. ---- */
+
+static void free_graph(void *data, size_t length) { free(data); }
+static void optimize(void *self, const TF_Buffer *in, const TF_GrapplerItem *item, TF_Buffer *out,
+                     TF_Status *status) {
+  char *graph = memcpy(malloc(in->length), in->data, in->length);
+  if (fault("wrong-graph"))
+    for (size_t i = 0; i + 6 <= in->length; i++) /* 0x12 4: NodeDef.op, four bytes long */
+      if (!memcmp(graph + i, "\x12\x04Relu", 6)) memcpy(graph + i + 2, "Ceil", 4);
+  *out = (TF_Buffer){graph, in->length, free_graph};
+}
+void TF_InitGraph(TP_OptimizerRegistrationParams *params, TF_Status *status) {
+  params->struct_size = TP_OPTIMIZER_REGISTRATION_PARAMS_STRUCT_SIZE;
+  params->device_type = "GPU";
+  params->optimizer_configs->struct_size = TP_OPTIMIZER_CONFIGS_STRUCT_SIZE;
+  params->optimizer->struct_size = TP_OPTIMIZER_STRUCT_SIZE;
+  params->optimizer->optimize_func = optimize;
+}
