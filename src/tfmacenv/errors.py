@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
 from tfmacenv.findings import Finding, Fix
+from tfmacenv.target import Target
 
 _E = TypeVar("_E", bound="TfmacenvError")
 
@@ -62,3 +64,13 @@ class InstallError(TfmacenvError):
 
     exit_code = 4
     default_id = "install-failed"
+
+
+class InstallerFailed(InstallError):
+    """uv, pip or virtualenv failed. The error handler has `output` diagnosed."""
+
+    def __init__(self, action: str, output: str, log: Path, target: Target | None = None) -> None:
+        last = [line.strip() for line in output.splitlines() if line.strip()][-8:]
+        super().__init__(f"Could not {action}.", evidence=last, advice=[f"Full log: {log}"])
+        self.output, self.target = output, target
+        self.result = {"log": str(log)}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import importlib
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
@@ -11,6 +12,23 @@ import click
 from tfmacenv.cli.output import Output, Report
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class LazyGroup(click.Group):
+    """Each of `lazy` is `command` in the module of its name, imported only when it is run."""
+
+    def __init__(self, *arguments: Any, lazy: Sequence[str], **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._lazy = lazy
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands, *self._lazy]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._lazy:
+            return self.commands.get(cmd_name)
+        command: click.Command = importlib.import_module(f"tfmacenv.cli.{cmd_name}").command
+        return command
 
 
 def examples(*commands: str) -> str:
@@ -43,8 +61,11 @@ def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parame
     return callback
 
 
-def reporting(function: Callable[..., Report]) -> Callable[..., int]:
-    """Add --json, -q and -v. The command gets an Output first, and returns a Report."""
+def reporting(function: Callable[..., Report | None]) -> Callable[..., int]:
+    """Add --json, -q and -v. The command gets an Output first, and returns a Report.
+
+    A group returns None to leave the reporting to its subcommand.
+    """
 
     @options(
         click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
@@ -57,6 +78,8 @@ def reporting(function: Callable[..., Report]) -> Callable[..., int]:
         out = context.ensure_object(Output)
         out.json, out.quiet, out.verbose = out.json or as_json, quiet, verbose
         report = function(out, **arguments)
+        if report is None:
+            return 0
         out.finish(context.find_root().invoked_subcommand, report)
         return report.exit_code
 

@@ -167,6 +167,14 @@ matrix_option = click.option(
 )
 
 
+engine_option = click.option(
+    "--engine",
+    type=click.Choice(("uv", "pip"), case_sensitive=False),
+    default="uv",
+    help="The installer (default: uv).",
+)
+
+
 def stack_options(function: Command) -> Command:
     """Passes `stack: StackFlags`."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import io
 import itertools
 import signal
@@ -13,13 +12,12 @@ from typing import NoReturn
 import click
 
 from tfmacenv import __version__
-from tfmacenv.cli.base import examples
+from tfmacenv.cli.base import LazyGroup, examples
 from tfmacenv.cli.output import Output, Report
-from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.errors import InputError, InstallerFailed, TfmacenvError
 from tfmacenv.files import os_error
 from tfmacenv.findings import Finding, Fix
 
-# Each is `command` in the module of its name, imported only when it is run.
 COMMANDS = (
     "create",
     "resolve",
@@ -35,20 +33,10 @@ COMMANDS = (
 INTERRUPTED = 130
 
 
-class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = importlib.import_module(f"tfmacenv.cli.{cmd_name}").command
-        return command
-
-
 @click.group(
     "tfmacenv",
-    cls=_Commands,
+    cls=LazyGroup,
+    lazy=COMMANDS,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=examples(
@@ -82,6 +70,10 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _explain(error: Exception, out: Output) -> TfmacenvError:
+    if isinstance(error, InstallerFailed):
+        from tfmacenv.create.failure import diagnosed
+
+        return diagnosed(error)
     if isinstance(error, TfmacenvError):
         return error
     if isinstance(error, click.ClickException):

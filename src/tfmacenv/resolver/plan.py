@@ -42,6 +42,7 @@ class Plan:
     bounds: tuple[Bound, ...]
     requirements: tuple[Requirement, ...]  # the user's extras, without markers
     constraints: tuple[Requirement, ...]  # the user's own, the bounds, and companions' limits
+    user_constraints: tuple[Requirement, ...]
     companions: tuple[Companion, ...]
     build: tuple[str, ...]
     evidence: tuple[str, ...]

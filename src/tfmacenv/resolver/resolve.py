@@ -63,6 +63,7 @@ def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
         bounds=bounds,
         requirements=wishes.requirements,
         constraints=(*wishes.constraints, *(bound.requirement for bound in bounds), *limits),
+        user_constraints=wishes.constraints,
         companions=companions,
         build=request.build,
         evidence=tuple(evidence_for(stack, matrix, target.python)),
@@ -115,7 +116,7 @@ def _caveats(stack: Stack, target: Target, reports: tuple[Report, ...]) -> Itera
         yield Finding(
             "uncurated-pair",
             "warning",
-            f"{stack} has no row in the matrix. Nothing known stops it loading, and no more is known.",
+            f"{stack} has no row in the matrix: it should load, and no more is known.",
         )
     if target.is_mac and stack.metal and stack.arch == "x86_64":
         works = any(report.outcome == "works" for report in reports)

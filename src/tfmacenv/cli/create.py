@@ -1,0 +1,233 @@
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfmacenv.cli.base import examples, reporting, yes_option
+from tfmacenv.cli.flags import (
+    FILE,
+    MachineFlags,
+    StackFlags,
+    engine_option,
+    machine_options,
+    stack_options,
+)
+from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.plan import show_choice, show_plan
+from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.create.build import Finished
+from tfmacenv.create.job import Job, create, existing_python
+from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
+from tfmacenv.create.python import pick_python
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.host.environment import Environment
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.log import Log
+from tfmacenv.install.record import read_record
+from tfmacenv.install.transaction import Slot
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.resolver.plan import Plan
+from tfmacenv.resolver.request import Request
+from tfmacenv.resolver.resolve import resolve
+from tfmacenv.resolver.select import fitting_pythons
+from tfmacenv.target import Minor, Target, dotted
+
+if TYPE_CHECKING:
+    from tfmacenv.verify.validate import Options
+
+DEFAULT_PATH = Path(".venv")
+
+
+@click.command(
+    "create",
+    epilog=examples(
+        "tfmacenv create",
+        "tfmacenv create --profile keras2 --with pandas --kernel",
+        "tfmacenv create ~/envs/old --tensorflow 2.9 -r requirements.txt",
+    ),
+)
+@click.argument("path", type=FILE, default=DEFAULT_PATH)
+@stack_options
+@machine_options
+@engine_option
+@click.option("--force", is_flag=True, help="Replace the venv that is there.")
+@click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
+@click.option("--no-verify", is_flag=True, help="Skip validation, and so guards.")
+@click.option("--kernel", is_flag=True, help="Register it as a Jupyter kernel.")
+@validation_options
+@yes_option
+@reporting
+def command(
+    out: Output,
+    path: Path,
+    stack: StackFlags,
+    machine: MachineFlags,
+    engine: str,
+    force: bool,
+    dry_run: bool,
+    no_verify: bool,
+    kernel: bool,
+    require_gpu: bool | None,
+    leak_seconds: float,
+    yes: bool,
+) -> Report:
+    """Build a venv (default .venv) and validate it."""
+    path = Path(os.path.expanduser(path))
+    validation = validation_choice(no_verify, require_gpu, leak_seconds)
+    if kernel:
+        stack = replace(stack, extras=(*stack.extras, KERNEL_PACKAGE))
+    request, extras = stack.read("create", *([] if path == DEFAULT_PATH else [str(path)]))
+    switches = {"--force": force, "--kernel": kernel, "--no-verify": no_verify}
+    request = replace(request, carry=(*request.carry, *(f for f, on in switches.items() if on)))
+    matrix, slot = load_matrix(stack.matrix_file), Slot(path)
+    target = machine.target()
+    target = replace(target, python=target.python or extras.python)
+    plan = resolve(matrix, target, request)
+    again = request.argv(*_python_flag(machine))
+
+    if machine.another_mac and not _is_this_machine(target):
+        if not dry_run:
+            raise InputError(
+                f"create builds for this machine, and the flags describe another: {target}.",
+                id="bad-usage",
+                advice=["resolve shows what that Mac would get, and lock pins it from here."],
+                fix=[Fix.of(*request.argv(), label="Build for this machine")],
+            )
+        show_plan(out, plan)
+        return Report(
+            {**plan.to_json(), "dry_run": True, "checks": []}, (*plan.findings, *extras.notes)
+        )
+
+    minors = _pythons(matrix, target, request, None if force else slot)
+    base = pick_python(
+        target,
+        minors,
+        machine.interpreter,
+        lambda question: not dry_run and out.confirm(question, yes),
+        request.argv(),
+    )
+    plan = resolve(matrix, replace(target, python=base.minor), request)
+    local = [project.line for project in extras.local]
+    job = Job(slot, plan, base, local, engine, force, validation, again)
+    result = {
+        **plan.to_json(),
+        "path": str(slot.path),
+        "interpreter": str(base.path),
+        "dry_run": dry_run,
+    }
+    if dry_run:
+        return _dry_run(out, job, result, (*plan.findings, *extras.notes))
+
+    log = Log("create")
+    with out.progress() as progress:
+        created = create(job, matrix, log, progress)
+    python, finished = created.python, created.finished
+    show_choice(out, plan)
+    show_finished(out, finished)
+    result.update(
+        finished.to_json(),
+        changed=created.changed,
+        installed=Environment(python.site_packages).versions(),
+        activate=activation(path),
+        log=str(log.path) if created.changed else None,
+        kernel=register_kernel(python, str(plan.tensorflow), log) if kernel else None,
+    )
+    closing = closing_lines(path, python, finished, created.changed)
+    if kernel:
+        closing.insert(0, f"Registered the Jupyter kernel {result['kernel']}.")
+    findings = (*created.findings, *_still_relevant(plan), *extras.notes)
+    return Report(result, findings, 0 if finished.ok else 1, closing)
+
+
+def validation_choice(
+    no_verify: bool, require_gpu: bool | None, leak_seconds: float
+) -> Options | None:
+    if no_verify:
+        if require_gpu:
+            raise InputError(
+                "--require-gpu needs the validation that --no-verify skips.", id="bad-usage"
+            )
+        return None
+    from tfmacenv.verify.validate import Options
+
+    return Options(require_gpu, leak_seconds, fix=True)
+
+
+def show_finished(out: Output, finished: Finished) -> None:
+    out.line()
+    own = [
+        c for c in finished.checks if out.verbose or c.id != "plugin-links" or c.status != "skipped"
+    ]
+    if finished.validation:
+        show_validation(
+            out, replace(finished.validation, checks=(*own, *finished.validation.checks))
+        )
+    else:
+        out.checks(own)
+
+
+def activation(path: Path) -> str:
+    shell = os.path.basename(os.environ.get("SHELL", ""))
+    suffix = {"fish": ".fish", "csh": ".csh", "tcsh": ".csh"}.get(shell, "")
+    return f"source {shlex.quote(str(path / 'bin' / f'activate{suffix}'))}"
+
+
+def closing_lines(path: Path, python: Interpreter, finished: Finished, changed: bool) -> list[str]:
+    if not finished.ok:
+        state = "failed validation, and was kept for you to examine"
+    else:
+        state = "is ready" if changed else "was already built, and is unchanged"
+    lines = [f"{path} {state}. To use it:", "", f"  {activation(path)}"]
+    if python.launcher:
+        lines += [
+            "",
+            "This shell runs under Rosetta. Start a native one first:",
+            "",
+            "  arch -arm64 zsh",
+        ]
+    return lines
+
+
+def _python_flag(machine: MachineFlags) -> list[str]:
+    if machine.interpreter:
+        return ["--python", str(machine.interpreter.path)]
+    return ["--python", dotted(machine.python)] if machine.python else []
+
+
+def _is_this_machine(target: Target) -> bool:
+    host = MachineFlags().target()
+    same_macos = not (target.macos and host.macos) or target.macos[0] == host.macos[0]
+    return host.is_mac and host.hardware == target.hardware and same_macos
+
+
+def _pythons(matrix: Matrix, target: Target, request: Request, slot: Slot | None) -> list[Minor]:
+    """The Pythons to look for. A venv that is there keeps its own, whatever was installed since."""
+    if target.python:
+        return [target.python]
+    fitting = fitting_pythons(matrix, target, request)
+    record = slot and (slot.path / "bin/python").exists() and read_record(slot.path)
+    kept = [minor for minor in fitting if record and record.inputs.get("python") == dotted(minor)]
+    return kept or fitting
+
+
+def _still_relevant(plan: Plan) -> list[Finding]:
+    """Validation, or the warning that it was skipped, has the last word on what a guard cures."""
+    settled = {known.issue.summary for known in plan.known_issues if known.issue.guarded}
+    return [finding for finding in plan.findings if finding.summary not in settled]
+
+
+def _dry_run(
+    out: Output, job: Job, result: dict[str, Any], findings: tuple[Finding, ...]
+) -> Report:
+    job.slot.check_replaceable()
+    action = "keep" if existing_python(job) else "create" if job.slot.vacant else "replace"
+    show_plan(out, job.plan)
+    closing = [f"Dry run: would {action} {job.slot.shown}, with {job.base.path}."]
+    return Report({**result, "action": action, "checks": []}, findings, closing=closing)

@@ -1,0 +1,1 @@
+"""Building an environment from start to end: its Python, its packages, its validation."""

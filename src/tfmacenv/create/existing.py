@@ -1,0 +1,72 @@
+"""Deciding what to do about a venv that is already there."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Fix
+from tfmacenv.host.environment import find_environment
+from tfmacenv.host.interpreter import Interpreter, inspect
+from tfmacenv.install.record import Record
+from tfmacenv.install.transaction import Slot
+from tfmacenv.install.venv import damage
+from tfmacenv.matrix.model import DISTRIBUTIONS
+from tfmacenv.resolver.plan import Plan
+
+
+def reusable(
+    slot: Slot, record: Record | None, plan: Plan, inputs: Mapping[str, Any], again: Sequence[str]
+) -> Interpreter | None:
+    """The venv's Python if it is just what was asked for. None if building anew loses nothing."""
+    if record is None:
+        raise _needs_force(slot, "was not built by tfmacenv", [], again)
+    if record.inputs != inputs:
+        changed = [key for key in inputs if record.inputs.get(key) != inputs[key]]
+        was = [
+            f"{key}: was {_words(record.inputs.get(key))}, now {_words(inputs[key])}"
+            for key in changed
+        ]
+        raise _needs_force(slot, "was built for another request", was, again)
+
+    environment = find_environment(slot.path)
+    versions = environment.versions() if environment else {}
+    # People upgrade their own packages. Only the pair and its bounds must stay as they were.
+    fixed = {*plan.packages, *DISTRIBUTIONS}
+    expected = [
+        (name, version if name in fixed else "") for name, version in record.installed.items()
+    ]
+    problems = damage(environment, expected) if environment else ["its packages are gone"]
+    problems += [f"{name} was added" for name in fixed & versions.keys() - record.installed.keys()]
+    problems += [
+        f"{limit.name} {versions[limit.name]} breaks the bound {limit}"
+        for limit in (bound.requirement for bound in plan.bounds)
+        if limit.name in versions and not limit.specifier.contains(versions[limit.name], True)
+    ]
+    python = inspect(slot.path / "bin/python")
+    if python is None:
+        problems.append("its Python no longer runs: the one that it was built on may be gone")
+    if not problems:
+        return python
+    if versions.items() <= record.installed.items():
+        return None  # it holds nothing that the user added
+    raise _needs_force(
+        slot, "is damaged or changed, and holds packages of your own", problems, again
+    )
+
+
+def _needs_force(slot: Slot, state: str, evidence: list[str], again: Sequence[str]) -> InputError:
+    return InputError(
+        f"The venv {slot.shown} {state}, so it is replaced only with --force.",
+        id="venv-exists",
+        evidence=evidence,
+        fix=[
+            Fix.of(*again, "--force", label="Replace it"),
+            Fix.of("tfmacenv", "doctor", slot.shown, label="Examine it"),
+        ],
+    )
+
+
+def _words(value: object) -> str:
+    return (", ".join(map(str, value)) if isinstance(value, list) else str(value or "")) or "none"

@@ -1,0 +1,138 @@
+"""`create`: from a request to a validated venv."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from tfmacenv.create.build import FILES_WHOLE, Finished, build_venv, finish, not_validated
+from tfmacenv.create.existing import reusable
+from tfmacenv.errors import InstallerFailed
+from tfmacenv.findings import Finding, Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.engine import Engine, Package
+from tfmacenv.install.engines import open_engine
+from tfmacenv.install.log import Log
+from tfmacenv.install.record import Record, read_record
+from tfmacenv.install.settings import read_settings
+from tfmacenv.install.solve import Solution, pinned_solution, solve
+from tfmacenv.install.transaction import Slot
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.redact import redact
+from tfmacenv.resolver.plan import Plan
+
+if TYPE_CHECKING:
+    from tfmacenv.verify.validate import Options
+
+# How uv and pip say that a version is not to be had.
+_NOT_OFFERED = ("No solution found", "No matching distribution")
+
+
+@dataclass(frozen=True)
+class Job:
+    slot: Slot
+    plan: Plan
+    base: Interpreter
+    local: Sequence[str]  # local projects, as an installer takes them
+    engine: str
+    force: bool
+    validation: Options | None  # None for --no-verify
+    again: Sequence[str]  # the command that was run, for fixes
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        plan = self.plan
+        return {
+            "stack": [f"{name}=={version}" for name, version in plan.packages.items()],
+            "platform": plan.target.platform,
+            "python": plan.target.to_json()["python"],
+            "extras": sorted(redact(str(line)) for line in (*plan.requirements, *self.local)),
+            "constraints": sorted(redact(str(line)) for line in plan.user_constraints),
+        }
+
+
+@dataclass(frozen=True)
+class Created:
+    python: Interpreter
+    changed: bool
+    finished: Finished
+    findings: tuple[Finding, ...]
+
+
+def create(job: Job, matrix: Matrix, log: Log, progress: Progress) -> Created:
+    slot, findings = job.slot, list[Finding]()
+    with slot.held(progress):
+        python = existing_python(job)
+        changed = python is None
+        if python is None:
+            python = _build(job, log, progress, findings)
+        record = read_record(slot.path)
+        if not changed and record and record.validated and not _stricter(job.validation):
+            reason = "It passed when it was built. `tfmacenv verify` runs it again."
+            finished = Finished((FILES_WHOLE, *not_validated(reason)))
+        else:
+            finished = finish(slot, python, matrix, job.validation, progress)
+    return Created(python, changed, finished, (*finished.findings, *findings))
+
+
+def existing_python(job: Job) -> Interpreter | None:
+    """The Python of a venv that needs no building. Raises if one is in the way."""
+    if job.slot.vacant:
+        return None
+    record = None if job.force else read_record(job.slot.path)
+    if record is None:
+        job.slot.check_replaceable()
+    return None if job.force else reusable(job.slot, record, job.plan, job.inputs, job.again)
+
+
+def _stricter(options: Options | None) -> bool:
+    return bool(options and options.require_gpu)
+
+
+def _build(job: Job, log: Log, progress: Progress, findings: list[Finding]) -> Interpreter:
+    plan = job.plan
+    engine, fallback = open_engine(job.engine, read_settings(), log, progress)
+    findings += fallback
+
+    def install(python: Interpreter) -> Sequence[Package]:
+        solution = install_plan(plan, job.local, engine, python, progress)
+        findings.extend(solution.findings)
+        return solution.packages
+
+    described = plan.to_json()
+    why = {key: described[key] for key in ("profile", "target", "twin_of", "evidence", "bounds")}
+    why["known_issues"] = [known.issue.id for known in plan.known_issues]
+    return build_venv(job.slot, job.base, install, Record("create", job.inputs, why), log, progress)
+
+
+def install_plan(
+    plan: Plan, local: Sequence[str], engine: Engine, python: Interpreter, progress: Progress
+) -> Solution:
+    """The shipped pins as they are, unless extras or the user's index call for resolving."""
+    plan = replace(plan, target=replace(plan.target, macos=plan.target.macos or plan.stack.macos))
+
+    def install(solution: Solution) -> Solution:
+        progress(f"Installing {plan} ({len(solution.packages)} packages)")
+        engine.install(python, plan.target, solution.packages, build=plan.build)
+        return solution
+
+    plain = plan.pinned and not (plan.requirements or local or plan.user_constraints)
+    if plain:
+        try:
+            return install(pinned_solution(plan))
+        except InstallerFailed as failure:
+            if not any(words in failure.output for words in _NOT_OFFERED):
+                raise
+    progress("Resolving the packages")
+    solution = install(solve(plan, engine, local=local, python=python))
+    moved = tuple(
+        f"{p.name} {p.version}, not {plan.pins[p.name]}"
+        for p in solution.packages
+        if plan.pins.get(p.name, p.version) != p.version
+    )
+    if not moved:
+        return solution
+    cause = "Your index lacks some of our pins" if plain else "Your extras moved some of our pins"
+    note = Finding("pins-moved", "warning" if plain else "info", f"{cause}.", moved)
+    return replace(solution, findings=(*solution.findings, note))

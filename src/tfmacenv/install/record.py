@@ -1,0 +1,57 @@
+"""The record in a venv of what was built there, and why."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import Any
+
+from tfmacenv import __version__
+from tfmacenv.errors import InputError
+from tfmacenv.files import read_text, write_atomic
+from tfmacenv.redact import redact
+from tfmacenv.tables import Table
+
+RECORD = "tfmacenv.json"
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    command: str  # "create" or "sync"
+    inputs: Mapping[str, Any]  # equal inputs build the same venv
+    why: Mapping[str, Any]  # for people: the profile, its evidence and known issues
+    python: str = ""  # "3.12.1"
+    arch: str = ""
+    installed: Mapping[str, str] = field(default_factory=dict)
+    validated: bool | None = None  # None until validation has run to its end
+    tfmacenv: str = __version__
+    built: str = field(
+        default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds")
+    )
+
+
+_KINDS = {"command": str, "inputs": dict, "why": dict, "python": str, "installed": dict}
+
+
+def read_record(venv: Path) -> Record | None:
+    """None if there is none, or it is damaged: either way, the venv is not known to be ours."""
+    path = venv / RECORD
+    try:
+        document = json.loads(read_text(path, "record"))
+    except (InputError, ValueError, RecursionError):
+        return None
+    if not isinstance(document, dict):
+        return None
+    Table(document, str(path)).schema(SCHEMA)
+    if not all(isinstance(document.get(key), kind) for key, kind in _KINDS.items()):
+        return None
+    return Record(**{f.name: document[f.name] for f in fields(Record) if f.name in document})
+
+
+def write_record(venv: Path, record: Record) -> None:
+    text = json.dumps({"schema": SCHEMA, **asdict(record)}, indent=2)
+    write_atomic(venv / RECORD, redact(text) + "\n")

@@ -1,0 +1,218 @@
+"""Resolving and installing with uv."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from tfmacenv import process
+from tfmacenv.files import MB, read_toml
+from tfmacenv.findings import Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.engine import Artifact, Package, Problem
+from tfmacenv.install.log import Log
+from tfmacenv.install.settings import IndexSettings
+from tfmacenv.matrix.inventory import GLIBC
+from tfmacenv.target import Target, dotted
+
+# uv's other variables change what is resolved, or where it is installed.
+_HARMLESS = re.compile(
+    r"UV_(CACHE_DIR|NO_CACHE|OFFLINE|LINK_MODE|COMPILE_BYTECODE|NATIVE_TLS|SYSTEM_CERTS|"
+    r"HTTP_\w+|CONCURRENT_\w+|KEYRING_PROVIDER|INSECURE_HOST|LOCK_TIMEOUT|PYTHON_INSTALL_\w+)"
+)
+
+
+def find_uv() -> str | None:
+    """The uv that came with tfmacenv, if it runs on this machine."""
+    try:
+        from uv import find_uv_bin
+
+        path = find_uv_bin()
+    except (ImportError, OSError):
+        return None
+    return path if process.output([path, "--version"]) else None
+
+
+def uv_env(settings: IndexSettings) -> dict[str, str]:
+    """pip's settings as uv's variables. On a command line, any user could read a password."""
+    env = {
+        name: value
+        for name, value in process.child_env().items()
+        if not name.startswith("UV_") or _HARMLESS.fullmatch(name)
+    }
+    cert = settings.cert or env.get("REQUESTS_CA_BUNDLE") or env.get("CURL_CA_BUNDLE")
+    chosen = {
+        "UV_NO_CONFIG": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_NO_PROGRESS": "1",
+        "UV_NO_WRAP": "1",
+        "NO_COLOR": "1",
+        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does: all indexes count alike
+        "UV_SYSTEM_CERTS": "1",  # as pip does: a company's root is in the keychain
+        "UV_DEFAULT_INDEX": settings.index_url,
+        "UV_EXTRA_INDEX_URL": " ".join(settings.extra_index_urls),
+        "UV_FIND_LINKS": ",".join(url.replace(",", "%2C") for url in settings.find_links),
+        "UV_INSECURE_HOST": " ".join(settings.trusted_hosts),
+        "UV_HTTP_TIMEOUT": settings.timeout and str(max(1, round(settings.timeout))),
+        "UV_HTTP_RETRIES": settings.retries is not None and str(settings.retries),
+        "UV_KEYRING_PROVIDER": settings.keyring and "subprocess",
+        "SSL_CERT_DIR" if os.path.isdir(cert or "") else "SSL_CERT_FILE": cert,
+        "SSL_CLIENT_CERT": settings.client_cert,
+        **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), settings.proxy),
+    }
+    return {**env, **{name: str(value) for name, value in chosen.items() if value}}
+
+
+class UvEngine:
+    name = "uv"
+
+    def __init__(self, uv: str, settings: IndexSettings, log: Log, progress: Progress) -> None:
+        self._uv, self._settings, self._log, self._progress = uv, settings, log, progress
+
+    def resolve(self, problem: Problem) -> list[Package]:
+        with _scratch() as folder:
+            _write(folder / "requirements.in", problem.requirements)
+            _write(folder / "constraints.txt", problem.constraints)
+            # uv prefers the versions that it finds in its output file.
+            entries = (
+                f'[[packages]]\nname = "{n}"\nversion = "{v}"'
+                for n, v in problem.preferences.items()
+            )
+            _write(
+                folder / "pylock.toml", ['lock-version = "1.0"\ncreated-by = "tfmacenv"', *entries]
+            )
+            self._compile(problem, folder, "pylock.toml")
+            lock = read_toml(folder / "pylock.toml", "resolution", 64 * MB)
+            packages = [_package(entry, folder) for entry in lock.get("packages", ())]
+            if not problem.via:
+                return packages
+            # Only the requirements format says who needs what.
+            _write(folder / "via.txt", (p.line() for p in packages if not p.source))
+            self._compile(problem, folder, "via.txt", "--annotation-style", "line")
+            via = _read_via((folder / "via.txt").read_text("utf-8"))
+            return [replace(package, via=via.get(package.name, ())) for package in packages]
+
+    def install(
+        self,
+        python: Interpreter,
+        target: Target,
+        packages: Sequence[Package],
+        *,
+        build: Sequence[str] = (),
+        hashes: bool = False,
+        wheelhouse: Path | None = None,
+    ) -> None:
+        # A folder or a commit has no hash, and uv takes hashes for all of a list or for none.
+        unhashed = [p for p in packages if hashes and p.source and not p.hashes]
+        groups = [([p for p in packages if p not in unhashed], hashes), (unhashed, False)]
+        settings = self._settings
+        if wheelhouse:
+            settings = IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
+        for group, hashed in groups:
+            if not group:
+                continue
+            with _scratch() as folder:
+                _write(folder / "requirements.txt", (package.line(hashed) for package in group))
+                arguments = [
+                    "install",
+                    "--no-deps",
+                    "-r",
+                    "requirements.txt",
+                    "--python",
+                    str(python.path),
+                ]
+                # uv would ask the Python, and under Rosetta a universal2 one would say x86_64.
+                arguments += ["--python-platform", _platform(target)] if target.is_mac else []
+                arguments += ["--require-hashes"] if hashed else []
+                arguments += _wheels_only(build, [p.name for p in group if _is_tree(p)])
+                self._run(arguments, "install the packages", folder, target, settings)
+
+    def _compile(self, problem: Problem, folder: Path, output: str, *more: str) -> None:
+        target = problem.target
+        assert target.python
+        arguments = ["compile", "requirements.in", "-c", "constraints.txt", "-o", output, *more]
+        arguments += ["--python", str(problem.python.path) if problem.python else sys.executable]
+        version = problem.python.release if problem.python else dotted(target.python)
+        arguments += ["--python-version", version, "--python-platform", _platform(target)]
+        arguments += ["--quiet", "--no-header", "--no-sources", *_wheels_only(problem.build)]
+        self._run(arguments, f"resolve the packages for {target}", folder, target, self._settings)
+
+    def _run(
+        self,
+        arguments: list[str],
+        action: str,
+        folder: Path,
+        target: Target,
+        settings: IndexSettings,
+    ) -> None:
+        env = uv_env(settings)
+        if target.is_mac:
+            env["MACOSX_DEPLOYMENT_TARGET"] = dotted(target.macos or (12, 0))
+        argv = [self._uv, "pip", *arguments, *(["--no-index"] if settings.no_index else [])]
+        self._log.run(argv, action, env=env, cwd=folder, target=target, watch=self._watch)
+
+    def _watch(self, line: str) -> None:
+        if line.strip().startswith(("Downloading ", "Building ")):
+            self._progress(line.strip())
+
+
+def _platform(target: Target) -> str:
+    machine = "aarch64" if target.arch == "arm64" else "x86_64"
+    return (
+        f"{machine}-apple-darwin" if target.is_mac else f"{machine}-manylinux_{GLIBC[0]}_{GLIBC[1]}"
+    )
+
+
+def _wheels_only(build: Sequence[str], trees: Sequence[str] = ()) -> list[str]:
+    return ["--only-binary", ":all:", *(f"--no-binary={name}" for name in (*build, *trees))]
+
+
+def _is_tree(package: Package) -> bool:
+    """Naming a folder, a commit or an archive is asking for it to be built."""
+    return bool(package.source) and not package.wheels
+
+
+def _package(entry: dict[str, Any], folder: Path) -> Package:
+    def artifact(table: dict[str, Any]) -> Artifact:
+        url = table.get("url") or Path(os.path.abspath(folder / table["path"])).as_uri()
+        return Artifact(url, table.get("hashes", {}).get("sha256"))
+
+    package = Package(
+        entry["name"],
+        entry.get("version", ""),
+        tuple(map(artifact, entry.get("wheels", ()))),
+        artifact(entry["sdist"]) if "sdist" in entry else None,
+    )
+    direct = entry.get("directory") or entry.get("archive") or entry.get("vcs")
+    if not direct:
+        return package
+    file = artifact(direct)
+    url = f"{direct['type']}+{file.url}@{direct['commit-id']}" if "vcs" in entry else file.url
+    url += f"#subdirectory={direct['subdirectory']}" if "subdirectory" in direct else ""
+    if "archive" in entry:
+        is_wheel = file.filename.endswith(".whl")
+        package = replace(package, wheels=(file,)) if is_wheel else replace(package, sdist=file)
+    return replace(package, source=url, editable=direct.get("editable", False))
+
+
+def _read_via(text: str) -> dict[str, tuple[str, ...]]:
+    lines = re.findall(r"^([\w.-]+).*# via (.+)$", text, re.MULTILINE)
+    return {name: tuple(n for n in via.split(", ") if not n.startswith("-")) for name, via in lines}
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    """An empty working folder, where no project's settings can be picked up."""
+    with TemporaryDirectory(prefix="tfmacenv-") as name:
+        yield Path(os.path.realpath(name))
+
+
+def _write(path: Path, lines: Iterable[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
