@@ -87,6 +87,14 @@ def spawn(
             child.kill()
 
 
+def attach(argv: Argv, stdin: Stream = None, stdout: Stream = None) -> Child:
+    """Start a child as a shell would: in our process group, with our environment and files.
+
+    For a user's own job, which alone may outlive us.
+    """
+    return subprocess.Popen(argv, stdin=stdin, stdout=stdout, close_fds=False)
+
+
 def _in_group(group: int) -> dict[str, Any]:
     if sys.version_info >= (3, 11):
         return {"process_group": group}

@@ -84,6 +84,10 @@ class Output:
         if not self.json and not self.quiet:
             self._echo(click.style(safe(text), bold=True) if bold else safe(text))
 
+    def note(self, text: str) -> None:
+        """One line on stderr."""
+        self._echo(safe(text), err=True)
+
     def paragraph(self, text: str, first: str = "", rest: str | None = None) -> None:
         """Prose wrapped to the terminal, after the prefix `first`."""
         for line in self._wrap(text, first, " " * len(first) if rest is None else rest):

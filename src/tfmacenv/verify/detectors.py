@@ -1,0 +1,97 @@
+"""What `watch` looks for, one reading at a time and in bounded memory. Pure."""
+
+from __future__ import annotations
+
+from collections import deque
+from statistics import median
+from typing import Generic, TypeVar
+
+from tfmacenv.verify.units import MB
+
+T = TypeVar("T")
+
+# Spans of time in seconds, and the growth across each that deserves a warning.
+_SCALES = ((54, 100 * MB), (540, 100 * MB), (5400, 200 * MB), (54000, 500 * MB))
+_PARTS, _SLOTS_A_PART = 6, 9
+_EVEN = 0.4  # every part must grow by this share of the middle one
+
+IDLE_CPU = 0.03  # of a core
+IDLE_GPU = 10.0  # per cent: drawing the screen takes a little
+_BURST = 0.25  # CPU seconds that a heartbeat thread may take at once
+
+
+class _Scale:
+    """The lowest footprint in each slot of one span: a leak lifts the floor, a batch does not."""
+
+    def __init__(self, span: float, least: int) -> None:
+        self._slot, self._least = span / (_PARTS * _SLOTS_A_PART), least
+        self._floors: deque[int] = deque(maxlen=_PARTS * _SLOTS_A_PART + 1)
+        self._index = -1
+
+    def add(self, seconds: float, footprint: int) -> float | None:
+        index = int(seconds / self._slot)
+        if index == self._index:
+            self._floors[-1] = min(self._floors[-1], footprint)
+            return None
+        self._floors.extend([footprint] * min(index - self._index, _PARTS * _SLOTS_A_PART + 1))
+        self._index = index
+        if len(self._floors) != self._floors.maxlen:
+            return None
+        slots = list(self._floors)
+        floors = [min(slots[i : i + _SLOTS_A_PART]) for i in range(0, len(slots), _SLOTS_A_PART)]
+        rises = [after - before for before, after in zip(floors, floors[1:])]
+        usual = median(rises)
+        steady = usual * _PARTS >= self._least and min(rises) >= _EVEN * usual
+        return usual / (_SLOTS_A_PART * self._slot) if steady else None
+
+
+class GrowthDetector:
+    """Growth that goes on through the whole of a span. Loading data stops, and does not count."""
+
+    def __init__(self) -> None:
+        self._scales = [_Scale(span, least) for span, least in _SCALES]
+        self._warned_at = 0
+
+    def add(self, seconds: float, footprint: int) -> float | None:
+        """Bytes a second, when it is time to warn: at first, and each time it has doubled."""
+        rates = [rate for scale in self._scales if (rate := scale.add(seconds, footprint))]
+        if not rates or footprint < 2 * self._warned_at:
+            return None
+        self._warned_at = footprint
+        return rates[0]
+
+
+class StallDetector:
+    def __init__(self, limit: float) -> None:
+        self._limit = limit
+        self._idle = self._excess = 0.0
+
+    def add(self, elapsed: float, cpu_seconds: float, gpu_percent: float | None) -> bool:
+        """True once for each stall, as it reaches the limit."""
+        self._excess = max(0.0, self._excess + cpu_seconds - IDLE_CPU * elapsed)
+        if self._excess > _BURST or (gpu_percent or 0) >= IDLE_GPU:
+            self._idle = self._excess = 0.0
+            return False
+        before, self._idle = self._idle, self._idle + elapsed
+        return before < self._limit <= self._idle
+
+
+class History(Generic[T]):
+    """The whole of a run at a spacing that doubles as it goes on."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._every, self._seen = most, 1, 0
+        self._kept: list[T] = []
+        self._latest: list[T] = []
+
+    def add(self, item: T) -> None:
+        due = self._seen % self._every == 0
+        self._seen += 1
+        self._latest = [] if due else [item]
+        if due:
+            self._kept.append(item)
+        if len(self._kept) > self._most:
+            self._kept, self._every = self._kept[::2], self._every * 2
+
+    def items(self) -> list[T]:
+        return [*self._kept, *self._latest]

@@ -1,0 +1,58 @@
+"""Measures a process together with its descendants."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from tfmacenv.host.memory import footprint
+
+_LEAST_SEARCH_PERIOD = 2.0
+_SEARCH_SHARE = 0.004  # of a core: finding descendants means reading every process there is
+
+
+@dataclass(frozen=True)
+class Usage:
+    footprint: int | None
+    cpu_seconds: float  # since the last reading
+    suspended: bool
+
+
+class Family:
+    def __init__(self, pid: int) -> None:
+        self._root = pid
+        self._cpu: dict[psutil.Process, float] = {}  # a member stays one when it is orphaned
+        self._next_search = 0.0
+
+    @property
+    def pids(self) -> set[int]:
+        return {self._root, *(member.pid for member in self._cpu)}
+
+    def read(self) -> Usage:
+        if time.monotonic() >= self._next_search:
+            self._search()
+        sizes, spent, suspended = [], 0.0, False
+        for member, before in list(self._cpu.items()):
+            try:
+                if not member.is_running():
+                    raise psutil.NoSuchProcess(member.pid)
+                self._cpu[member] = sum(member.cpu_times()[:4])  # its own, and its ended children's
+                suspended |= member.pid == self._root and member.status() == psutil.STATUS_STOPPED
+            except psutil.Error:
+                del self._cpu[member]
+                continue
+            spent += max(0.0, self._cpu[member] - before)
+            sizes.append(footprint(member.pid) or 0)
+        return Usage(sum(sizes) or None, spent, suspended)
+
+    def _search(self) -> None:
+        began = time.process_time()
+        with suppress(psutil.Error, OSError):
+            root = psutil.Process(self._root)
+            for member in (root, *root.children(recursive=True)):
+                self._cpu.setdefault(member, 0.0)
+        cost = time.process_time() - began
+        self._next_search = time.monotonic() + max(_LEAST_SEARCH_PERIOD, cost / _SEARCH_SHARE)

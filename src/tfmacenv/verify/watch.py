@@ -1,0 +1,128 @@
+"""Watches a running job from outside, and warns as a leak or a stall begins."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from tfmacenv.findings import Check, Finding, Fix
+from tfmacenv.host.gpu_usage import read_gpu_percent
+from tfmacenv.host.kernel_log import KernelLog
+from tfmacenv.verify.detectors import GrowthDetector, History, StallDetector
+from tfmacenv.verify.family import Family
+from tfmacenv.verify.forecast import KERNEL_LIMIT, count_forecast, memory_forecast
+from tfmacenv.verify.units import duration, size
+
+PERIOD = 1.0
+_GPU_PERIOD = 10.0
+_LONGEST_GAP = 5.0  # a longer one means that we were suspended along with the job
+_SHORTEST_JUDGED = 54.0
+_VERIFY = (Fix("tfmacenv verify", "Test the stack itself"),)
+
+
+@dataclass(frozen=True)
+class Reading:
+    seconds: float
+    footprint: int | None
+    cpu_percent: float
+    gpu_percent: float | None
+    kernel_count: int | None
+
+
+class Watcher:
+    def __init__(self, pid: int, log: KernelLog, stall_seconds: float) -> None:
+        self.findings: dict[str, Finding] = {}  # the latest of each kind
+        self._family, self._log, self._stall_seconds = Family(pid), log, stall_seconds
+        self._growth, self._stall = GrowthDetector(), StallDetector(stall_seconds)
+        self._history: History[Reading] = History(1000)
+        self._clock, self._seconds = time.monotonic(), 0.0
+        self._peak = 0
+        self._gpu: float | None = None
+        self._gpu_due = 0.0
+        self._first_count: tuple[float, int] | None = None
+        self._count: int | None = None
+        self._next_count_warning = 0
+
+    def look(self) -> list[Finding]:
+        """Take one reading, and return the warnings that it gives rise to."""
+        found = list(self._look())
+        self.findings.update((finding.id, finding) for finding in found)
+        return found
+
+    def _look(self) -> Iterator[Finding]:
+        usage, now = self._family.read(), time.monotonic()
+        elapsed, self._clock = min(now - self._clock, _LONGEST_GAP), now
+        self._seconds += elapsed
+        if self._seconds >= self._gpu_due:
+            self._gpu, self._gpu_due = read_gpu_percent(), self._seconds + _GPU_PERIOD
+        yield from self._kernel_count()
+        cpu = round(100 * usage.cpu_seconds / max(elapsed, PERIOD), 1)
+        self._history.add(
+            Reading(round(self._seconds, 1), usage.footprint, cpu, self._gpu, self._count)
+        )
+        self._peak = max(self._peak, usage.footprint or 0)
+        if usage.footprint and (rate := self._growth.add(self._seconds, usage.footprint)):
+            yield Finding(
+                "memory-growth",
+                "warning",
+                f"The job's memory {memory_forecast(rate)}.",
+                (f"It holds {size(usage.footprint)} after {duration(self._seconds)}.",),
+                _VERIFY,
+                (
+                    "In a loop, call predict_on_batch and not predict, and pad inputs to one length.",
+                ),
+            )
+        if not usage.suspended and self._stall.add(elapsed, usage.cpu_seconds, self._gpu):
+            idle = "the CPU" if self._gpu is None else "the CPU and the GPU"
+            yield Finding(
+                "stall",
+                "warning",
+                f"The job has left {idle} idle for {duration(self._stall_seconds)}.",
+                ("The GPU's load cannot be read here.",) if self._gpu is None else (),
+                _VERIFY,
+                ("Unless it is waiting for input, it has stalled.",),
+            )
+
+    def _kernel_count(self) -> Iterator[Finding]:
+        count = self._log.count(self._family.pids)
+        if count is None:
+            return
+        self._count = count
+        if self._first_count is None or count < self._first_count[1]:  # another process's
+            self._first_count = (self._seconds, count)
+        forecast = count_forecast([self._first_count, (self._seconds, count)])
+        if forecast and count >= self._next_count_warning:
+            self._next_count_warning = count + KERNEL_LIMIT // 4
+            yield Finding(
+                "gpu-resource-leak",
+                "warning",
+                f"The kernel's count of the job's leaked GPU resources {forecast}.",
+                fix=_VERIFY,
+                advice=("Save a checkpoint before then: a new process starts from zero.",),
+            )
+
+    def checks(self) -> list[Check]:
+        def check(id: str, finding: str, unjudged: str | None, clear: str) -> Check:
+            if finding in self.findings:
+                return Check(id, "warn", self.findings[finding].summary)
+            return Check(id, "skipped", unjudged) if unjudged else Check(id, "pass", clear)
+
+        def brief(needed: float) -> str | None:
+            return f"the job ran for under {duration(needed)}" if self._seconds < needed else None
+
+        unread = self._log.problem and f"cannot read it: {self._log.problem}"
+        return [
+            check("memory", "memory-growth", brief(_SHORTEST_JUDGED), "no steady growth"),
+            check("activity", "stall", brief(self._stall_seconds), "no stall"),
+            check("kernel-log", "gpu-resource-leak", unread, "no rising IOGPUResource count"),
+        ]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "seconds": round(self._seconds + min(time.monotonic() - self._clock, _LONGEST_GAP), 1),
+            "peak_footprint": self._peak or None,
+            "checks": [check.to_json() for check in self.checks()],
+            "samples": [asdict(reading) for reading in self._history.items()],
+        }
