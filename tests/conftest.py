@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.index import SmallIndex
 from tfmacenv.host import machine
 
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
@@ -26,3 +27,12 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     machine.read_machine.cache_clear()
     machine.read_gpus.cache_clear()
+
+
+@pytest.fixture
+def index(monkeypatch, tmp_path_factory):
+    """An empty index on loopback, and no other."""
+    server = SmallIndex()
+    server.use(monkeypatch, tmp_path_factory.mktemp("installer-caches"))
+    yield server
+    server.close()

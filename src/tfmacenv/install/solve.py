@@ -36,7 +36,7 @@ def solve(
     python: Interpreter | None = None,
     via: bool = False,
 ) -> Solution:
-    """`preferences` replaces the plan's pins as the versions to keep. `local` holds paths' lines."""
+    """`preferences` replaces the pins as the versions to keep. `local` holds folders, as lines."""
     asked = {requirement.name for requirement in plan.requirements}
     distribution, added = plan.distribution, _additions(plan, asked)
     with TemporaryDirectory(prefix="tfmacenv-") as folder:
@@ -152,6 +152,6 @@ def _stand_in_note(name: str, distribution: str) -> Finding:
     return Finding(
         "distribution-substituted",
         "info",
-        f"A package requires {name} by name. {distribution} serves it, since both own the same files.",
+        f"A package requires {name} by name. {distribution} serves it instead.",
         advice=(f"`pip check` will miss {name}. Do not install it.",),
     )

@@ -12,6 +12,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import tomli_w
+
 from tfmacenv import process
 from tfmacenv.files import MB, read_toml
 from tfmacenv.findings import Progress
@@ -81,13 +83,9 @@ class UvEngine:
             _write(folder / "requirements.in", problem.requirements)
             _write(folder / "constraints.txt", problem.constraints)
             # uv prefers the versions that it finds in its output file.
-            entries = (
-                f'[[packages]]\nname = "{n}"\nversion = "{v}"'
-                for n, v in problem.preferences.items()
-            )
-            _write(
-                folder / "pylock.toml", ['lock-version = "1.0"\ncreated-by = "tfmacenv"', *entries]
-            )
+            kept = [{"name": name, "version": v} for name, v in problem.preferences.items() if v]
+            previous = {"lock-version": "1.0", "created-by": "tfmacenv", "packages": kept}
+            _write(folder / "pylock.toml", [tomli_w.dumps(previous)])
             self._compile(problem, folder, "pylock.toml")
             lock = read_toml(folder / "pylock.toml", "resolution", 64 * MB)
             packages = [_package(entry, folder) for entry in lock.get("packages", ())]

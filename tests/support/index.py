@@ -1,0 +1,140 @@
+"""A real package index on loopback, serving small made-up wheels, with faults to switch on."""
+
+import base64
+import hashlib
+import io
+import os
+import re
+import threading
+import zipfile
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+
+
+def make_wheel(name, version, requires=(), files=None, tag="py3-none-any"):
+    """A wheel's file name and bytes. By default it holds one module that knows its version."""
+    stem = name.replace("-", "_")
+    module = "tensorflow" if name in DISTRIBUTIONS else f"small_{stem}"
+    info = f"{stem}-{version}.dist-info"
+    if files is None:
+        files = {f"{module}/__init__.py": f"__version__ = {version!r}\n"}
+    needs = "".join(f"Requires-Dist: {line}\n" for line in requires)
+    files = {
+        **files,
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
+        f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as wheel:
+        for path, content in files.items():
+            wheel.writestr(zipfile.ZipInfo(path), content)
+    return f"{stem}-{version}-{tag}.whl", data.getvalue()
+
+
+class SmallIndex:
+    """Set `fault` to 401, 403, 503, "stall", "truncated" or "wrong-hash".
+
+    A fault hits the paths that match `fault_on`, and `reached` is set when it does.
+    """
+
+    def __init__(self):
+        self.projects = {}  # name -> {file name: bytes}
+        self.requests = []
+        self.login = None  # (user, password)
+        self.fault, self.fault_on = None, ""
+        self.reached, self.released = threading.Event(), threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.index = self
+        self._server.handle_error = lambda *_: None  # clients get killed on purpose
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    @property
+    def url(self):
+        login = "{}:{}@".format(*self.login) if self.login else ""
+        return f"http://{login}127.0.0.1:{self._server.server_port}/simple/"
+
+    def add(self, name, version, requires=(), files=None, tag="py3-none-any"):
+        filename, data = make_wheel(name, version, requires, files, tag)
+        self.projects.setdefault(name, {})[filename] = data
+        return filename
+
+    def add_stack(self, pins):
+        """A small wheel for each pin. TensorFlow's requires the rest, as the real one does."""
+        rest = [name for name in pins if name not in (*DISTRIBUTIONS, PLUGIN)]
+        for name, version in pins.items():
+            self.add(name, version, rest if name in DISTRIBUTIONS else ())
+
+    def use(self, monkeypatch, cache):
+        """Make this the only index of pip, uv and tfmacenv, with empty caches."""
+        for name in [name for name in os.environ if name.startswith("PIP_")]:
+            monkeypatch.delenv(name)
+        monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+        monkeypatch.setenv("PIP_INDEX_URL", self.url)
+        monkeypatch.setenv("PIP_RETRIES", "0")
+        monkeypatch.setenv("PIP_DISABLE_PIP_VERSION_CHECK", "1")
+        monkeypatch.setenv("PIP_CACHE_DIR", str(cache / "pip"))
+        monkeypatch.setenv("UV_CACHE_DIR", str(cache / "uv"))
+
+    def close(self):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index = self.server.index
+        index.requests.append(self.path)
+        fault = index.fault if re.search(index.fault_on, self.path) else None
+        token = index.login and base64.b64encode(":".join(index.login).encode()).decode()
+        if token and self.headers.get("Authorization") != f"Basic {token}":
+            fault = 401
+        if fault:
+            index.reached.set()
+        if fault == "stall":
+            index.released.wait(60)
+        if isinstance(fault, int):
+            return self.reply(fault, b"")
+        kind, name, filename = [*self.path.strip("/").split("/"), "", ""][:3]
+        files = index.projects.get(name, {})
+        if kind == "simple" and files:
+            links = (
+                f'<a href="/files/{name}/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
+                for file, data in files.items()
+            )
+            return self.reply(200, f"<!DOCTYPE html>{''.join(links)}".encode(), "text/html")
+        if filename not in files:
+            return self.reply(404, b"")
+        data = files[filename]
+        if fault == "truncated":
+            data = data[: len(data) // 2]
+        if fault == "wrong-hash":
+            data = tampered(data)
+        return self.reply(200, data)
+
+    do_HEAD = do_GET
+
+    def reply(self, status, body, kind="application/octet-stream"):
+        with suppress(OSError):
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            if status == 401:
+                self.send_header("WWW-Authenticate", 'Basic realm="index"')
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def tampered(wheel):
+    """Still a valid wheel, with one more file in it."""
+    data = io.BytesIO(wheel)
+    with zipfile.ZipFile(data, "a") as archive:
+        archive.writestr("added_later.py", "")
+    return data.getvalue()
