@@ -1,0 +1,92 @@
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.flags import FILE, MachineFlags, machine_options, matrix_option
+from tfmacenv.cli.output import Output, Report
+
+if TYPE_CHECKING:
+    from tfmacenv.doctor.run import Examination
+
+
+@click.command(
+    "doctor",
+    epilog=examples(
+        "tfmacenv doctor",
+        "tfmacenv doctor ~/miniforge3/envs/tf --report",
+        "tfmacenv doctor copied/site-packages --macos 12.6 --hardware arm64",
+    ),
+)
+@click.argument("path", required=False, type=FILE)
+@click.option("--report", is_flag=True, help="Print Markdown that is safe for a bug report.")
+@matrix_option
+@machine_options
+@reporting
+def command(
+    out: Output, path: Path | None, report: bool, matrix_file: Path | None, machine: MachineFlags
+) -> Report:
+    """Examine this machine and an environment. Read-only and offline.
+
+    PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
+    else the active environment. TensorFlow is not imported.
+    """
+    from tfmacenv.doctor.case import Host
+    from tfmacenv.doctor.report import markdown
+    from tfmacenv.doctor.run import examine
+    from tfmacenv.host.environment import default_environment
+    from tfmacenv.matrix.load import load_matrix
+
+    host = Host(
+        load_matrix(matrix_file),
+        machine.target(),
+        described=machine.another_mac,
+        arch=machine.arch or machine.hardware,
+        carry=("--matrix", str(matrix_file)) if matrix_file else (),
+    )
+    examination = examine(host, path or default_environment())
+    result, code = examination.to_json(), int(examination.failed)
+    if not report:
+        _show(out, examination)
+        return Report(result, examination.findings, code)
+    text = markdown(examination)
+    if out.json:
+        return _anonymous(Report({**result, "report": text}, examination.findings, code))
+    out.quiet = False  # the report is the whole output
+    out.line(text)
+    return Report(exit_code=code)
+
+
+def _show(out: Output, examination: Examination) -> None:
+    out.checks(examination.checks)
+    home = re.compile(f"^{re.escape(os.path.expanduser('~'))}/")
+    rows = [
+        (python["version"], python["arch"], python["verdict"], home.sub("~/", python["path"]))
+        for python in examination.pythons
+    ]
+    if rows:
+        out.line()
+        out.table([("Python", "Arch", "Verdict", "Path"), *rows], "  ", header=True)
+
+
+def _anonymous(report: Report) -> Report:
+    """With --json too, --report promises output that can be shared."""
+    from tfmacenv.host.anonymise import anonymise
+
+    def clean(value: Any) -> Any:
+        if is_dataclass(value) and not isinstance(value, type):
+            return replace(value, **{f.name: clean(getattr(value, f.name)) for f in fields(value)})
+        if isinstance(value, dict):
+            return {key: clean(item) for key, item in value.items()}
+        if isinstance(value, (list, tuple)):
+            return tuple(map(clean, value))
+        return anonymise(value) if isinstance(value, str) else value
+
+    cleaned: Report = clean(report)
+    return cleaned

@@ -1,0 +1,1 @@
+"""Examines this machine and an environment, without running TensorFlow."""

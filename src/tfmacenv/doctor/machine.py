@@ -1,0 +1,180 @@
+"""The machine: its OS, Rosetta, the GPU, its Pythons and pip."""
+
+from __future__ import annotations
+
+import shutil
+from dataclasses import replace
+from typing import Any
+
+from packaging.version import Version
+
+from tfmacenv.doctor.case import Case, Host, Outcome, judged, skipped
+from tfmacenv.doctor.installation import parse_version
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Check, Finding, Fix
+from tfmacenv.host.environment import Environment
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.machine import read_gpus, read_machine
+from tfmacenv.host.pythons import find_pythons, python_at
+from tfmacenv.install.settings import read_settings
+from tfmacenv.resolver.alternatives import alternatives
+from tfmacenv.resolver.choose import Refusal
+from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
+from tfmacenv.resolver.select import fits, fitting_pythons, select
+from tfmacenv.target import PYTHONS, Target, span
+
+_NOT_HERE = "Another Mac was described, and this cannot be read from here."
+# The first pip that knows the wheel tags of macOS 11 and later.
+_PIP_FLOOR = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
+
+
+def check_machine(host: Host) -> Outcome:
+    target = replace(host.target, python=None, arch=host.target.hardware)
+    findings = _refused(host, replace(target, metal_gpu=None)) if target.is_mac else []
+    if host.described:
+        summary = f"{target}, as described."
+    elif not target.is_mac:
+        summary = f"{target}. This is not a Mac, so create builds the CPU twin."
+    else:
+        machine = read_machine()
+        notes = [machine.chip, machine.virtual and "a virtual machine"]
+        notes.append(not target.macos and "macOS version unknown")
+        summary = ", ".join([str(target), *(note for note in notes if isinstance(note, str))]) + "."
+    return judged("machine", findings, summary, summary)
+
+
+def _refused(host: Host, target: Target) -> list[Finding]:
+    """Why a plain `tfmacenv create` would be refused, with the commands that would not be."""
+    request = Request(carry=host.carry)
+    try:
+        select(host.matrix, target, request)
+    except Refusal as refusal:
+        fixes = alternatives(host.matrix, target, request, refusal)
+        return [Finding(refusal.id, "warning", refusal.summary, refusal.evidence, (*fixes,))]
+    return []
+
+
+def check_rosetta(host: Host, case: Case | None) -> Outcome:
+    if case and case.target.rosetta:
+        finding = Finding(
+            "rosetta-python",
+            "error",
+            "This environment is an Intel one, and on Apple silicon it runs under Rosetta.",
+            ("Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",),
+            case.rebuild("rosetta-python"),
+        )
+        return Check("rosetta", "fail", "The environment's Python is translated."), [finding]
+    if host.target.rosetta:
+        summary = "The Python is translated."
+        return judged("rosetta", _refused(host, host.target), summary, summary)
+    if not host.target.is_mac:
+        return skipped("rosetta", "This is not a Mac.")
+    if host.described or not read_machine().translated:
+        return Check("rosetta", "pass", "Not in use."), []
+    finding = Finding(
+        "rosetta-python",
+        "warning",
+        "tfmacenv runs under Rosetta, so this terminal or its own Python is an Intel one, and a "
+        "pip started from here may look for Intel wheels.",
+        fix=(Fix("arch -arm64 /bin/zsh", "A native shell"),),
+        advice=("create still picks a native Python.",),
+    )
+    return Check("rosetta", "warn", "This process is translated."), [finding]
+
+
+def check_gpu(host: Host) -> Outcome:
+    if host.described:
+        return skipped("gpu-visible", _NOT_HERE)
+    if not host.target.is_mac:
+        return skipped("gpu-visible", "This is not a Mac, so it has no Metal GPU.")
+    models = [gpu.model for gpu in read_gpus() or ()]
+    if not models or host.target.metal_gpu is None:
+        return skipped("gpu-visible", "macOS named no GPU that is known to work or not to.")
+    target = replace(host.target, python=None, arch=host.target.hardware)
+    findings = [] if target.metal_gpu else _refused(host, target)
+    names = ", ".join(models)
+    good = f"{names}. Whether TensorFlow uses it is for verify to say."
+    return judged("gpu-visible", findings, good, f"{names}, of no use to the plugin.", gpus=models)
+
+
+def check_pythons(host: Host) -> Outcome:
+    if host.described:
+        return skipped("pythons", _NOT_HERE)
+    found = [_fit(host, python) for python in find_pythons()]
+    native = replace(host.target, python=None, arch=host.target.hardware)
+    # An Intel Mac without an AMD GPU has only the profile without a plugin.
+    for name in (DEFAULT_PROFILE, *(p.name for p in host.matrix.profiles if p.cpu)):
+        request = Request(None if name == DEFAULT_PROFILE else name, carry=host.carry)
+        if wanted := fitting_pythons(host.matrix, native, request):
+            break
+    fitting = sum(name in python["profiles"] for python in found)
+    findings = []
+    if wanted and not fitting:
+        summary = f"The {name} profile needs a native Python {span(wanted)}, and none was found."
+        fix = Fix.of(*request.argv("--yes"), label="Download one and build")
+        findings.append(Finding("no-fitting-python", "warning", summary, fix=(fix,)))
+    line = f"Of {len(found)} found, the {name} profile can use {fitting or 'none'}."
+    check, findings = judged("pythons", findings, line, line, pythons=found)
+    return (check if fitting else replace(check, status="warn")), findings
+
+
+def _fit(host: Host, python: Interpreter) -> dict[str, Any]:
+    target = replace(host.target, arch=python.arch, python=python.minor)
+    profiles = [
+        profile.name
+        for profile in host.matrix.profiles
+        if python.standard and fits(host.matrix, target, Request(profile.name))
+    ]
+    if DEFAULT_PROFILE in profiles:
+        verdict = f"fits {DEFAULT_PROFILE}"
+    elif profiles:
+        verdict = f"fits {', '.join(profiles)}"
+    elif not python.standard:
+        verdict = "unusual build"
+    elif target.rosetta:
+        verdict = "under Rosetta"
+    else:
+        verdict = "too old" if python.minor < PYTHONS[0] else "fits no profile"
+    return {
+        "path": str(python.path),
+        "version": python.release,
+        "arch": python.arch,
+        "profiles": profiles,
+        "verdict": verdict,
+    }
+
+
+def check_pip(host: Host, case: Case | None) -> Outcome:
+    """The environment's pip, or else that of the python3 on PATH, and where it looks."""
+    upgrade = ("install", "--upgrade", "pip")
+    if case:
+        version, target, owner = case.installed.versions.get("pip"), case.target, "The environment"
+        fix = case.pip(*upgrade, label="Upgrade it")
+    elif host.described:
+        return skipped("pip", _NOT_HERE)
+    else:
+        version, target, owner = _default_pip(), host.target, "The python3 on PATH"
+        fix = Fix.of("python3", "-m", "pip", *upgrade, label="Upgrade it")
+    findings, line = [], f"pip {version}" if version else f"{owner} has no pip"
+    modern = target.is_mac and (target.macos is None or target.macos >= (11, 0))
+    if version and modern and version < _PIP_FLOOR[target.arch]:
+        summary = f"pip {version} does not know macOS 11 and later, so it finds no TensorFlow."
+        findings.append(Finding("pip-too-old", "warning", summary, fix=(fix,)))
+    if not (case and case.elsewhere):
+        try:
+            settings = read_settings()
+        except InputError as error:
+            findings.append(replace(error.findings[0], id="bad-pip-settings", severity="warning"))
+        else:
+            line += "; set to use no index" if settings.no_index else ""
+            line += "; set to use a custom index" if settings.index_url else ""
+            line += "; set to use a proxy" if settings.proxy else ""
+    if not version and not findings:
+        return skipped("pip", f"{line}.")
+    return judged("pip", findings, f"{line}.", f"{line}.", version=version and str(version))
+
+
+def _default_pip() -> Version | None:
+    python = python_at("python3") if shutil.which("python3") else None
+    versions = Environment(python.site_packages).versions() if python else {}
+    return parse_version(versions.get("pip", ""))

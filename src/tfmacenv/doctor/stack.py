@@ -1,0 +1,264 @@
+"""What is installed, against the matrix: TensorFlow, the pair, bounds, guards, known issues."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from tfmacenv.doctor.case import Case, Outcome, judged, skipped
+from tfmacenv.doctor.installation import requirements
+from tfmacenv.findings import Check, Finding, Fix, Severity
+from tfmacenv.matrix.evidence import evidence_for, link_problem
+from tfmacenv.matrix.model import DISTRIBUTIONS, MAC_DISTRIBUTIONS, PLUGIN, Stack
+from tfmacenv.resolver.plan import KnownIssue
+from tfmacenv.resolver.request import Request
+from tfmacenv.resolver.select import fits
+from tfmacenv.target import dotted
+from tfmacenv.verify.guards import installed_guards
+
+MISMATCH = "plugin-abi-mismatch"
+_THIRD_PARTY_PLUGIN = "tensorflow-metal-plugin"
+_NO_TENSORFLOW = "TensorFlow is not installed."
+# Packages whose next major version stops TensorFlow importing, and the cause's id.
+_BREAKING = {"numpy": "numpy-abi", "protobuf": "protobuf-too-new", "keras": "keras3-incompatible"}
+
+
+def check_tensorflow(case: Case) -> Outcome:
+    installed = case.installed
+    if installed.payload:
+        name, version = installed.payload.name, installed.payload.version
+        stubs = [
+            d for d in installed.tensorflows if d != installed.payload and not installed.owns(d)
+        ]
+        beside = "".join(f", beside the stub {d.name} {d.version}" for d in stubs)
+        return Check("tensorflow", "pass", f"{name} {version}{beside}."), []
+    if not installed.tensorflows:
+        severity: Severity = "error" if installed.metal else "warning"
+        summary = "This environment has " + (
+            "the plugin, but no TensorFlow." if installed.metal else "no TensorFlow."
+        )
+        finding = Finding("no-tensorflow", severity, summary, fix=case.rebuild("no-tensorflow"))
+        return judged("tensorflow", [finding], "", _NO_TENSORFLOW)
+    stub = installed.tensorflows[0]
+    finding = Finding(
+        "installer-metadata-mismatch",
+        "error",
+        f"{stub.name} {stub.version} is only a stub, and the distribution that holds its code is "
+        "not installed, so there is no `tensorflow` to import.",
+        ("Poetry and universal locks leave it out, when they read another platform's metadata.",),
+        (
+            *(
+                case.pip("install", f"{name}=={stub.version}", label="Add it")
+                for name in _payloads(case, stub.name)[:1]
+            ),
+            *case.rebuild("installer-metadata-mismatch"),
+        ),
+    )
+    return Check("tensorflow", "fail", f"Only the stub {stub.name} {stub.version}."), [finding]
+
+
+def _payloads(case: Case, stub: str) -> list[str]:
+    # On a Mac the stub's own word is no guide: tensorflow-macos 2.15.1 requires itself.
+    if case.target.is_mac:
+        return [name for name in MAC_DISTRIBUTIONS if name != stub]
+    return ["tensorflow-intel" if case.installed.system == "Windows" else "tensorflow-cpu-aws"]
+
+
+def check_pair(case: Case, links: Check) -> Outcome:
+    """The versions against the matrix. Where the link check ran, the binaries outrank them."""
+    installed, target = case.installed, case.target
+    if not installed.payload or not installed.tensorflow:
+        return skipped("pair", _NO_TENSORFLOW)
+    if _THIRD_PARTY_PLUGIN in installed.versions and not installed.metal:
+        summary = (
+            f"{_THIRD_PARTY_PLUGIN} is not Apple's plugin, and the matrix knows nothing of it."
+        )
+        fix = (case.verify("Test it"),)
+        finding = Finding("third-party-plugin", "warning", summary, fix=fix)
+        return judged("pair", [finding], "", "The plugin is a third party's.")
+    if not installed.metal:
+        return skipped("pair", f"{PLUGIN} is not installed, so the Mac's GPU is not used.")
+    stack = Stack(
+        installed.payload.name, installed.tensorflow, installed.metal, target.arch, (), (0, 0)
+    )
+    rows = [
+        row
+        for row in case.matrix.rows(stack.tensorflow, stack.metal, stack.arch)
+        if row.distribution == stack.distribution
+        and row.broken != "no-wheel-for-python-on-arch"  # somehow it has been installed
+    ]
+    row = next((row for row in rows if target.python in row.pythons), rows[0] if rows else None)
+    problem = link_problem(stack, case.matrix)
+    if links.status == "fail" and links.data["missing_libraries"] + links.data["missing_symbols"]:
+        if problem:
+            return Check("pair", "fail", f"{stack} cannot load."), []
+        return Check("pair", "warn", f"{stack} is the claim, and the binaries differ."), []
+    findings = list(_too_old(case, stack, row))
+    if problem and links.status == "pass":
+        summary = f"The binaries link, so they are not the {stack} that the metadata names."
+        findings.append(Finding("metadata-differs", "warning", summary, fix=mend_pair(case)))
+    elif problem:
+        summary = f"{PLUGIN} {stack.metal} cannot load with TensorFlow {stack.tensorflow}."
+        evidence = (f"The plugin fails because {problem}.",)
+        findings.append(Finding(MISMATCH, "error", summary, evidence, mend_pair(case)))
+    elif row and row.broken:
+        summary = f"{stack} is known not to work."
+        findings.append(Finding(row.broken, "error", summary, (row.note,), mend_pair(case)))
+    elif not row:
+        summary = f"{stack} has no row in the matrix, so little is known of it."
+        fix = (case.verify("Test it"),)
+        findings.append(Finding("uncurated-pair", "warning", summary, fix=fix))
+    known = evidence_for(row, case.matrix, target.python) if row else []
+    good = f"{stack} is in the matrix" + (f" ({', '.join(known)})." if known else ".")
+    return judged("pair", findings, good, f"{stack}.", evidence=known)
+
+
+def _too_old(case: Case, stack: Stack, row: Stack | None) -> Iterator[Finding]:
+    plugin = case.matrix.plugin(stack.metal) if stack.metal else None
+    floor = max((row or stack).macos, plugin.macos.get(stack.arch, (0, 0)) if plugin else (0, 0))
+    if case.target.macos and case.target.macos < floor:
+        yield Finding(
+            "plugin-needs-newer-macos",
+            "error",
+            f"{stack} needs macOS {dotted(floor)} or later, whatever its wheels' tags say, and "
+            f"this is {dotted(case.target.macos)}.",
+            fix=case.rebuild("macos-too-old"),
+        )
+
+
+def mend_pair(case: Case) -> tuple[Fix, ...]:
+    """The plugin that goes with this TensorFlow, if there is one, and then a new venv."""
+    installed = case.installed
+    found = installed.tensorflow and fits(
+        case.matrix, case.target, Request(tensorflow=str(installed.tensorflow))
+    )
+    if found and installed.payload and found.stack.distribution == installed.payload.name:
+        fix = replace(case.reinstall(f"{PLUGIN}=={found.stack.metal}"), label="The right plugin")
+        return (fix, *case.rebuild(MISMATCH))
+    name = _THIRD_PARTY_PLUGIN if _THIRD_PARTY_PLUGIN in installed.versions else PLUGIN
+    return (*case.rebuild(MISMATCH), case.pip("uninstall", name, label="Keep it, on the CPU"))
+
+
+def check_bounds(case: Case) -> Outcome:
+    """The matrix's bounds and companion rules, and what TensorFlow itself requires."""
+    installed, version = case.installed, case.installed.tensorflow
+    if not installed.payload or not version:
+        return skipped("bounds", _NO_TENSORFLOW)
+    scope = version, installed.metal, case.target.arch
+    declared = {needed.name: needed for needed in _declared(case)}
+    findings = []
+    for bound in case.matrix.bounds_for(*scope):
+        limit = Requirement(str(bound.requirement))
+        if (have := installed.versions.get(limit.name)) and not _allows(limit, have):
+            if own := declared.pop(limit.name, None):
+                limit.specifier &= own.specifier
+            findings.append(_broken(case, limit, bound.why, "error"))
+    for needed in declared.values():
+        if (have := installed.versions.get(needed.name)) and not _allows(needed, have):
+            fatal = needed.name in _BREAKING and _past_major(needed, have)
+            why = f"{installed.payload.name} {version} requires it."
+            findings.append(_broken(case, needed, why, "error" if fatal else "warning"))
+    findings += _companions(case, version)
+    names = {dist.name for dist in installed.distributions}
+    # conda's packages do not all go by their names on an index.
+    if not installed.is_conda and (absent := sorted(set(declared) - names)):
+        findings.append(
+            Finding(
+                "missing-dependency",
+                "warning",
+                f"TensorFlow requires packages that are not here: {', '.join(absent)}.",
+                fix=case.rebuild("missing-dependency"),
+            )
+        )
+    good = "The other packages are versions that this TensorFlow works with."
+    return judged("bounds", findings, good, "Some packages are missing or at the wrong version.")
+
+
+def _declared(case: Case) -> Iterator[Requirement]:
+    assert case.installed.payload
+    markers = {**replace(case.target, python=case.target.python or (3, 12)).markers(), "extra": ""}
+    if case.installed.system == "Windows":
+        markers.update(platform_system="Windows", sys_platform="win32", os_name="nt")
+    for needed in requirements(case.installed.payload):
+        try:
+            applies = not needed.marker or needed.marker.evaluate(markers)
+        except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
+            continue
+        if applies and needed.name not in DISTRIBUTIONS:
+            needed.marker = None
+            yield needed
+
+
+def _allows(limit: Requirement, version: Version) -> bool:
+    return limit.specifier.contains(version, prereleases=True)
+
+
+def _past_major(limit: Requirement, have: Version) -> bool:
+    """Whether the limit stops before the installed version's major even begins."""
+    return (limit.specifier & f">={have.major}").is_unsatisfiable()
+
+
+def _broken(case: Case, limit: Requirement, why: str, severity: Severity) -> Finding:
+    have = case.installed.versions[limit.name]
+    id = _BREAKING.get(limit.name) if _past_major(limit, have) else None
+    return Finding(
+        id or "dependency-conflict",
+        severity,
+        f"{limit.name} {have} is installed, and this environment needs {limit}.",
+        (why,),
+        (case.pip("install", limit, label="Change it"),),
+    )
+
+
+def _companions(case: Case, version: Version) -> Iterator[Finding]:
+    versions, minor = case.installed.versions, f"{version.major}.{version.minor}"
+    for rule in case.matrix.companions:
+        have = versions.get(rule.package)
+        if not have or not rule.scope.covers(version, case.installed.metal, case.target.arch):
+            continue
+        limit = Requirement(rule.package + rule.limit.replace("{minor}", minor))
+        if not _allows(limit, have):
+            yield replace(_broken(case, limit, rule.why, "warning"), id="companion-mismatch")
+        for name in set(rule.adds) - set(versions):
+            # Without its dependencies, which name a TensorFlow that may not be this one.
+            fix = case.pip("install", "--no-deps", f"{name}=={minor}.*", label="Add it")
+            summary = f"{rule.package} is installed without {name}."
+            yield Finding("companion-mismatch", "warning", summary, (rule.why,), (fix,))
+
+
+def check_guards(case: Case) -> Outcome:
+    guards = installed_guards(case.installed.environment.site_packages)
+    summary = f"Installed: {', '.join(guards)}." if guards else "None is installed."
+    return Check("guards", "pass", summary, {"guards": guards}), []
+
+
+def check_known_issues(case: Case, links: Check) -> Outcome:
+    installed = case.installed
+    if not installed.tensorflow:
+        return skipped("known-issues", _NO_TENSORFLOW)
+    if not case.target.is_mac:
+        return skipped("known-issues", "The matrix's known issues are about Macs.")
+    metal = None if links.status == "fail" else installed.metal  # it will not get that far
+    issues = case.matrix.issues_for(installed.tensorflow, metal, case.target.arch)
+    guarded = bool(installed_guards(installed.environment.site_packages))
+    findings = []
+    for issue in issues:
+        if not issue.minor and not (issue.guarded and guarded):
+            test = case.verify("Test for it")
+            findings.append(
+                Finding(
+                    issue.finding,
+                    "warning",
+                    issue.summary,
+                    (*case.matrix.sources(issue)[:2],),
+                    (test,) if issue.guarded else (),
+                    (issue.workaround,) if issue.workaround and not issue.guarded else (),
+                )
+            )
+    line = f"{', '.join(issue.id for issue in issues)}." if issues else "None applies."
+    listed = [KnownIssue(issue, (*case.matrix.sources(issue),)).to_json() for issue in issues]
+    return judged("known-issues", findings, line, line, known_issues=listed)
