@@ -1,0 +1,143 @@
+"""Replaying an installer's choice of wheels, quickly enough to try it on hundreds of machines."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+
+from packaging.specifiers import SpecifierSet
+from packaging.tags import mac_platforms
+from packaging.version import Version
+
+from tfmacenv.matrix.inventory import NEWEST_MACOS, Wheel, load_inventory
+from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
+
+ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
+
+
+@dataclass(frozen=True)
+class Process:
+    """An installer at work. Unlike a Target it may be on Windows, or be wrong about its Mac."""
+
+    os: str  # "macos", "linux" or "windows"
+    arch: Arch
+    hardware: Arch
+    python: Minor
+    macos: Minor | None = None  # None is any recent one
+    told: Minor | None = None  # the macOS that it believes in, if that is another
+    blind: str = ""  # "pip" if it is too old for the platform's tags, "index" if it got no list
+
+    @property
+    def rosetta(self) -> bool:
+        return self.os == "macos" and self.arch != self.hardware
+
+    @property
+    def sound(self) -> Process:
+        """The same with a new pip, a working index and the true macOS version."""
+        return replace(self, told=None, blind="")
+
+    @property
+    def place(self) -> str:
+        if self.os == "macos":
+            return "Apple silicon" if self.arch == "arm64" else "Intel Macs"
+        return "Windows" if self.os == "windows" else f"Linux on {self.arch}"
+
+    def __str__(self) -> str:
+        if self.os != "macos":
+            return f"Python {dotted(self.python)} on {self.place}"
+        kind = "under Rosetta" if self.rosetta else f"on {mac_kind(self.hardware)}"
+        macos = f", macOS {dotted(self.macos)}" if self.macos else ""
+        return f"Python {dotted(self.python)} {kind.replace('Intel', 'an Intel')}{macos}"
+
+
+class Catalog:
+    """One project's wheels, and its releases that can be built from source."""
+
+    def __init__(
+        self, wheels: Iterable[Wheel], sources: Iterable[Version] = (), live: bool = False
+    ) -> None:
+        self.live = live  # from the index itself, so if it is empty there is no such project
+        self.sources = frozenset(sources)
+        self.releases = set(self.sources)
+        self.yanked: set[Version] = set()
+        self._groups: dict[str, dict[tuple[str, str], set[Version]]] = {}
+        self._seen: dict[tuple[str, Arch, Minor | None, Minor], frozenset[Version]] = {}
+        for wheel in wheels:
+            (self.yanked if wheel.yanked else self.releases).add(wheel.version)
+            by_python = self._groups.setdefault(wheel.platform, {})
+            by_python.setdefault((wheel.python, wheel.requires_python), set()).add(wheel.version)
+        self.yanked -= self.releases
+
+    @property
+    def mac_only(self) -> bool:
+        systems = {name.partition("_")[0] for name in self._groups}
+        return systems == {"macosx"} and not self.sources
+
+    def matching(self, specifier: SpecifierSet) -> frozenset[Version]:
+        """The releases that a requirement accepts. A yanked one must be asked for exactly."""
+        exact = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
+        versions = self.releases | self.yanked if exact else self.releases
+        return frozenset(specifier.filter(versions, prereleases=True))
+
+    def offered(self, process: Process) -> frozenset[Version]:
+        """The releases of which the process accepts a wheel."""
+        if process.blind:
+            return frozenset()
+        key = (process.os, process.arch, process.told or process.macos, process.python)
+        if key not in self._seen:
+            self._seen[key] = frozenset().union(
+                *(
+                    versions
+                    for platform, by_python in self._groups.items()
+                    if _platform_fits(platform, *key[:3])
+                    for (tag, requires), versions in by_python.items()
+                    if _python_fits(tag, requires, process.python)
+                )
+            )
+        return self._seen[key]
+
+    def pythons(self, versions: frozenset[Version], process: Process) -> list[Minor]:
+        """The Pythons with which the process could install one of the versions."""
+        return [py for py in ALL_PYTHONS if versions & self.offered(replace(process, python=py))]
+
+    def ever(self, process: Process) -> frozenset[Version]:
+        """The releases for the process's platform, on any Python and macOS."""
+        newest = replace(process.sound, macos=None)
+        return frozenset().union(*(self.offered(replace(newest, python=py)) for py in ALL_PYTHONS))
+
+
+@cache
+def shipped_catalog(project: str) -> Catalog:
+    return Catalog(load_inventory().wheels(project))
+
+
+def newest(versions: Iterable[Version]) -> Version:
+    """As installers choose: a pre-release only if there is nothing else."""
+    return max(versions, key=lambda version: (not version.is_prerelease, version))
+
+
+# A wheel fits if its Python and its platform both do. Asking separately avoids building every
+# machine's thousands of tags.
+@cache
+def _python_fits(tag: str, requires: str, python: Minor) -> bool:
+    wheel = Wheel("", Version("0"), tag.replace("cp27mu", "cp27m"), "macosx_11_0_arm64", requires)
+    return wheel.fits(Target.of("macos-arm64", python, (11, 0)))
+
+
+@cache
+def _platform_fits(platform: str, os: str, arch: Arch, macos: Minor | None) -> bool:
+    names = platform.split(".")
+    if "any" in names:
+        return True
+    if os == "macos":
+        return not _mac_platforms(macos or NEWEST_MACOS, arch).isdisjoint(names)
+    if os == "windows":
+        return "win_amd64" in names
+    machine = "aarch64" if arch == "arm64" else arch
+    return any(name.startswith("manylinux") and name.endswith(machine) for name in names)
+
+
+@cache
+def _mac_platforms(macos: Minor, arch: Arch) -> frozenset[str]:
+    return frozenset(mac_platforms(macos, arch))

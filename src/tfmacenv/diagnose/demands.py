@@ -1,0 +1,199 @@
+"""The requirements that an installer could not meet, in each installer's words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+
+from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.errors import InputError
+from tfmacenv.matrix.inventory import Wheel
+
+_NAME = r"(?P<name>[A-Za-z0-9][\w.-]{0,80}?)(?P<extras>\[[\w,-]{1,60}\])?"
+_CLAUSE = r"(?:===?|~=|!=|<=?|>=?) \d[\w.*+!]{0,30}?"
+# After a wrapped line the next word may follow without a space, so both ends are lazy.
+_SPEC = rf"(?P<spec>{_CLAUSE}(?:, {_CLAUSE}){{0,8}})?"
+_REQ = rf"{_NAME} {_SPEC}"
+_UV = rf"\b{_NAME}(?:\{{[^}}]{{0,200}}\}})?{_SPEC}"
+_END = r"(?=\.?(?:[\s;`'\")]|$))(?! [<>=~!,])"
+_POETRY = rf"{_NAME} \((?P<spec>[^()]{{1,80}})\)"
+_ORIGIN = r"(?:;[^\n]{0,200}?)? (?:\(from (?!versions)[^\n]{0,300}?\) )?"
+_LIST = r"\(from versions: (?P<offered>[^()]{0,6000})\)"
+
+# Rows of (cue, pattern), the most telling first. A project keeps the first that matches.
+_WORDINGS = (
+    (
+        "satisfies the requirement",
+        rf"satisfies the requirement {_REQ}{_ORIGIN}(?:\([\w,\s-]{{1,40}}\) )?{_LIST}",
+    ),
+    ("satisfies the requirement", rf"satisfies the requirement {_REQ}{_END}"),
+    ("no matching distribution", rf"No matching distribution found for {_REQ}{_END}"),
+    ("requires a different python", rf"Package '?{_NAME}'? requires a different Python"),
+    ("can't be installed", rf"[Dd]istribution `?{_REQ} @ \S{{1,300}} can't be installed"),
+    ("no wheels", rf"(?:ecause|and|of)\s*{_UV} ha(?:s|ve) no wheels"),
+    (
+        "there is no version|there are no versions",
+        rf"there (?:is|are) no versions? of {_UV}(?=and\s|{_END})",
+    ),
+    (
+        "not found in the package registry",
+        rf"(?:ecause|and) {_NAME} was not found in the package registry(?P<offered>)",
+    ),
+    ("because only", rf"ecause only {_NAME} [<>=][^\n]{{1,60}}? is available"),
+    ("does not satisfy python", rf"does not satisfy Python\S{{1,40}} and {_UV} depends? on Python"),
+    ("find installation candidates", rf"Unable to find installation candidates for {_POETRY}"),
+    (
+        "match any versions|which requires python",
+        rf"depends on {_POETRY} which (?:doesn't match any versions|requires Python)",
+    ),
+    ("requires python", rf"^- {_NAME} requires Python"),
+    ("find a matching version", rf"Could not find a matching version of package {_REQ}{_END}"),
+    ("version that matches", rf"Could not find a version that matches {_REQ}{_END}"),
+    (
+        "to find candidates|no candidate is found",
+        rf"(?:Unable to find candidates|No candidate is found) for `?{_REQ}{_END}",
+    ),
+    ("unable to find a resolution", rf"Unable to find a resolution for {_NAME} Please make sure"),
+)
+# pip also prints this for a plain conflict.
+_DOUBTFUL = (
+    "no matching distributions available",
+    rf"distributions available for your environment: {_NAME}{_END}",
+)
+_CONDA = (
+    (
+        "current channels",
+        r"not available from (?:the )?current channels: (?P<list>(?:- \S{1,120} ){1,40})",
+    ),
+    ("ResolvePackageNotFound", r"ResolvePackageNotFound: (?P<list>(?:- \S{1,120} ){1,40})"),
+    ("nothing provides", r"nothing provides requested (?P<list>\S{1,120})"),
+    (
+        "does not exist (perhaps",
+        r"(?P<list>\btensorflow\S{0,80}) (?:[=*<>\d]\S{0,20}\s){0,2} does not exist \(",
+    ),
+    ("no candidates were found", r"No candidates were found for (?P<list>\S{1,120})"),
+)
+_FILE = r"(?<![\w.])(?P<file>[\w.]{1,80}-\d[\w.+]{0,40}-[\w.-]{1,160}\.whl)"
+_FILES = (
+    ("not a supported wheel", rf"{_FILE}'? is not a supported wheel"),
+    (
+        "dependency is incompatible",
+        rf"dependency is incompatible with the current platform: \S{{0,300}}?{_FILE}",
+    ),
+)
+_MOST = 40
+
+# What a long log is searched for, besides the signatures.
+PHRASES = (
+    "the requirement tensorflow",
+    *(phrase for cue, _ in (*_WORDINGS, _DOUBTFUL, *_CONDA, *_FILES) for phrase in cue.split("|")),
+)
+
+
+@dataclass(frozen=True)
+class Demand:
+    name: str
+    specifier: SpecifierSet
+    source: str = ""
+    offered: frozenset[Version] | None = None  # pip's "from versions", if it printed that
+    wheel: Wheel | None = None  # when one file was asked for
+    conda: bool = False
+    unpublished: bool = False  # the installer says that no release matches
+    doubtful: bool = False  # the installer may have failed for another reason
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.specifier}"
+
+
+def parse_demand(text: str) -> Demand:
+    """A requirement as the user typed it."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    try:
+        requirement = Requirement(text.strip())
+    except InvalidRequirement:
+        requirement = None
+    if requirement is None or requirement.url:
+        raise InputError(
+            f"{text!r} is not a requirement such as tensorflow-macos==2.9.0.", id="bad-usage"
+        )
+    return Demand(canonicalize_name(requirement.name), requirement.specifier)
+
+
+def read_demands(log: Log) -> list[Demand]:
+    """One for each project. In a log of several tries, the last one counts."""
+    found: dict[str, Demand] = {}
+    for demand in _demands(log):
+        found.setdefault(demand.name, demand)
+    return sorted(found.values(), key=lambda demand: "tensorflow" not in demand.name)[:_MOST]
+
+
+def _demands(log: Log) -> Iterator[Demand]:
+    for cue, pattern in _FILES:
+        for match in reversed(log.matches(cue, pattern)):
+            with suppress(ValueError):
+                project, version, _, _ = parse_wheel_filename(match["file"])
+                *_, python, abi, platform = match["file"].removesuffix(".whl").split("-")
+                wheel = Wheel(project, version, f"{python}-{abi}", platform)
+                yield Demand(project, _specifier(str(version)), shorten(match[0]), wheel=wheel)
+    for cue, pattern in (*_WORDINGS, _DOUBTFUL):
+        for match in log.matches(cue, pattern)[: -_MOST * 10 : -1]:
+            parts = match.groupdict()
+            name = canonicalize_name(parts["name"].rstrip("."))
+            spec = parts.get("spec")
+            if (not parts.get("offered") and not spec) or cue == "no wheels":
+                # uv names the range that it is ruling out, which may be a part of the request.
+                spec = _requested(log, name, spec)
+            yield Demand(
+                name,
+                _specifier(spec or ""),
+                shorten(match[0]),
+                _offered(parts.get("offered")),
+                unpublished=cue == "find a matching version",
+                doubtful=cue == _DOUBTFUL[0],
+            )
+    for cue, pattern in _CONDA:
+        for match in log.matches(cue, pattern):
+            for item in re.finditer(r"\b(tensorflow[\w-]*)(?:==?(\d[\d.]*\d))?", match["list"]):
+                specifier = _specifier(f"{item[2]}.*" if item[2] else "")
+                yield Demand(canonicalize_name(item[1]), specifier, shorten(match[0]), conda=True)
+
+
+def _requested(log: Log, name: str, default: str | None) -> str | None:
+    """The versions asked for, where the error names only the project."""
+    project = re.escape(name).replace(r"\-", "[-_.]") + r"(?:\[[\w,-]{1,60}\])?"
+    spec = rf"(?:\{{[^}}]{{0,200}}\}})?(?:@|=(?!=)|(?=[<>=~!]))(\^?[\d.]{{1,20}}|{_CLAUSE}(?:,{_CLAUSE})*)"
+    for lead in ("(?:you require|user requested|depends on|requires)", ""):
+        if found := log.matches(name[:4], rf"{lead} \b{project}(?:{spec})?(?:{_END}|(?=,\s))"):
+            named = [match[1] for match in found if match[1]]
+            if named or lead:
+                return named[-1] if named else None
+    return default
+
+
+def _specifier(text: str) -> SpecifierSet:
+    """PEP 440, or Poetry's bare versions, carets and tildes. Anything else allows every release."""
+    text = "".join(text.split()).rstrip(".")
+    if short := re.fullmatch(r"([\^~])(\d{1,4})(?:\.(\d{1,4}))?[\d.]*", text):
+        whole_major = short[3] is None or (short[1] == "^" and short[2] != "0")
+        text = f">={text[1:]},=={short[2]}{'' if whole_major else '.' + short[3]}.*"
+    try:
+        return SpecifierSet(f"=={text}" if text[:1].isdigit() else text)
+    except InvalidSpecifier:
+        return SpecifierSet()
+
+
+def _offered(text: str | None) -> frozenset[Version] | None:
+    if text is None or "..." in text or "\u2026" in text:
+        return None
+    versions = set()
+    for word in "".join(text.split()).split(","):
+        with suppress(InvalidVersion):
+            versions.add(Version(word[:40]))
+    return frozenset(versions)

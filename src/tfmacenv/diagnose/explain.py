@@ -1,0 +1,149 @@
+"""From a log to findings, the likeliest cause first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from tfmacenv.diagnose import anomalies, clues, demands, installed
+from tfmacenv.diagnose.availability import Catalog, shipped_catalog
+from tfmacenv.diagnose.demands import Demand
+from tfmacenv.diagnose.installs import Scene, explain_demand
+from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.reading import excerpt, split
+from tfmacenv.diagnose.remedies import finding_for
+from tfmacenv.diagnose.signatures import Signature, load_knowledge
+from tfmacenv.diagnose.suspects import Given, is_from_elsewhere
+from tfmacenv.findings import Finding, by_importance
+from tfmacenv.target import Target
+
+_TENSORFLOW = ("tensorflow", "keras", "tensorboard", "libmetal_plugin", "import tf", "metal device")
+_INSTALLER = (
+    *("pip install", "pip3 install", "pip download", "/simple", "pip._vendor", "pip/_vendor"),
+    *("from versions:", "uv pip", "uv sync", "uv add", "uv lock", "no solution found", ".whl"),
+    *("poetry add", "poetry install", "poetry lock", "poetry update", "resolving dependencies"),
+    *("pipenv install", "pipenv lock", "pdm add", "pdm install", "pdm lock", "repodata"),
+    *("conda install", "conda create", "condahttperror", "condasslerror", "solving environment"),
+    *("resolutionimpossible", "version solving failed", "conflicting dependencies", "libmamba"),
+    *(
+        "unable to find a resolution",
+        "unsatisfiable",
+        "resolved dependencies",
+        "failed to fetch: http",
+    ),
+    *("failed to download `", "all attempts to connect to"),
+)
+_METAL = (
+    *("metal device", "name: metal", "metal_plugin", "tensorflow-metal", "tensorflow_metal"),
+    *("platform metal", "pluggable_device", "plugin optimizer for device_type gpu", "on metal"),
+)
+_NVIDIA = ("cuda_", "libcuda", "cudnn", "nvidia", "compute capability")
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    scene: Scene
+    demands: list[Demand]
+
+
+def explain_output(text: str, target: Target | None) -> list[Finding]:
+    """The known causes of a failure of our own, of an installer or of an import, on `target`."""
+    found = diagnose(read_log(split(text)), Given.of(target), ours=True).findings
+    return [finding for finding in found if finding.severity != "info"]
+
+
+def read_log(chunks: Iterable[str]) -> Log:
+    modules = (*clues.PHRASES, *demands.PHRASES, *installed.PHRASES, *anomalies.PHRASES)
+    return Log(excerpt(chunks, [*load_knowledge().phrases(), *modules, *_METAL]))
+
+
+def diagnose(
+    log: Log,
+    given: Given,
+    *,
+    host: Given | None = None,
+    catalogs: Callable[[str], Catalog] = shipped_catalog,
+    ours: bool = False,
+) -> Diagnosis:
+    """`host` is this Mac, and fills in for flags.
+
+    With `ours` the log is known to be of a TensorFlow job, whichever package it names.
+    """
+    found = clues.read_clues(log)
+    if host and not is_from_elsewhere(found, host):
+        given = replace(host, python=given.python, arch=given.arch)
+    unmet = demands.read_demands(log)
+    scene = Scene(found, given, catalogs)
+    holds = _conditions(log, scene, ours)
+    related = [d for d in unmet if not d.wheel or ours or _related(d.name, log)]
+    findings: dict[str, Finding] = {}
+    for finding in _findings(log, scene, related, holds, ours):
+        findings.setdefault(finding.id, finding)
+    return Diagnosis(by_importance(findings.values()), scene, unmet)
+
+
+def _related(name: str, log: Log) -> bool:
+    dependency = name in load_knowledge().dependencies
+    return name.startswith("tensorflow") or (dependency and log.mentions("tensorflow"))
+
+
+def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
+    """Which of the signatures' `needs` hold."""
+    process, given = scene.likeliest, scene.given
+    hardware = given.hardware if given.os == "macos" else None
+    hardware = hardware or (scene.clues.hardware and scene.clues.hardware.value)
+    on_metal = log.mentions(*_METAL)
+    mac = on_metal or (process.os == "macos" and not log.mentions(*_NVIDIA))
+    conditions = {
+        # A paste that shows no package at all is taken to be about ours.
+        "tensorflow": ours or log.mentions(*_TENSORFLOW) or not log.mentions("site-packages/"),
+        "installer": log.mentions(*_INSTALLER) or (ours and not log.mentions("Traceback")),
+        "mac": mac,
+        "ours": ours,
+        "apple-silicon": hardware == "arm64" or (mac and hardware is None),
+        "metal": on_metal or (mac and bool(given.os or scene.clues.os) and log.mentions("gpu")),
+    }
+    return {name for name, holds in conditions.items() if holds}
+
+
+def _findings(
+    log: Log, scene: Scene, unmet: list[Demand], holds: set[str], ours: bool
+) -> Iterator[Finding]:
+    """In order: a failure of a later stage shows that the earlier ones were overcome."""
+    knowledge = load_knowledge()
+    matched = [(s, lines) for s in knowledge.signatures if (lines := s.match(log, holds))]
+
+    def signed(choose: Callable[[Signature], bool]) -> list[Finding]:
+        return [_signed(s, lines, log, scene) for s, lines in matched if choose(s)]
+
+    def installing(signature: Signature) -> bool:
+        return knowledge.causes[signature.cause].kind == "Install"
+
+    yield from signed(lambda s: not installing(s) and not s.symptom)
+    if "metal" in holds:
+        for anomaly in anomalies.anomalies(log):
+            yield finding_for(anomaly.cause, scene.usual_target, anomaly.summary, anomaly.evidence)
+    # With no index, "no such version" means nothing. A list of versions shows that one answered.
+    unreachable = signed(lambda s: s.cause == "index-unreachable")
+    if unreachable and not any(demand.offered for demand in unmet):
+        yield unreachable[0]
+        return
+    yield from installed.cuda_extra(log, scene)
+    missing = [finding for demand in unmet for finding in explain_demand(demand, scene)]
+    yield from missing
+    yield from installed.failed_builds(log, scene, any_package=ours)
+    yield from installed.lone_stub(log, scene)
+    if not missing:  # uv and Poetry word a missing wheel as a conflict
+        yield from signed(
+            lambda s: installing(s) and not s.symptom and s.cause != "index-unreachable"
+        )
+    yield from installed.unloadable_pair(scene)
+    yield from signed(lambda s: s.symptom)
+
+
+def _signed(signature: Signature, lines: tuple[str, ...], log: Log, scene: Scene) -> Finding:
+    plain = finding_for(
+        signature.cause, scene.usual_target, signature.describe(log), *lines, fix=signature.fix
+    )
+    return replace(plain, severity=signature.severity, advice=signature.advice)

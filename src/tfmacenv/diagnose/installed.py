@@ -1,0 +1,126 @@
+"""Faults that follow from which packages an installer reports having installed or built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from tfmacenv.diagnose.demands import Demand
+from tfmacenv.diagnose.installs import Scene, misnamed
+from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.diagnose.remedies import finding_for
+from tfmacenv.diagnose.signatures import load_knowledge
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+
+_NAME = r"([A-Za-z][\w.-]{0,80})"
+_BUILDS = (
+    ("failed building wheel", rf"Failed building wheel for {_NAME}"),
+    ("could not build wheels", rf"Could not build wheels for {_NAME}"),
+    ("failed to build|download and build", rf"Failed to (?:download and )?build:? [`']?{_NAME}"),
+    (
+        "building wheel|setup.py install",
+        rf"(?:wheel|install) for {_NAME}[^\n]{{0,60}}(?:error|not run)",
+    ),
+    (
+        "pep 517 builds",
+        rf"problem with (?:poetry but with )?{_NAME} \([^)]{{1,40}}\) not supporting",
+    ),
+)
+# These name no package: it is the last source archive before them.
+_ANONYMOUS = (
+    *("metadata-generation-failed", "did not run successfully", "Command errored out with exit"),
+    *("egg_info failed with error code", "Backend subprocess exited", "Build backend raised error"),
+)
+_SOURCE = rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|Collecting {_NAME})"
+_NO_MODULE = "No module named 'tensorflow'"
+_CUDA = ("the requirement nvidia-", "the requirement tensorrt", "candidates for nvidia-")
+_GPU_STUB = ("tensorflow-gpu package has been removed",)
+
+# What a long log is searched for, besides the signatures.
+PHRASES = (
+    *(phrase for cue, _ in _BUILDS for phrase in cue.split("|")),
+    *_ANONYMOUS,
+    *_CUDA,
+    *_GPU_STUB,
+    _NO_MODULE,
+)
+
+
+def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding]:
+    knowledge = load_knowledge()
+    failed = {
+        canonicalize_name(match[1].rstrip(".")): shorten(match[0])
+        for cue, pattern in reversed(_BUILDS)
+        for match in log.matches(cue, pattern)
+    }
+    if not failed and (place := log.find(_ANONYMOUS)):
+        sources = log.matches(".tar.gz|.zip|collecting", _SOURCE)
+        for match in ([match for match in sources if match[1]] or sources)[-1:]:
+            failed[canonicalize_name(match[1] or match[2])] = log.quote(place)
+    if place := log.find(_GPU_STUB):
+        failed = {canonicalize_name("tensorflow-gpu"): log.quote(place)}
+    for name, line in failed.items():
+        if name in knowledge.misnomers:
+            yield misnamed(Demand(name, SpecifierSet(), line), scene)
+        elif any_package or name in knowledge.dependencies or name.startswith("tensorflow"):
+            summary = f"{name} has no wheel here, and building it from source failed."
+            yield finding_for("source-build-failed", scene.usual_target, summary, line)
+
+
+def cuda_extra(log: Log, scene: Scene) -> Iterator[Finding]:
+    if scene.likeliest.os == "macos" and log.mentions("[and-cuda]"):
+        found = log.find([*_CUDA, "nvidia-*has no wheels", "distribution nvidia-"])
+        if found:
+            why = (
+                "tensorflow[and-cuda] is for NVIDIA GPUs. On a Mac the GPU needs tensorflow-metal."
+            )
+            yield misnamed(Demand("tensorflow", SpecifierSet(), log.quote(found)), scene, why)
+
+
+def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
+    """The import fails although TensorFlow was installed, and what was installed is a stub."""
+    place = log.find([_NO_MODULE, "module 'tensorflow' has no attribute"])
+    process, versions = scene.likeliest, scene.clues.versions
+    if not place or (process.os, process.arch) != ("macos", "arm64"):
+        return
+    for name, other in (MAC_DISTRIBUTIONS, MAC_DISTRIBUTIONS[::-1]):
+        if name not in versions or other in versions:
+            continue
+        wheels = load_inventory().release(name, versions[name])
+        if any(wheel.stub and "macosx" in wheel.platform for wheel in wheels):
+            finding = finding_for(
+                "installer-metadata-mismatch",
+                scene.usual_target,
+                f"On Apple silicon {name} {versions[name]} is an empty stub, and the installer "
+                f"left out {other}, which holds the code.",
+                log.quote(place),
+            )
+            tools = {
+                "poetry": "poetry add",
+                "pdm": "pdm add",
+                "uv sync": "uv add",
+                "uv run": "uv add",
+            }
+            add = next((tools[tool] for tool in tools if log.mentions(tool)), "pip install")
+            fix = Fix(f"{add} {other}=={versions[name]}", "Add it")
+            yield replace(finding, fix=(fix, *finding.fix), advice=())
+
+
+def unloadable_pair(scene: Scene) -> Iterator[Finding]:
+    """The install succeeded, and the first import will not."""
+    versions = scene.clues.versions
+    name = next((name for name in MAC_DISTRIBUTIONS if name in versions), None)
+    plugin = load_matrix().plugin(versions[PLUGIN]) if name and PLUGIN in versions else None
+    if name and plugin and not plugin.links.contains(versions[name], prereleases=True):
+        yield finding_for(
+            "plugin-abi-mismatch",
+            scene.usual_target,
+            f"{PLUGIN} {plugin.version} cannot load into TensorFlow {versions[name]}.",
+            f"It loads with TensorFlow {plugin.links}.",
+        )

@@ -1,0 +1,130 @@
+"""A log as it was printed, whatever terminals, CI systems and chat windows did to it."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from tfmacenv.redact import redact
+
+# The escape character itself, or one of the ways in which a paste shows it.
+COLOUR = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,400}(?:\x07|\x1b\\)|\(B)")
+_SHOWN_COLOUR = re.compile(r"(?:\^\[|\\(?:x1b|u001b|033|e)|[\u241b\ufffd]|ESC)?\[[\d;]{1,20}m")
+IGNORED = "'\"`\\"
+
+_SUBSTITUTES = {
+    **dict.fromkeys("\u2018\u2019", "'"),
+    **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys("\u00a0\u202f\u2028", " "),
+    **dict.fromkeys("\u2010\u2011\u2013", "-"),
+    **dict.fromkeys("\0\b\u200b\ufeff", ""),
+    "&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&",
+    "\r\n": "\n", "\r": "\n", "\\_": "_",
+}
+_MARGIN = re.compile(
+    r"""(?:[ \t]{0,80}(?:
+        >(?!>>)                                                   # Markdown quote
+      | [|\u2500-\u257f\u25b6\u00d7\ufffd]                        # box drawing
+      | (?:[^\t]{1,80}\t){0,2}\[?\d{4}-\d\d-\d\d[T ][\d:.,]{8,18}(?:Z|[+-][\d:]{4,5})?\]?(?=\s|$)
+      | \[?\d\d:\d\d:\d\d(?:\.\d{1,9})?\]?(?=\s|$)
+      | \#\d{1,3}(?:\ \d{1,5}\.\d{1,3})?(?=\s|$)                  # Docker's BuildKit
+      | [\w.-]{1,40}\ {1,20}\|(?=\s|$)                            # Docker Compose
+      | \[pipenv\.exceptions\.\w{1,40}\]: | \#\#\[\w{1,10}\] | remote: | \#>
+    )){0,8}\s*""",
+    re.VERBOSE,
+)
+_NEW_MESSAGE = re.compile(r"(?:ERROR|WARNING|error|hint|note):|Epoch |\$ |>>> |File \"|\d+/\d+ ")
+_TERMINAL_WIDTHS = {60, 70, 72, 79, 80, 100, 120, 132}
+_PIECE = re.compile(r"\S(?:.{0,298}(?:\s|$)|.{299})")
+_SITE = re.compile(r"[^\s'\"(]{0,200}/(?:site|dist)-packages/")
+_GAP = 300
+
+
+def squash(text: str) -> str:
+    """Text as phrases are compared: without letter case, spaces, line breaks or quotes."""
+    text = "".join(text.lower().split())
+    for mark in IGNORED:
+        text = text.replace(mark, "")
+    return text
+
+
+class Log:
+    """`text` is for regular expressions, and `find` for phrases."""
+
+    def __init__(self, raw: str) -> None:
+        self.text = redact("\n".join(_unwrapped(_plain(raw).split("\n"))))
+        self._pieces: list[str] = _PIECE.findall(self.text)
+        squashed = [squash(piece) for piece in self._pieces]
+        self._squashed = "".join(squashed)
+        self._ends = list(itertools.accumulate(map(len, squashed)))
+
+    def mentions(self, *phrases: str) -> bool:
+        return any(squash(phrase) in self._squashed for phrase in phrases)
+
+    def matches(self, cue: str, pattern: str) -> list[re.Match[str]]:
+        """A pattern's matches, if one of the `|`-separated cues occurs: compiling is slow.
+
+        A space in the pattern stands for any white space, or for none where a line was wrapped.
+        """
+        if not self.mentions(*cue.split("|")):
+            return []
+        return list(re.finditer(pattern.replace(" ", r"\s*"), self.text, re.MULTILINE))
+
+    def find(self, phrases: Iterable[str], start: int = 0) -> range | None:
+        """The last place of the first phrase that occurs. `*` skips up to 300 characters."""
+        for phrase in phrases:
+            head, *parts = squash(phrase).split("*")
+            if not all(part in self._squashed for part in parts):
+                continue
+            at = len(self._squashed)
+            while (at := self._squashed.rfind(head, start, at + len(head) - 1)) >= 0:
+                end = at + len(head)
+                for part in parts:
+                    found = self._squashed.find(part, end, end + _GAP + len(part))
+                    if found < 0:
+                        break
+                    end = found + len(part)
+                else:
+                    return range(at, end)
+        return None
+
+    def quote(self, place: range) -> str:
+        """The line that holds what `find` found."""
+        first, last = (bisect.bisect_right(self._ends, at) for at in (place[0], place[-1]))
+        return shorten(" ".join(self._pieces[first : last + 1]))
+
+
+def shorten(text: str) -> str:
+    """A piece of the log as evidence."""
+    text = _SITE.sub(".../", " ".join(text[:2000].split()))
+    return text if len(text) <= 320 else f"{text[:200]} ... {text[-110:]}"
+
+
+def _plain(text: str) -> str:
+    if text.lstrip().startswith(("{", "[{")) or text.count("\\n") > text.count("\n") + 1:
+        # A notebook, a JSON log or a repr: the output is inside strings.
+        text = re.sub(r'\\n(?:",\n {0,40}")?', "\n", text).replace('\\"', '"').replace("\\t", " ")
+    text = _SHOWN_COLOUR.sub("", COLOUR.sub("", text))
+    for old, new in _SUBSTITUTES.items():
+        text = text.replace(old, new)
+    return text
+
+
+def _unwrapped(lines: list[str]) -> list[str]:
+    """The lines without their margins, joined where a terminal or a hyphen broke them."""
+    bodies = [_MARGIN.sub("", line, count=1).rstrip() for line in lines]
+    widths = [len(line.rstrip()) for line in lines]
+    counts = Counter(widths)
+    widest = max(counts)
+    full = {width for width in _TERMINAL_WIDTHS if counts[width] > 1}
+    if 40 <= widest <= 250 and (counts[widest] > 1 or widest in _TERMINAL_WIDTHS):
+        full = {widest}
+    parts = []
+    for body, width, following in zip(bodies, widths, [*bodies[1:], ""]):
+        hyphen = body.endswith("-") and body[-2:-1].isalnum()
+        cut = (width in full or hyphen) and following and not _NEW_MESSAGE.match(following)
+        parts.append(body if cut else f"{body}\n")
+    return "".join(parts).splitlines()

@@ -1,0 +1,139 @@
+"""Reading a log of any size in bounded memory, and keeping the parts that can matter."""
+
+from __future__ import annotations
+
+import bisect
+import codecs
+import itertools
+import json
+import os
+import re
+import string
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+from tfmacenv.diagnose.log import COLOUR, IGNORED, squash
+from tfmacenv.errors import InputError
+from tfmacenv.files import MB
+
+LOG_LIMIT = 256 * MB
+CHUNK = 256 * 1024  # a log no longer than this is read whole
+
+_BLOCK = 2048
+_ENDS = 16  # blocks kept at each end of a long log
+_NOT_TEXT = re.compile(r"[\x00-\x06\x0e-\x1a\x1c-\x1f]")
+_LETTERS = bytes(
+    ord(chr(code).lower()) if chr(code) in string.ascii_letters else 32 for code in range(256)
+)
+_IGNORED = (string.whitespace + IGNORED).encode("ascii", "ignore")
+
+
+def read_chunks(file: IO[bytes], name: str) -> Iterator[str]:
+    """The text of a stream in UTF-8, -16 or -32. Binary and oversized input is refused."""
+    too_large = InputError(
+        f"{name} is larger than the limit of {LOG_LIMIT // MB} MB.",
+        advice=["Pass its end instead: tail -c 100000000 LOG | tfmacenv diagnose -"],
+    )
+    if _size(file) > LOG_LIMIT:
+        raise too_large
+    data = file.read(CHUNK)
+    encoding = json.detect_encoding(data)
+    if _is_binary(data[:8192].decode(encoding, "replace"), encoding):
+        raise InputError(
+            f"{name} is binary data, not a log.",
+            advice=["Unpack it if it is compressed, or export it as plain text."],
+        )
+    decoder = codecs.getincrementaldecoder(encoding)("replace")
+    total = 0
+    while data:
+        total += len(data)
+        if total > LOG_LIMIT:
+            raise too_large
+        yield decoder.decode(data)
+        data = file.read(CHUNK)
+
+
+def _size(file: IO[bytes]) -> int:
+    try:
+        return os.fstat(file.fileno()).st_size
+    except OSError:
+        return 0
+
+
+def _is_binary(start: str, encoding: str) -> bool:
+    if not encoding.startswith("utf-8") and len(start.encode("ascii", "ignore")) < len(start) / 4:
+        return True  # any bytes decode as UTF-16
+    return len(_NOT_TEXT.findall(start)) > max(2, len(start) / 50)
+
+
+def split(text: str) -> Iterator[str]:
+    return (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
+
+
+def excerpt(chunks: Iterable[str], phrases: Sequence[str]) -> str:
+    """A short log whole. Of a long one: its ends, an even sample, and each phrase's surroundings.
+
+    Only a phrase's first and last two places are kept, so the size of the result is bounded.
+    """
+    rest = iter(chunks)
+    start = list(itertools.islice(rest, 2))
+    if len(start) < 2:
+        return "".join(start)
+    cues = {cue: _words(cue.encode()) for cue in (max(p.split("*"), key=len) for p in phrases)}
+    kept: dict[int, str] = {}
+    places: dict[str, list[dict[int, str]]] = {}
+    blocks: list[str] = []
+    count = 0
+    for chunk in itertools.chain(start, rest):
+        fresh = [chunk[at : at + _BLOCK] for at in range(0, len(chunk), _BLOCK)]
+        kept.update(enumerate(fresh[: 1 if count else _ENDS], count))
+        # The last blocks are searched again, for a phrase that straddles two chunks.
+        before, count = blocks[-_ENDS:], count + len(fresh)
+        blocks = before + fresh
+        searched = before[-3:] + fresh
+        first = count - len(searched)
+        for cue, at in _find(cues, searched):
+            low = max(0, at - 1)
+            seen = places.setdefault(cue, [])
+            seen.append(dict(enumerate(searched[low : at + 2], first + low)))
+            del seen[1:-2]
+    for place in itertools.chain.from_iterable(places.values()):
+        kept.update(place)
+    kept.update(zip(range(count - 1, -1, -1), reversed(blocks[-_ENDS:])))
+    return _join(kept, count)
+
+
+def _words(data: bytes) -> set[bytes]:
+    return set(data.translate(_LETTERS).split())
+
+
+def _find(cues: dict[str, set[bytes]], blocks: list[str]) -> Iterator[tuple[str, int]]:
+    """Each cue's first and last block. The vocabulary rules most cues out without a search."""
+    plain = [COLOUR.sub("", block).encode("ascii", "ignore") for block in blocks]
+    vocabulary = _words(b"".join(plain))
+    # One word of a long cue may have been cut in two by a wrapped line.
+    likely = [cue for cue, words in cues.items() if len(words - vocabulary) <= (len(words) > 3)]
+    if not likely:
+        return
+    squashed = [block.translate(None, _IGNORED).lower() for block in plain]
+    ends = list(itertools.accumulate(map(len, squashed)))
+    text = b"".join(squashed)
+    for cue in likely:
+        needle = squash(cue).encode()
+        if (first := text.find(needle)) >= 0:
+            for at in sorted({first, text.rfind(needle)}):
+                yield cue, bisect.bisect_right(ends, at)
+
+
+def _join(kept: dict[int, str], count: int) -> str:
+    """The blocks in order, without the lines (or else the words) that a gap has cut."""
+    parts = []
+    for number in sorted(kept):
+        block = kept[number]
+        mark = "\n" if "\n" in block else " "
+        if number and number - 1 not in kept:
+            block = block.partition(mark)[2]
+        if number + 1 < count and number + 1 not in kept:
+            block = block.rpartition(mark)[0] + "\n\n"
+        parts.append(block)
+    return "".join(parts)

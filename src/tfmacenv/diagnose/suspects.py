@@ -1,0 +1,146 @@
+"""Every process that could have written a log, and how likely each is.
+
+The weights are rough orders of magnitude. What matters is their order: a fact that the log states
+beats a flag, a flag beats what a path suggests, and all three beat what is merely common.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from packaging.version import Version
+
+from tfmacenv.diagnose.availability import ALL_PYTHONS, Process
+from tfmacenv.diagnose.clues import Clue, Clues
+from tfmacenv.target import Arch, Minor, Target
+
+_AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
+_PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
+    ("macos", "arm64", "arm64", 1),
+    ("macos", "x86_64", "x86_64", 0.3),
+    ("macos", "x86_64", "arm64", 0.25),
+    ("linux", "x86_64", "x86_64", 0.1),
+    ("linux", "arm64", "arm64", 0.03),
+    ("windows", "x86_64", "x86_64", 0.03),
+)
+_MACOS: dict[Minor | None, float] = {None: 1, (11, 0): 0.04, (10, 15): 0.02}
+_RARE_PYTHONS = {(2, 7): 0.01, (3, 6): 0.03, (3, 7): 0.1, (3, 15): 0.2, (3, 16): 0.01}
+_MISREPORTED = (10, 16)
+_PIP_SEES_THROUGH = Version("24.1")
+
+
+@dataclass(frozen=True)
+class Given:
+    """What is known of the user's own machine, from flags or by looking. None is unknown."""
+
+    os: str | None = None
+    arch: Arch | None = None
+    hardware: Arch | None = None
+    python: Minor | None = None
+    macos: Minor | None = None
+    metal_gpu: bool | None = None
+
+    @classmethod
+    def of(cls, target: Target | None) -> Given:
+        if target is None:
+            return cls()
+        return cls(**vars(target))
+
+
+def is_from_elsewhere(clues: Clues, mac: Given) -> bool:
+    """Whether the log plainly was not written on this Mac. A container on it may be Linux."""
+    firm = {
+        name: clue.value
+        for name in ("os", "arch", "hardware", "macos")
+        if (clue := getattr(clues, name)) and clue.firm
+    }
+    macos = firm.get("macos", _MISREPORTED)
+    return (
+        firm.get("os") == "windows"
+        or firm.get("hardware", mac.hardware) != mac.hardware
+        or (firm.get("arch"), mac.hardware) == ("arm64", "x86_64")
+        or (macos != _MISREPORTED and mac.macos is not None and macos[0] != mac.macos[0])
+    )
+
+
+def suspects(clues: Clues, given: Given) -> dict[Process, float]:
+    """Likelihoods, in no unit."""
+    known = [given.python, clues.python and clues.python.value]
+    pythons = {
+        python: _agrees(python, clues.python, given.python)
+        * (1 if python in known else _RARE_PYTHONS.get(python, 1))
+        for python in dict.fromkeys([*ALL_PYTHONS, *filter(None, known)])
+    }
+    found = {}
+    for os, arch, hardware, common in _PLATFORMS:
+        weight = common * _platform_weight(os, arch, hardware, clues, given)
+        for macos, told, blind, share in _views(os, arch, clues, given):
+            for python, likely in pythons.items():
+                if python >= (3, 8) or (os, arch) != ("macos", "arm64") or python in known:
+                    process = Process(os, arch, hardware, python, macos, told, blind)
+                    found[process] = weight * share * likely * _period(process, known)
+    return found
+
+
+def _agrees(value: Any, clue: Clue[Any] | None, flag: Any) -> float:
+    if clue and clue.firm:
+        return 1 if clue.value == value else _AGAINST_LOG
+    weight = _AGAINST_PATH if clue and clue.value != value else 1
+    return weight * (_AGAINST_FLAG if flag is not None and flag != value else 1)
+
+
+def _platform_weight(os: str, arch: Arch, hardware: Arch, clues: Clues, given: Given) -> float:
+    weight = _agrees(os, clues.os, given.os)
+    if os != "macos":
+        return weight * _agrees(arch, clues.arch, None if given.os == "macos" else given.arch)
+    weight *= _agrees(arch, clues.arch, given.arch)
+    if given.hardware:  # the one thing that people do know
+        return weight * (1 if hardware == given.hardware else _AGAINST_LOG**2)
+    return weight * _agrees(hardware, clues.hardware, None)
+
+
+def _period(process: Process, known: list[Any]) -> float:
+    """Old pips and Pythons built with an old SDK are both things of Python 3.10 and before."""
+    dated = process.told or process.blind == "pip"
+    return 0.1 if dated and process.python > (3, 10) and process.python not in known else 1
+
+
+def _views(
+    os: str, arch: Arch, clues: Clues, given: Given
+) -> Iterator[tuple[Minor | None, Minor | None, str, float]]:
+    """The true macOS, the one believed in, what blinds the installer, and a weight."""
+    pip = clues.pip.value if clues.pip else None
+    # The first pips to know macOS 11's tags, and manylinux2014.
+    needed = "19.3" if os != "macos" else "21.0.1" if arch == "arm64" else "20.3"
+    old_pip = 0.001 if pip is None else 5 if pip < Version(needed) else 0
+    no_list = 0.1 if clues.own_index else 0.02
+    if os != "macos":
+        yield from [(None, None, "", 1), (None, None, "index", no_list)]
+        if os == "linux" and pip:
+            yield None, None, "pip", old_pip
+        return
+    seen = clues.macos
+    if seen and seen.value == _MISREPORTED:
+        yield given.macos if given.macos != _MISREPORTED else None, _MISREPORTED, "", 1
+        return
+    if given.macos == _MISREPORTED:
+        yield None, _MISREPORTED, "", 1
+        return
+    if seen and seen.firm and given.macos and seen.value[0] < given.macos[0]:
+        yield given.macos, seen.value, "", 1
+        return
+    stated = seen.value if seen and (seen.firm or not given.macos) else given.macos
+    if stated and given.macos and stated[0] == given.macos[0]:
+        stated = given.macos  # a tag leaves out the minor version
+    for macos, weight in ({stated: 1.0} if stated else _MACOS).items():
+        before_11 = macos is not None and macos < (11, 0)
+        if not stated and macos and (macos < clues.macos_floor or (before_11 and arch == "arm64")):
+            continue
+        yield from [(macos, None, "", weight), (macos, None, "index", weight * no_list)]
+        if before_11 or clues.macos_floor >= (11, 0) or (seen and seen.firm):
+            continue
+        yield macos, None, "pip", weight * old_pip
+        if arch == "x86_64" and (pip is None or pip < _PIP_SEES_THROUGH):
+            yield macos, _MISREPORTED, "", weight * (0.8 if clues.conda else 0.15)
