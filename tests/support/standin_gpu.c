@@ -179,14 +179,14 @@ static void matmul(void *kernel, TF_OpKernelContext *context) {
 static void *volatile kept;
 static void leak(size_t bytes) { kept = memset(malloc(bytes), 1, bytes); }
 
-/* Every workload calls Relu. The training loop calls it twice a step: 4 KB for each leak. */
+/* Every workload calls Relu. The training loop calls it once a step: 4 KB for each leak. */
 static void relu(void *kernel, TF_OpKernelContext *context) {
   static _Atomic long calls;
   Array x = input(context, 0), y = output(context, 0, x.dims, x.rank);
   for (int64_t i = 0; i < x.size; i++) y.data[i] = x.data[i] > 0 ? x.data[i] : 0;
-  if (fault("host-leak")) leak(2048);
+  if (fault("host-leak")) leak(4096);
   if (fault("runaway")) leak(4 << 20);
-  if (fault("slowdown")) usleep(calls++ * 2);
+  if (fault("slowdown")) usleep(calls++ * 100);
   if (fault("shape-leak") && x.rank == 2 && x.dims[0] < 8192) {
     static char seen[8192];
     if (!seen[x.dims[0]]) leak(64 << 10), usleep(5000);
@@ -195,7 +195,7 @@ static void relu(void *kernel, TF_OpKernelContext *context) {
   if (fault("device-leak")) {
     TF_Status *status = TF_NewStatus();
     TF_AllocatorAttributes where = {TF_ALLOCATOR_ATTRIBUTES_STRUCT_SIZE, 0};
-    kept = TF_AllocateTemp(context, TF_FLOAT, (int64_t[]){512}, 1, &where, status);
+    kept = TF_AllocateTemp(context, TF_FLOAT, (int64_t[]){1024}, 1, &where, status);
     TF_DeleteStatus(status);
   }
   release(x, y);

@@ -1,7 +1,25 @@
 """Builds the stand-in GPU of standin_gpu.c into a venv that has TensorFlow."""
 
+import os
 import subprocess
 from pathlib import Path
+
+from tests.support.cli import tfmacenv
+
+
+def build_twin(venv):
+    """The stable profile's twin, ready to start quickly."""
+    done = tfmacenv("create", venv, "--profile", "stable", "--no-verify")
+    assert done.code == 0, done.text
+    write_bytecode(venv)
+    return venv
+
+
+def write_bytecode(venv):
+    """verify writes none, and without it each import of TensorFlow takes three times as long."""
+    env = {**os.environ, "PYTHONDONTWRITEBYTECODE": ""}
+    command = [venv / "bin/python", "-c", "import tensorflow as tf; tf.keras.Model"]
+    subprocess.run(command, env=env, check=True, capture_output=True)
 
 
 def site_packages(venv):

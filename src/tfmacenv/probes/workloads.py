@@ -6,7 +6,6 @@ import contextlib
 import ctypes
 import gc
 import itertools
-import statistics
 import time
 from typing import Any, Callable
 
@@ -96,7 +95,8 @@ def steps(seconds: float) -> dict[str, Any]:
         start, now = now, time.perf_counter()
         times.append(now - start)
         if now >= end:
-            return {"steps": len(times), "step_seconds": statistics.median(times), **_settled()}
+            quartile = sorted(times)[len(times) // 4]  # other programs only ever add time
+            return {"steps": len(times), "step_seconds": quartile, **_settled()}
 
 
 def _settled() -> dict[str, Any]:

@@ -69,7 +69,7 @@ class LeakCheck:
         if trend and trend.signs:
             self.subject.session.restart()  # what it has leaked must not count against the next
             if trend.signs <= self.confirmed:
-                summary = f"{_describe(trend)}; not confirmed again"
+                summary = f"{_describe(trend)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
             self.subject.progress("It may leak; confirming with a longer run")
             seconds = max(2 * seconds, _LEAST_CONFIRMATION)

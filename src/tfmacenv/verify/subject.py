@@ -75,14 +75,14 @@ class Subject:
         return (*islice(self._rebuilds(others), 1), *(self.use_cpu() if cpu else ()))
 
     def _rebuilds(self, profiles: list[str]) -> Iterator[Fix]:
-        """Only commands that the resolver accepts here, and that would change something."""
+        """Only commands that the resolver accepts here, and that change the plugin."""
         for profile in profiles:
             try:
                 plan = resolve(self.matrix, host_target(), Request(profile))
             except TfmacenvError:
                 continue
-            # A twin has no plugin, so there the cpu profile is a change whatever it installs.
-            if profile == "cpu" or plan.packages != self.packages:
+            same_plugin = plan.stack.metal == self._version(PLUGIN)
+            if profile == "cpu" or not (same_plugin or plan.packages == self.packages):
                 # create replaces venvs only, so a conda prefix gets one beside it.
                 place = (
                     [self.name, "--force"] if is_venv(self.python.prefix) else [f".venv-{profile}"]

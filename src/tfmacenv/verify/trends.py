@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from statistics import median
 from typing import TypeVar
 
-from tfmacenv.verify.units import MB
+from tfmacenv.verify.units import KB
 
 T = TypeVar("T")
 
-LEAST_GROWTH = MB  # over the judged part of a run
+LEAST_GROWTH = 512 * KB  # over the judged part of a run
 COLLAPSE = 3.0  # healthy step times drift up to about twofold
 _WARM_UP = 0.2
 _WINDOWS = 3

@@ -70,9 +70,7 @@ class Watcher:
                 f"The job's memory {memory_forecast(rate)}.",
                 (f"It holds {size(usage.footprint)} after {duration(self._seconds)}.",),
                 _VERIFY,
-                (
-                    "In a loop, call predict_on_batch and not predict, and pad inputs to one length.",
-                ),
+                ("In a loop, prefer predict_on_batch to predict, and pad inputs to one length.",),
             )
         if not usage.suspended and self._stall.add(elapsed, usage.cpu_seconds, self._gpu):
             idle = "the CPU" if self._gpu is None else "the CPU and the GPU"
