@@ -50,7 +50,7 @@ class Distribution:
             folder, _, name = file.rpartition("/")
             if folder not in listings:
                 listings[folder] = _listing(os.path.join(root, folder))
-            if name in listings[folder] or name.endswith(".pyc"):
+            if name in listings[folder] or name.endswith((".pyc", "__pycache__")):
                 continue
             if not os.path.lexists(os.path.join(root, file)):  # the disk may ignore case
                 missing.append(file)
