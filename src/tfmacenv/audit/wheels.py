@@ -71,15 +71,16 @@ def pinned(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
         for distribution, target in _targets(row) if not row.broken else ():
             versions = load_pins(distribution, row.tensorflow, target) or {}
             for name, version in {**versions, **(row.packages if target.is_mac else {})}.items():
-                pins.setdefault((name, Version(version)), {})[target] = name in row.build
+                targets = pins.setdefault((name, Version(version)), {})
+                targets[target] = targets.get(target, False) or name in row.build
     return pins
 
 
 def _targets(row: Stack) -> Iterator[tuple[str, Target]]:
-    """The row's Macs on their oldest macOS, and the Linux twins of an Apple silicon row."""
+    """The row's Macs on their oldest macOS, and its Linux twins."""
     for python in row.pythons:
         yield row.distribution, Target.of(f"macos-{row.arch}", python, row.macos)
-        for platform in PLATFORMS if row.arch == "arm64" else ():
+        for platform in PLATFORMS:
             if not (twin := Target.of(platform, python)).is_mac:
                 yield twin_distribution(twin), twin
 

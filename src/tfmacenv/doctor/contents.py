@@ -47,7 +47,7 @@ def check_environment(case: Case) -> Outcome:
         if base := gone or (home and not os.path.isdir(home) and home):
             id, summary = "base-python-missing", f"was made from {base}, which has been removed"
         else:
-            id, summary = "broken-python", "has no Python that runs"
+            id, summary = "broken-interpreter", "has no Python that runs"
         fixes = case.rebuild(id)
         findings.append(Finding(id, "error", f"{installed.path} {summary}.", fix=fixes))
     return judged("environment", findings, line, line)

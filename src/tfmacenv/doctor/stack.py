@@ -81,7 +81,8 @@ def check_pair(case: Case, links: Check) -> Outcome:
         finding = Finding("third-party-plugin", "warning", summary, fix=fix)
         return judged("pair", [finding], "", "The plugin is a third party's.")
     if not installed.metal:
-        return skipped("pair", f"{PLUGIN} is not installed, so the Mac's GPU is not used.")
+        cost = ", so the Mac's GPU is not used" if target.is_mac else ""
+        return skipped("pair", f"{PLUGIN} is not installed{cost}.")
     stack = Stack(
         installed.payload.name, installed.tensorflow, installed.metal, target.arch, (), (0, 0)
     )

@@ -185,6 +185,7 @@ def test_a_plugin_in_another_folder_on_the_path(site, tmp_path, same_file):
         ("six.txt", "uv", "warn"),
         ("six.py", "conda", "pass"),
         ("../bin/six", "pip", "pass"),
+        ("six/__pycache__", "virtualenv", "pass"),
         ("six-1.dist-info/RECORD", "pip", "warn"),
     ],
 )
