@@ -1,11 +1,13 @@
-"""The small interface that uv and pip both stand behind."""
+"""The small interface that uv and pip both stand behind, and what they share."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from tfmacenv.host.interpreter import Interpreter
@@ -80,3 +82,54 @@ class Engine(Protocol):
 
         `hashes` refuses any file whose hash is not listed. `wheelhouse` replaces every index.
         """
+
+
+def hash_groups(packages: Sequence[Package], hashes: bool) -> list[tuple[list[Package], bool]]:
+    """A folder or a commit has no hash, and installers take hashes for all of a list or none."""
+    unhashed = [p for p in packages if hashes and p.source and not p.hashes]
+    groups = [([p for p in packages if p not in unhashed], hashes), (unhashed, False)]
+    return [(group, hashed) for group, hashed in groups if group]
+
+
+def wheels_only(build: Sequence[str], packages: Sequence[Package] = ()) -> list[str]:
+    """Naming a folder, a commit or an archive is asking for it to be built."""
+    trees = [package.name for package in packages if package.source and not package.wheels]
+    return ["--only-binary", ":all:", *(f"--no-binary={name}" for name in (*build, *trees))]
+
+
+def pylock_package(entry: dict[str, Any], folder: Path) -> Package:
+    """One of a pylock.toml's packages, whose paths are relative to `folder`."""
+
+    def artifact(table: dict[str, Any]) -> Artifact:
+        url = table.get("url") or Path(os.path.abspath(folder / table["path"])).as_uri()
+        return Artifact(url, table.get("hashes", {}).get("sha256"))
+
+    package = Package(
+        entry["name"],
+        entry.get("version", ""),
+        tuple(map(artifact, entry.get("wheels", ()))),
+        artifact(entry["sdist"]) if "sdist" in entry else None,
+    )
+    direct = entry.get("directory") or entry.get("archive") or entry.get("vcs")
+    if not direct:
+        return package
+    file = artifact(direct)
+    url = f"{direct['type']}+{file.url}@{direct['commit-id']}" if "vcs" in entry else file.url
+    url += f"#subdirectory={direct['subdirectory']}" if "subdirectory" in direct else ""
+    if "archive" in entry:
+        is_wheel = file.filename.endswith(".whl")
+        package = replace(package, wheels=(file,)) if is_wheel else replace(package, sdist=file)
+    return replace(package, source=url, editable=direct.get("editable", False))
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """An empty working folder, where no project's settings can be picked up."""
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="tfmacenv-") as name:
+        yield Path(os.path.realpath(name))
+
+
+def write_lines(path: Path, lines: Iterable[str]) -> None:
+    path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")

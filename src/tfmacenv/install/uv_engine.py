@@ -5,12 +5,9 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
 import tomli_w
 
@@ -18,7 +15,15 @@ from tfmacenv import process
 from tfmacenv.files import MB, read_toml
 from tfmacenv.findings import Progress
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.install.engine import Artifact, Package, Problem
+from tfmacenv.install.engine import (
+    Package,
+    Problem,
+    hash_groups,
+    pylock_package,
+    scratch,
+    wheels_only,
+    write_lines,
+)
 from tfmacenv.install.log import Log
 from tfmacenv.install.settings import IndexSettings
 from tfmacenv.matrix.inventory import GLIBC
@@ -79,20 +84,20 @@ class UvEngine:
         self._uv, self._settings, self._log, self._progress = uv, settings, log, progress
 
     def resolve(self, problem: Problem) -> list[Package]:
-        with _scratch() as folder:
-            _write(folder / "requirements.in", problem.requirements)
-            _write(folder / "constraints.txt", problem.constraints)
+        with scratch() as folder:
+            write_lines(folder / "requirements.in", problem.requirements)
+            write_lines(folder / "constraints.txt", problem.constraints)
             # uv prefers the versions that it finds in its output file.
             kept = [{"name": name, "version": v} for name, v in problem.preferences.items() if v]
             previous = {"lock-version": "1.0", "created-by": "tfmacenv", "packages": kept}
-            _write(folder / "pylock.toml", [tomli_w.dumps(previous)])
+            write_lines(folder / "pylock.toml", [tomli_w.dumps(previous)])
             self._compile(problem, folder, "pylock.toml")
             lock = read_toml(folder / "pylock.toml", "resolution", 64 * MB)
-            packages = [_package(entry, folder) for entry in lock.get("packages", ())]
+            packages = [pylock_package(entry, folder) for entry in lock.get("packages", ())]
             if not problem.via:
                 return packages
             # Only the requirements format says who needs what.
-            _write(folder / "via.txt", (p.line() for p in packages if not p.source))
+            write_lines(folder / "via.txt", (p.line() for p in packages if not p.source))
             self._compile(problem, folder, "via.txt", "--annotation-style", "line")
             via = _read_via((folder / "via.txt").read_text("utf-8"))
             return [replace(package, via=via.get(package.name, ())) for package in packages]
@@ -107,17 +112,14 @@ class UvEngine:
         hashes: bool = False,
         wheelhouse: Path | None = None,
     ) -> None:
-        # A folder or a commit has no hash, and uv takes hashes for all of a list or for none.
-        unhashed = [p for p in packages if hashes and p.source and not p.hashes]
-        groups = [([p for p in packages if p not in unhashed], hashes), (unhashed, False)]
         settings = self._settings
         if wheelhouse:
             settings = IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
-        for group, hashed in groups:
-            if not group:
-                continue
-            with _scratch() as folder:
-                _write(folder / "requirements.txt", (package.line(hashed) for package in group))
+        for group, hashed in hash_groups(packages, hashes):
+            with scratch() as folder:
+                write_lines(
+                    folder / "requirements.txt", (package.line(hashed) for package in group)
+                )
                 arguments = [
                     "install",
                     "--no-deps",
@@ -129,7 +131,7 @@ class UvEngine:
                 # uv would ask the Python, and under Rosetta a universal2 one would say x86_64.
                 arguments += ["--python-platform", _platform(target)] if target.is_mac else []
                 arguments += ["--require-hashes"] if hashed else []
-                arguments += _wheels_only(build, [p.name for p in group if _is_tree(p)])
+                arguments += wheels_only(build, group)
                 self._run(arguments, "install the packages", folder, target, settings)
 
     def _compile(self, problem: Problem, folder: Path, output: str, *more: str) -> None:
@@ -139,7 +141,7 @@ class UvEngine:
         arguments += ["--python", str(problem.python.path) if problem.python else sys.executable]
         version = problem.python.release if problem.python else dotted(target.python)
         arguments += ["--python-version", version, "--python-platform", _platform(target)]
-        arguments += ["--quiet", "--no-header", "--no-sources", *_wheels_only(problem.build)]
+        arguments += ["--quiet", "--no-header", "--no-sources", *wheels_only(problem.build)]
         self._run(arguments, f"resolve the packages for {target}", folder, target, self._settings)
 
     def _run(
@@ -168,49 +170,6 @@ def _platform(target: Target) -> str:
     )
 
 
-def _wheels_only(build: Sequence[str], trees: Sequence[str] = ()) -> list[str]:
-    return ["--only-binary", ":all:", *(f"--no-binary={name}" for name in (*build, *trees))]
-
-
-def _is_tree(package: Package) -> bool:
-    """Naming a folder, a commit or an archive is asking for it to be built."""
-    return bool(package.source) and not package.wheels
-
-
-def _package(entry: dict[str, Any], folder: Path) -> Package:
-    def artifact(table: dict[str, Any]) -> Artifact:
-        url = table.get("url") or Path(os.path.abspath(folder / table["path"])).as_uri()
-        return Artifact(url, table.get("hashes", {}).get("sha256"))
-
-    package = Package(
-        entry["name"],
-        entry.get("version", ""),
-        tuple(map(artifact, entry.get("wheels", ()))),
-        artifact(entry["sdist"]) if "sdist" in entry else None,
-    )
-    direct = entry.get("directory") or entry.get("archive") or entry.get("vcs")
-    if not direct:
-        return package
-    file = artifact(direct)
-    url = f"{direct['type']}+{file.url}@{direct['commit-id']}" if "vcs" in entry else file.url
-    url += f"#subdirectory={direct['subdirectory']}" if "subdirectory" in direct else ""
-    if "archive" in entry:
-        is_wheel = file.filename.endswith(".whl")
-        package = replace(package, wheels=(file,)) if is_wheel else replace(package, sdist=file)
-    return replace(package, source=url, editable=direct.get("editable", False))
-
-
 def _read_via(text: str) -> dict[str, tuple[str, ...]]:
     lines = re.findall(r"^([\w.-]+).*# via (.+)$", text, re.MULTILINE)
     return {name: tuple(n for n in via.split(", ") if not n.startswith("-")) for name, via in lines}
-
-
-@contextmanager
-def _scratch() -> Iterator[Path]:
-    """An empty working folder, where no project's settings can be picked up."""
-    with TemporaryDirectory(prefix="tfmacenv-") as name:
-        yield Path(os.path.realpath(name))
-
-
-def _write(path: Path, lines: Iterable[str]) -> None:
-    path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
