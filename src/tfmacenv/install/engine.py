@@ -40,6 +40,11 @@ class Package:
     def hashes(self) -> list[str]:
         return sorted({a.sha256 for a in (*self.wheels, self.sdist) if a and a.sha256})
 
+    def archived(self, file: Artifact) -> Package:
+        """With this as its one file."""
+        is_wheel = file.filename.endswith(".whl")
+        return replace(self, wheels=(file,)) if is_wheel else replace(self, sdist=file)
+
     def line(self, hashes: bool = False) -> str:
         """As a requirements file has it."""
         if self.editable:
@@ -117,8 +122,7 @@ def pylock_package(entry: dict[str, Any], folder: Path) -> Package:
     url = f"{direct['type']}+{file.url}@{direct['commit-id']}" if "vcs" in entry else file.url
     url += f"#subdirectory={direct['subdirectory']}" if "subdirectory" in direct else ""
     if "archive" in entry:
-        is_wheel = file.filename.endswith(".whl")
-        package = replace(package, wheels=(file,)) if is_wheel else replace(package, sdist=file)
+        package = package.archived(file)
     return replace(package, source=url, editable=direct.get("editable", False))
 
 

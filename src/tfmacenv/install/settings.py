@@ -31,6 +31,10 @@ class IndexSettings:
     retries: int | None = None
     keyring: bool = False
 
+    @staticmethod
+    def only(wheelhouse: Path) -> IndexSettings:
+        return IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
+
 
 def read_settings() -> IndexSettings:
     """What `pip install` would use. Its secrets are masked in all output from here on."""

@@ -112,9 +112,7 @@ class UvEngine:
         hashes: bool = False,
         wheelhouse: Path | None = None,
     ) -> None:
-        settings = self._settings
-        if wheelhouse:
-            settings = IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
+        settings = IndexSettings.only(wheelhouse) if wheelhouse else self._settings
         for group, hashed in hash_groups(packages, hashes):
             with scratch() as folder:
                 write_lines(
