@@ -101,10 +101,8 @@ class _Handler(BaseHTTPRequestHandler):
         kind, name, filename = [*self.path.strip("/").split("/"), "", ""][:3]
         files = index.projects.get(name, {})
         if kind == "simple" and files:
-            links = (
-                f'<a href="/files/{name}/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
-                for file, data in files.items()
-            )
+            hashes = {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
+            links = (f'<a href="/files/{name}/{f}#sha256={h}">{f}</a>' for f, h in hashes.items())
             return self.reply(200, f"<!DOCTYPE html>{''.join(links)}".encode(), "text/html")
         if filename not in files:
             return self.reply(404, b"")

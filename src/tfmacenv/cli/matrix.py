@@ -19,7 +19,7 @@ from tfmacenv.target import ARCHES, Target, dotted, mac_kind
 @click.group(
     "matrix",
     cls=LazyGroup,
-    lazy=("audit",),
+    lazy=("audit", "evidence"),
     invoke_without_command=True,
     subcommand_metavar="[COMMAND]",
     epilog=examples(

@@ -67,6 +67,12 @@ def safe(text: str) -> str:
     return _CONTROL.sub("", redact(text))
 
 
+def _as_invoked(command: str) -> str:
+    """Someone who typed .tool/bin/tfmacenv may not have it on PATH."""
+    typed = re.fullmatch(r"[\w.][\w./-]*/tfmacenv", sys.argv[0])
+    return re.sub("^tfmacenv(?= )", typed[0], command) if typed else command
+
+
 @dataclass
 class Output:
     """Under --json the text methods print nothing. Under -q only problems are printed."""
@@ -163,11 +169,12 @@ class Output:
         """Commands are never wrapped, so that they can be pasted."""
         labels = [f"{fix.label}:" if fix.label else "" for fix in finding.fix]
         column = max(map(len, labels)) + 2 if any(labels) else 0
-        fits = all(2 + column + len(fix.command) <= self.width for fix in finding.fix)
-        for label, fix in zip(labels, finding.fix):
+        commands = [_as_invoked(fix.command) for fix in finding.fix]
+        fits = all(2 + column + len(command) <= self.width for command in commands)
+        for label, command in zip(labels, commands):
             if label and not fits:
                 yield safe(f"  {label}")
-            yield safe(f"  {label:<{column}}{fix.command}" if fits else f"    {fix.command}")
+            yield safe(f"  {label:<{column}}{command}" if fits else f"    {command}")
 
     def _wrap(self, text: str, first: str, rest: str) -> list[str]:
         return textwrap.wrap(

@@ -1,0 +1,110 @@
+"""`nox` alone runs the linters and every test. `nox --list` shows the rest."""
+
+import os
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "quick", "real"]
+nox.options.default_venv_backend = "venv"
+os.environ["UV_PYTHON_DOWNLOADS"] = "never"
+# Without cached bytecode, every process that a test starts compiles its imports again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+QUICK = ("tests/unit", "tests/integration")
+
+
+@nox.session
+def lint(session):
+    """ruff on all code, and strict mypy on the source."""
+    session.install("-e", ".[lint]")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+
+
+@nox.session
+def quick(session):
+    """The tests that need neither TensorFlow nor the package index."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", *(session.posargs or QUICK))
+
+
+@nox.session
+def real(session):
+    """The tests on real wheels and real TensorFlow. Downloads several GB."""
+    session.install("-e", ".[test]")
+    session.run(
+        "pytest", "-q", "-n", "2", "--dist", "loadfile", *(session.posargs or ["tests/real"])
+    )
+
+
+@nox.session(python="3.9")
+def lowest(session):
+    """The unit tests on the oldest Python and the lowest declared dependencies."""
+    session.install("uv")
+    session.run("uv", "pip", "install", "--resolution", "lowest-direct", "-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", "tests/unit")
+
+
+@nox.session
+def installs(session):
+    """Run the main job from a wheel, an sdist and a git URL, on the oldest and newest Python."""
+    session.install("-e", ".", "build")
+    session.run("python", "scripts/check_installs.py")
+
+
+@nox.session
+def generate(session):
+    """Regenerate the wheel inventory and the pins from the index."""
+    session.install("-e", ".")
+    session.run("python", "scripts/make_inventory.py")
+    session.run("python", "scripts/make_pins.py", *session.posargs)
+    session.notify("prove", [])
+
+
+@nox.session
+def prove(session):
+    """Prove that every accepted target has complete pins with wheels."""
+    session.install("-e", ".")
+    session.run("python", "scripts/prove_pins.py")
+
+
+@nox.session
+def twins(session):
+    """Build and exercise the CPU twin of each profile's stacks. Linux only."""
+    session.install("-e", ".")
+    session.run("python", "scripts/check_twins.py", *session.posargs)
+
+
+@nox.session
+def links(session):
+    """Link-check every row on the real macOS wheels, and record the evidence."""
+    session.install("-e", ".")
+    session.run(
+        "tfmacenv", "matrix", "audit", "--links", "--write", "matrices/generated/links.toml"
+    )
+
+
+@nox.session
+def docs(session):
+    """Regenerate the tables in the docs."""
+    session.install("-e", ".")
+    for script in sorted(Path("scripts").glob("docs_*.py")):
+        session.run("python", str(script))
+
+
+@nox.session
+def bench(session):
+    """Every benchmark, or those named. Each prints its figures against its targets."""
+    session.install(".[test]")
+    missed = []
+    for name in session.posargs or sorted(
+        path.stem for path in Path("benchmarks").glob("[a-z]*.py")
+    ):
+        try:
+            session.run("python", f"benchmarks/{name}.py")
+        except nox.command.CommandFailed:
+            missed.append(name)
+    if missed:
+        session.error(f"missed a target: {', '.join(missed)}")
