@@ -140,7 +140,8 @@ class UvEngine:
         version = problem.python.release if problem.python else dotted(target.python)
         arguments += ["--python-version", version, "--python-platform", _platform(target)]
         arguments += ["--quiet", "--no-header", "--no-sources", *wheels_only(problem.build)]
-        self._run(arguments, f"resolve the packages for {target}", folder, target, self._settings)
+        settings = _main_index_first(self._settings)
+        self._run(arguments, f"resolve the packages for {target}", folder, target, settings)
 
     def _run(
         self,
@@ -159,6 +160,19 @@ class UvEngine:
     def _watch(self, line: str) -> None:
         if line.strip().startswith(("Downloading ", "Building ")):
             self._progress(line.strip())
+
+
+def _main_index_first(settings: IndexSettings) -> IndexSettings:
+    """uv gives up a preferred version if the first index to list it has no wheel for the target.
+
+    It asks extra indexes first, and those often hold the wheels of one platform alone.
+    """
+    if not settings.extra_index_urls:
+        return settings
+    from pip._internal.models.index import PyPI  # as pip-tools does; pypi-simple is slow to load
+
+    urls = (settings.index_url or PyPI.simple_url, *settings.extra_index_urls)
+    return replace(settings, index_url=urls[-1], extra_index_urls=urls[:-1])
 
 
 def _platform(target: Target) -> str:
