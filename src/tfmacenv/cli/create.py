@@ -57,6 +57,7 @@ DEFAULT_PATH = Path(".venv")
 @stack_options
 @machine_options
 @engine_option
+@click.option("--lock", "lock_file", type=FILE, metavar="FILE", help="Install exactly this lock.")
 @click.option("--force", is_flag=True, help="Replace the venv that is there.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
 @click.option("--no-verify", is_flag=True, help="Skip validation, and so guards.")
@@ -70,6 +71,7 @@ def command(
     stack: StackFlags,
     machine: MachineFlags,
     engine: str,
+    lock_file: Path | None,
     force: bool,
     dry_run: bool,
     no_verify: bool,
@@ -81,6 +83,11 @@ def command(
     """Build a venv (default .venv) and validate it."""
     path = Path(os.path.expanduser(path))
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
+    if lock_file:
+        from tfmacenv.cli.sync import SyncFlags, create_from_lock
+
+        flags = SyncFlags(path, lock_file, machine, engine, validation, yes)
+        return create_from_lock(out, replace(flags, force=force, dry_run=dry_run), stack, kernel)
     if kernel:
         stack = replace(stack, extras=(*stack.extras, KERNEL_PACKAGE))
     request, extras = stack.read("create", *([] if path == DEFAULT_PATH else [str(path)]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -51,6 +52,15 @@ class LocalProject:
             return f"-e {self.path.as_uri()}{extras}"
         # After a URL, pip would read the extras as part of it.
         place = f"{self.path}{extras}" if extras else self.path.as_uri()
+        return f"{place} ; {self.marker}" if self.marker else place
+
+    def written(self, folder: Path) -> str:
+        """As a person would write it in a file in `folder`."""
+        path = relative(self.path, folder)
+        place = path if path.split("/")[0] in (".", "..") else f"./{path}"
+        place += f"[{','.join(self.extras)}]" if self.extras else ""
+        if self.editable:
+            return f"-e {shlex.quote(place)}"
         return f"{place} ; {self.marker}" if self.marker else place
 
 
@@ -130,6 +140,14 @@ class Entries:
         if editable or _is_path(place):
             return _local(place, folders, editable, marker)
         return parse_requirement(text)
+
+
+def relative(path: Path, folder: Path) -> str:
+    """The path from `folder`, as it will read on any teammate's machine."""
+    real = os.path.join(os.path.realpath(path.parent), path.name)
+    if os.path.realpath(path) == os.path.realpath(folder):
+        return "."
+    return os.path.relpath(real, os.path.realpath(folder))
 
 
 def plain(text: str) -> str:

@@ -17,7 +17,7 @@ from tfmacenv.inputs.requirements import RequirementsReader
 from tfmacenv.tables import Table
 from tfmacenv.target import Minor
 
-__all__ = ["Extras", "LocalProject", "project_dependencies", "read_extras"]
+__all__ = ["Extras", "LocalProject", "project_dependencies", "read_extras", "rebase"]
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,15 @@ def read_extras(
         entries.python,
         entries.notes(),
     )
+
+
+def rebase(line: str, old: Path, new: Path) -> str:
+    """A requirement whose path, if it has one, is relative to `new` where it was to `old`."""
+    try:
+        local = read_extras([line], [], old).local
+    except InputError:
+        return line  # it is refused, with its source, when it is used
+    return local[0].written(new) if len(local) == 1 else line
 
 
 def project_dependencies(project: Table) -> tuple[str, ...]:

@@ -12,7 +12,9 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from tfmacenv.files import parse_toml, read_text, read_toml
-from tfmacenv.inputs.extras import project_dependencies
+from tfmacenv.inputs.entries import relative
+from tfmacenv.inputs.extras import project_dependencies, rebase
+from tfmacenv.matrix.model import parse_wanted
 from tfmacenv.tables import Table
 from tfmacenv.target import Minor, dotted, parse_macos, parse_platform, parse_python
 
@@ -62,7 +64,9 @@ class Settings:
                 return dotted(value) if isinstance(value[0], int) else [*map(written, value)]
             return value
 
-        return {name.replace("_", "-"): written(value) for name, value in self.given().items()}
+        lines = tuple(rebase(line, Path(), folder) for line in self.requirements)
+        given = replace(self, requirements=lines).given()
+        return {name.replace("_", "-"): written(value) for name, value in given.items()}
 
 
 @dataclass(frozen=True)
@@ -70,12 +74,6 @@ class Config:
     path: Path
     settings: Settings
     requires_python: SpecifierSet | None = None  # the project's
-
-
-def relative(path: Path, folder: Path) -> str:
-    """The path from `folder`, as it will read on any teammate's machine."""
-    real = Path(os.path.realpath(path.parent), path.name) if path.name != ".." else path.resolve()
-    return Path(os.path.relpath(real, os.path.realpath(folder))).as_posix()
 
 
 def parse_name(text: str) -> str:
@@ -91,10 +89,10 @@ def parse_settings(table: Table, folder: Path) -> Settings:
 
     return Settings(
         profile=table.optional("profile", str.lower),
-        tensorflow=table.optional("tensorflow", str),
-        metal=table.optional("metal", str),
+        tensorflow=table.optional("tensorflow", parse_wanted),
+        metal=table.optional("metal", parse_wanted),
         matrix=table.optional("matrix", folder.joinpath),
-        requirements=values("requirements", str),
+        requirements=values("requirements", lambda line: rebase(line, folder, Path())),
         requirements_files=table.values("requirements-files", folder.joinpath),
         build=table.values("build", parse_name),
         platforms=values("platforms", parse_platform),
@@ -123,7 +121,8 @@ def find_config(folder: Path) -> Config | None:
     settings = _checked(table, folder)
     project = Table(document.get("project", {}), str(path), "project")
     elsewhere = settings.requirements_files and "dependencies" not in project
-    dependencies = () if elsewhere else project_dependencies(project)
+    lines = () if elsewhere else project_dependencies(project)
+    dependencies = [rebase(line, folder, Path()) for line in lines]
     return Config(
         path,
         replace(settings, requirements=(*dependencies, *settings.requirements)),

@@ -1,0 +1,209 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfmacenv.cli.base import examples, parsed, reporting
+from tfmacenv.cli.flags import FILE, Command, StackFlags, engine_option, stack_options
+from tfmacenv.cli.output import Output, Report
+from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.files import require_writable
+from tfmacenv.findings import Fix
+from tfmacenv.inputs.entries import parse_requirement
+from tfmacenv.inputs.settings import Settings
+from tfmacenv.locking.drift import known_bad, staleness
+from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, naming
+from tfmacenv.locking.store import default_lock, format_of, read_lock, write_lock
+from tfmacenv.locking.wanted import gather
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform, parse_python
+
+if TYPE_CHECKING:
+    from packaging.requirements import Requirement
+
+    from tfmacenv.locking.compare import Change
+
+lock_option = click.option(
+    "--lock", "lock_file", type=FILE, metavar="FILE", help="The lock; default pylock.toml."
+)
+
+
+def platform_option(default: str) -> Callable[[Command], Command]:
+    return click.option(
+        "--platform",
+        "platforms",
+        multiple=True,
+        metavar="NAME",
+        callback=parsed(parse_platform),
+        help=f"{', '.join(PLATFORMS)}. Repeats; default: {default}.",
+    )
+
+
+@click.command(
+    "lock",
+    epilog=examples(
+        "tfmacenv lock --with pandas",
+        "tfmacenv lock -r environment.yml --platform macos-arm64 --macos 13",
+        "tfmacenv lock --upgrade-package pandas",
+        "tfmacenv lock --check",
+    ),
+)
+@stack_options
+@platform_option("the first three")
+@click.option(
+    "--python",
+    "pythons",
+    multiple=True,
+    metavar="VERSION",
+    callback=parsed(parse_python),
+    help="Repeats; default: the newest that all platforms share.",
+)
+@click.option(
+    "--macos",
+    metavar="VERSION",
+    callback=parsed(parse_macos),
+    help="The team's oldest; default: the oldest that the stack runs on.",
+)
+@click.option("-o", "--output", type=FILE, metavar="FILE", help="Default: pylock.toml.")
+@click.option(
+    "--format",
+    type=click.Choice(list(DEFAULT_NAMES), case_sensitive=False),
+    help="requirements is pip-tools' format, by default in requirements-lock.txt.",
+)
+@click.option("-U", "--upgrade", is_flag=True, help="Move every pin to the newest that fits.")
+@click.option(
+    "-P",
+    "--upgrade-package",
+    multiple=True,
+    metavar="NAME",
+    callback=parsed(parse_requirement),
+    help="Move this one; NAME==VERSION says where to.",
+)
+@click.option("--check", is_flag=True, help="Exit 1 if the lock is stale or bad. Offline.")
+@click.option("--forget", is_flag=True, help="Drop the flags that the lock remembers.")
+@click.option("--force", is_flag=True, help="Replace a file that is not a lock of ours.")
+@engine_option
+@reporting
+def command(
+    out: Output,
+    stack: StackFlags,
+    platforms: tuple[str, ...],
+    pythons: tuple[Minor, ...],
+    macos: Minor | None,
+    output: Path | None,
+    format: Format | None,
+    upgrade: bool,
+    upgrade_package: tuple[Requirement, ...],
+    check: bool,
+    forget: bool,
+    force: bool,
+    engine: str,
+) -> Report:
+    """Pin one environment for a team's Macs and Linux machines.
+
+    It reads tfmacenv.toml, or [tool.tfmacenv] in pyproject.toml. The lock remembers its
+    flags, so a later run needs only those that change.
+    """
+    path = output or (Path(DEFAULT_NAMES[format]) if format else default_lock())
+    path = Path(os.path.expanduser(path))
+    given = Settings(
+        profile=stack.profile,
+        tensorflow=stack.tensorflow,
+        metal=stack.metal,
+        matrix=stack.matrix_file,
+        requirements=stack.extras,
+        requirements_files=stack.files,
+        build=stack.build,
+        platforms=platforms,
+        pythons=pythons,
+        macos=macos,
+    )
+    if check:
+        if upgrade or upgrade_package or force:
+            summary = "--check changes nothing, so it takes no --upgrade or --force."
+            raise InputError(summary, id="bad-usage")
+        return _check(out, path, given, forget)
+
+    from tfmacenv.locking.compare import changes
+    from tfmacenv.locking.make import Job, Upgrade, make_lock
+
+    previous = _previous(path, force)
+    format = format or (previous.format if previous else format_of(path))
+    wanted = gather(path, given, previous, forget)
+    job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine)
+    with out.progress() as progress:
+        lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), progress)
+    changed = write_lock(lock)
+    moved = changes(previous, lock) if previous else []
+    _show(out, lock)
+    _show_changes(out, lock, moved)
+    closing = [f"{path} is up to date."]
+    if changed:
+        sync = Fix.of("tfmacenv", "sync", *naming("--lock", path)).command
+        closing = [f"Wrote {path}. Commit it, and on each machine run:", "", f"  {sync}"]
+    result = {**_described(lock), "changed": changed, "changes": [c.to_json() for c in moved]}
+    return Report(result, (*findings, *wanted.findings), closing=closing)
+
+
+def _previous(path: Path, force: bool) -> Lock | None:
+    """Refuses early what could not be written, or must not be."""
+    require_writable(path)
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    try:
+        return read_lock(path)
+    except InputError:
+        if force:
+            return None
+        raise
+
+
+def _check(out: Output, path: Path, given: Settings, forget: bool) -> Report:
+    try:
+        lock = read_lock(path)
+    except InputError as error:
+        raise (TfmacenvError.of(error.findings) if not path.exists() else error) from None
+    wanted = gather(path, given, lock, forget)
+    matrix = load_matrix(wanted.settings.matrix)
+    bad = [finding for target in lock.packages for finding in known_bad(lock, target, matrix)]
+    stale = staleness(lock, wanted)
+    _show(out, lock)
+    result = {**_described(lock), "stale": bool(stale)}
+    if bad or stale:
+        return Report(result, (*bad, *stale), 1)
+    return Report(result, closing=[f"{path} is up to date."])
+
+
+def _described(lock: Lock) -> dict[str, Any]:
+    targets = [lock.describe(target) for target in lock.packages]
+    return {"path": os.path.abspath(lock.path), "format": lock.format, "targets": targets}
+
+
+def _show(out: Output, lock: Lock) -> None:
+    rows = [("Platform", "Python", "macOS", "Pins", "Stack")]
+    for target, packages in lock.packages.items():
+        stack = " + ".join(f"{name} {version}" for name, version in lock.stack(target).items())
+        python, macos = (dotted(part) if part else "" for part in (target.python, target.macos))
+        stack = stack.replace("tensorflow-metal", "metal")
+        rows.append((target.platform, python, macos and f"{macos}+", str(len(packages)), stack))
+    out.table(rows, header=True)
+
+
+def _show_changes(out: Output, lock: Lock, moved: list[Change]) -> None:
+    everywhere = len({target.platform for target in lock.packages})
+    rows = []
+    for change in moved:
+        where = f"({', '.join(change.platforms)})" if len(change.platforms) < everywhere else ""
+        if change.before is None or change.after is None:
+            what = f"added {change.after}" if change.before is None else "removed"
+        else:
+            what = f"{change.before} -> {change.after}"
+        rows.append((change.name, what, where))
+    if rows:
+        out.line()
+        out.line("Changes", bold=True)
+        out.table(rows, "  ")

@@ -1,0 +1,1 @@
+"""One lock for a team: making it, reading it, noticing drift, and installing from it."""

@@ -1,0 +1,92 @@
+"""Whether a lock still answers its inputs, and holds nothing that the matrix knows to be bad."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from packaging.version import Version
+
+from tfmacenv.findings import Finding
+from tfmacenv.locking.model import Lock, label, lock_command
+from tfmacenv.locking.wanted import Wanted
+from tfmacenv.matrix.evidence import link_problem
+from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.resolver.request import Request
+from tfmacenv.resolver.wishes import read_wishes
+from tfmacenv.target import Target, dotted
+
+
+def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
+    changes = list(_changed_inputs(lock, wanted.inputs())) or list(_unmet(lock, wanted))
+    if not changes:
+        return []
+    summary = f"{lock.path} is out of date with its inputs."
+    fix = (lock_command(lock.path, label="Update it"),)
+    return [Finding("lock-stale", "error", summary, tuple(changes), fix)]
+
+
+def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
+    old = dict(lock.inputs)
+    # To ask outright for the Python that was chosen changes nothing.
+    locked = sorted({target.python for target in lock.packages if target.python})
+    if inputs.get("pythons") == [dotted(python) for python in locked]:
+        old["pythons"] = inputs["pythons"]
+    for key in dict.fromkeys([*inputs, *old]):
+        was, now = old.get(key), inputs.get(key)
+        if was == now:
+            continue
+        if isinstance(was or [], list) and isinstance(now or [], list):
+            yield from (f"{key}: {item} was added" for item in now or () if item not in (was or ()))
+            yield from (
+                f"{key}: {item} was removed" for item in was or () if item not in (now or ())
+            )
+        else:
+            yield f"{key}: was {was or 'not set'}, and is now {now or 'not set'}"
+
+
+def _unmet(lock: Lock, wanted: Wanted) -> Iterator[str]:
+    """What an edit or a merge has taken out of the lock."""
+    request = Request(
+        requirements=wanted.extras.requirements, constraints=wanted.extras.constraints
+    )
+    for target in lock.packages:
+        versions, wishes = lock.versions(target), read_wishes(request, target)
+        names = [line.name for line in wishes.requirements if line.name not in versions]
+        names += [] if lock.stack(target).keys() - {PLUGIN} else ["TensorFlow"]
+        yield from (f"{name} is missing for {label(target)}" for name in names)
+        for line in (*wishes.requirements, *wishes.constraints):
+            if (version := versions.get(line.name)) and not line.specifier.contains(version, True):
+                yield f"{line.name} {version} does not meet {line} for {label(target)}"
+
+
+def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
+    """Judged by the packages themselves, so a newer matrix or an edited lock is noticed."""
+    releases, versions = lock.stack(target), lock.versions(target)
+    metal = Version(releases.pop(PLUGIN)) if releases.get(PLUGIN) else None
+    fix = (lock_command(lock.path, label="Mend it"),)
+    for name, version in releases.items():
+        if not version:
+            continue
+        stack = Stack(name, Version(version), metal, target.arch, (), (0, 0))
+        if fault := _fault(stack, target, matrix) if target.is_mac else None:
+            summary = f"{lock.path} holds {stack} for {label(target)}, which is known not to work."
+            return [Finding(fault[0], "error", summary, (fault[1],), fix)]
+        for bound in matrix.bounds_for(stack.tensorflow, metal, target.arch):
+            limit = bound.requirement
+            if (have := versions.get(limit.name)) and not limit.specifier.contains(have, True):
+                summary = (
+                    f"{lock.path} holds {limit.name} {have} for {label(target)}, "
+                    f"and {stack} needs {limit}."
+                )
+                return [Finding("dependency-conflict", "error", summary, (bound.why,), fix)]
+    return []
+
+
+def _fault(stack: Stack, target: Target, matrix: Matrix) -> tuple[str, str] | None:
+    if problem := link_problem(stack, matrix):
+        return "plugin-abi-mismatch", f"The plugin fails because {problem}."
+    for row in matrix.rows(stack.tensorflow, stack.metal, stack.arch):
+        if row.broken and row.distribution == stack.distribution and target.python in row.pythons:
+            return row.broken, row.note
+    return None

@@ -1,0 +1,177 @@
+"""`lock`: from what is wanted to a lock, keeping the pins of the one before."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tfmacenv.errors import InputError, InstallerFailed, NoFitError
+from tfmacenv.findings import Finding, Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.engine import Engine
+from tfmacenv.install.engines import open_engine
+from tfmacenv.install.log import Log
+from tfmacenv.install.settings import read_settings
+from tfmacenv.install.solve import Solution, solve
+from tfmacenv.locking.align import Start, solve_together
+from tfmacenv.locking.artifacts import make_portable, own_files
+from tfmacenv.locking.compare import differences
+from tfmacenv.locking.drift import known_bad, staleness
+from tfmacenv.locking.model import Format, Lock, lock_command
+from tfmacenv.locking.targets import Planner
+from tfmacenv.locking.wanted import Wanted
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
+from tfmacenv.resolver.plan import Plan
+from tfmacenv.target import Target
+
+_PAIR = {*DISTRIBUTIONS, PLUGIN}
+# How uv says that a package, or the releases of it that would do, has no wheel for the target.
+_NO_WHEEL = re.compile(r"(\w[\w.-]*)(?:[\[{<>=!~]\S*)?\s+ha(?:s|ve) no (?:usable )?wheels")
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    everything: bool = False
+    packages: tuple[Requirement, ...] = ()  # a version limit on one holds for this run
+
+    @property
+    def names(self) -> set[str]:
+        return {canonicalize_name(package.name) for package in self.packages}
+
+    def frees(self, name: str) -> bool:
+        return self.everything or name in self.names
+
+
+@dataclass(frozen=True)
+class Job:
+    wanted: Wanted
+    previous: Lock | None
+    format: Format
+    upgrade: Upgrade
+    engine: str
+
+
+def make_lock(job: Job, matrix: Matrix, progress: Progress) -> tuple[Lock, list[Finding]]:
+    wanted, previous = job.wanted, job.previous
+    config = wanted.config.path if wanted.config else None
+    lock = Lock(wanted.path, job.format, {}, wanted.inputs(), wanted.flags, config)
+    sound = previous and not any(known_bad(previous, t, matrix) for t in previous.packages)
+    settled = sound and job.upgrade == Upgrade() and previous and previous.format == job.format
+    if previous and settled and not staleness(previous, wanted):
+        return replace(lock, packages=previous.packages), []
+
+    same_stack = previous and sound and _stack_inputs(previous) == _stack_inputs(lock)
+    keep = same_stack and not any(map(job.upgrade.frees, _PAIR))
+    planner = Planner(matrix, wanted, previous if keep else None)
+    plans, findings = planner.plans()
+    settings = read_settings()
+    engine, fallback = open_engine(job.engine, settings, Log("lock"), progress)
+    solutions = _solve(job, plans, engine, progress)
+    packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
+    portable, notes = make_portable(packages, wanted.path, previous, settings)
+    lock = replace(lock, packages=portable)
+
+    findings += [*fallback, *notes, *differences(lock, planner)]
+    if unknown := job.upgrade.names - {p.name for group in packages.values() for p in group}:
+        summary = f"There is no {', '.join(sorted(unknown))} in the lock to upgrade."
+        findings.append(Finding("not-in-lock", "warning", summary))
+    for plan, found in zip(plans, solutions):
+        findings += [f for f in (*plan.findings, *found.findings) if f.id != "cpu-twin"]
+    return lock, findings
+
+
+def _stack_inputs(lock: Lock) -> list[object]:
+    lines = [*lock.inputs.get("requirements", ()), *lock.inputs.get("constraints", ())]
+    own = [line for line in lines if re.split(r"[^\w-]", str(line))[0] in _PAIR]
+    return [own, *map(lock.inputs.get, ("profile", "tensorflow", "metal", "matrix"))]
+
+
+def _solve(job: Job, plans: Sequence[Plan], engine: Engine, progress: Progress) -> list[Solution]:
+    pythons = _own_pythons(job, plans) if engine.name == "pip" else {}
+    local = [project.line for project in job.wanted.extras.local]
+    via = job.format == "requirements"
+
+    def solver(plan: Plan, preferences: Mapping[str, str]) -> Solution:
+        target = plan.target
+        try:
+            found = solve(
+                plan, engine, preferences, local=local, python=pythons.get(target), via=via
+            )
+        except InstallerFailed as failure:
+            if names := _NO_WHEEL.findall(failure.output):
+                raise _no_wheel(job, names[0], target, failure.findings[0].advice) from failure
+            raise
+        packages = [own_files(package, target, plan.build) for package in found.packages]
+        for package in packages:
+            if not (package.wheels or package.sdist or package.source):
+                raise _no_wheel(job, package.name, target, ())
+        return replace(found, packages=tuple(packages))
+
+    progress(f"Resolving for {', '.join(dict.fromkeys(plan.target.platform for plan in plans))}")
+    return solve_together([_start(job, plan) for plan in plans], solver)
+
+
+def _start(job: Job, plan: Plan) -> Start:
+    """The target's own pins come first, then those of the lock's other targets, then ours."""
+    previous, free = job.previous, job.upgrade.frees
+    locked = previous.versions(plan.target) if previous else {}
+    if previous and not plan.packages.items() <= locked.items():
+        # Pins that were chosen for another TensorFlow would be old or untried beside this one.
+        alike = [t for t in previous.packages if str(plan.tensorflow) in previous.stack(t).values()]
+        pins = {n: v for t in previous.packages for n, v in previous.versions(t).items()} | locked
+        locked = {name: version for name, version in pins.items() if name not in plan.pins}
+        preferred = {**plan.pins, **(previous.versions(alike[0]) if alike else {}), **locked}
+    else:
+        preferred = {**plan.pins, **locked}
+    limits = [Requirement(f"{p.name}{p.specifier}") for p in job.upgrade.packages if p.specifier]
+    return Start(
+        replace(plan, constraints=(*plan.constraints, *limits)),
+        {name: version for name, version in preferred.items() if not free(name)},
+        {name: version for name, version in locked.items() if not free(name)},
+    )
+
+
+def _own_pythons(job: Job, plans: Sequence[Plan]) -> dict[Target, Interpreter]:
+    """pip-compile is right only on the target itself."""
+    from tfmacenv.create.python import pick_python
+    from tfmacenv.host.machine import host_target
+
+    here = host_target().platform
+    if others := sorted({plan.target.platform for plan in plans} - {here}):
+        raise InputError(
+            f"The pip engine can lock only for this machine, {here}, not for {', '.join(others)}.",
+            id="engine-cannot-resolve",
+            evidence=["pip-compile reads the markers and wheels of the Python that runs it."],
+            advice=["uv locks for every platform from any machine, and pip can sync its lock."],
+            fix=[
+                lock_command(
+                    job.wanted.path, "--engine", "pip", "--platform", here, label="This one"
+                ),
+            ],
+        )
+    return {
+        plan.target: pick_python(plan.target, [plan.target.python], None, lambda _: False, ())
+        for plan in plans
+        if plan.target.python
+    }
+
+
+def _no_wheel(job: Job, name: str, target: Target, log: Sequence[str]) -> NoFitError:
+    where = f"{target.platform} ({target})"
+    only = "linux" if target.is_mac else "darwin"
+    advice = [
+        f"Limit it to the machines that have one, as in \"{name}; sys_platform == '{only}'\", "
+        f"or add --build {name} to build it from source."
+    ]
+    advice += ["A wheel for a newer macOS counts if you raise --macos."] if target.is_mac else []
+    error = NoFitError(
+        f"{name} has no wheel for {where}, so {job.wanted.path} was not written.",
+        id="no-wheel-for-target",
+        advice=[*advice, *log],
+    )
+    error.result = {"package": name, "target": target.to_json()}
+    return error

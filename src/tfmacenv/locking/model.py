@@ -1,0 +1,210 @@
+"""A lock as a value: exact packages for each target, and what they were made from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from packaging.markers import Marker
+from packaging.tags import parse_tag
+
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Fix
+from tfmacenv.inputs.entries import relative
+from tfmacenv.inputs.settings import Settings, parse_settings
+from tfmacenv.install.engine import Artifact, Package
+from tfmacenv.matrix.inventory import supported_tags
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.redact import redact, without_credentials
+from tfmacenv.tables import Table
+from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
+
+SCHEMA = 1
+Format = Literal["pylock", "requirements"]
+# Not requirements.txt, which is so often an input.
+DEFAULT_NAMES: dict[Format, str] = {
+    "pylock": "pylock.toml",
+    "requirements": "requirements-lock.txt",
+}
+Packages = Mapping[Target, tuple[Package, ...]]
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Local paths are absolute here, and relative to the lock's folder in its file."""
+
+    path: Path
+    format: Format
+    packages: Packages  # a Mac target has the oldest macOS that is served
+    inputs: Mapping[str, Any]  # equal inputs need no new lock
+    flags: Settings  # those that later runs need not repeat
+    config: Path | None = None
+
+    def versions(self, target: Target) -> dict[str, str]:
+        """Those for the target's platform and Python, whichever macOS it has."""
+        return {
+            package.name: package.version
+            for locked, packages in self.packages.items()
+            if (locked.platform, locked.python) == (target.platform, target.python)
+            for package in packages
+        }
+
+    def stack(self, target: Target) -> dict[str, str]:
+        """TensorFlow's distributions, then the plugin."""
+        versions = self.versions(target)
+        return {name: versions[name] for name in (*DISTRIBUTIONS, PLUGIN) if name in versions}
+
+    def describe(self, target: Target) -> dict[str, Any]:
+        versions = self.versions(target)
+        return {**target.to_json(), "packages": self.stack(target), "pins": versions}
+
+    def merged(self) -> list[tuple[Package, str]]:
+        """Each release once, with the files of all its targets, and the marker for those."""
+        groups: dict[tuple[str, str, str], dict[Target, Package]] = {}
+        for target, packages in self.packages.items():
+            for p in packages:
+                groups.setdefault((p.name, p.version, p.source or ""), {})[target] = p
+        return [(_union(group.values()), marker(group)) for _, group in sorted(groups.items())]
+
+    def own_table(self) -> dict[str, Any]:
+        """What goes under [tool.tfmacenv]."""
+        folder = self.path.parent
+        flags = self.flags.to_table(folder)
+        if "requirements" in flags:
+            flags["requirements"] = [portable(line) for line in flags["requirements"]]
+        keys = ("platform", "python", "macos")
+        targets = [target.to_json() for target in self.packages]
+        return {
+            "schema": SCHEMA,
+            **({"config": relative(self.config, folder)} if self.config else {}),
+            "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
+            "flags": flags,
+            "inputs": dict(self.inputs),
+        }
+
+
+def assemble(
+    path: Path,
+    format: Format,
+    own: object,
+    entries: Callable[[], Iterable[tuple[Package, str]]],
+) -> Lock:
+    """The reverse of `merged` and `own_table`. A newer format is refused before its entries."""
+    table = Table(own, f"The lock {path}", "tool.tfmacenv", "bad-lock")
+    table.schema(SCHEMA)
+    chosen: dict[Target, dict[str, Package]] = {_target(row): {} for row in table.tables("targets")}
+    if not chosen:
+        table.fail("targets", "is missing")
+    table.table("inputs")
+
+    @cache
+    def targets_of(condition: str) -> list[Target]:
+        try:
+            return [t for t in chosen if not condition or Marker(condition).evaluate(t.markers())]
+        except (ValueError, KeyError):
+            raise bad_lock(path, f"its marker {condition!r} cannot be decided") from None
+
+    for package, condition in entries():
+        for target in targets_of(condition):
+            if package.name in chosen[target]:
+                raise bad_lock(path, f"it has {package.name} twice for {label(target)}")
+            wheels = tuple(w for w in package.wheels if not w.url or fits(w.filename, target))
+            if not (wheels or package.sdist or package.source):
+                raise bad_lock(path, f"it has no file of {package.name} for {label(target)}")
+            chosen[target][package.name] = replace(package, wheels=wheels)
+    assert isinstance(own, Mapping)
+    return Lock(
+        path,
+        format,
+        {target: tuple(packages.values()) for target, packages in chosen.items()},
+        own.get("inputs", {}),
+        parse_settings(table.table("flags"), path.parent),
+        table.optional("config", path.parent.joinpath),
+    )
+
+
+def _target(row: Table) -> Target:
+    platform = row.value("platform", parse_platform)
+    macos = row.value("macos", parse_macos) if platform.startswith("macos") else None
+    return Target.of(platform, row.value("python", parse_python), macos)
+
+
+def _union(packages: Collection[Package]) -> Package:
+    wheels: dict[str, Artifact] = {}
+    for wheel in (wheel for package in packages for wheel in package.wheels):
+        wheels.setdefault(wheel.filename or wheel.sha256 or "", wheel)
+    return replace(
+        next(iter(packages)),
+        wheels=tuple(wheel for _, wheel in sorted(wheels.items())),
+        via=tuple(sorted({name for package in packages for name in package.via})),
+    )
+
+
+def marker(targets: Collection[Target]) -> str:
+    """True on exactly these platforms and Pythons."""
+    platforms: dict[str, list[str]] = {}
+    for target in targets:
+        facts = target.markers()
+        system = f"sys_platform == '{facts['sys_platform']}'"
+        platforms.setdefault(f"python_version == '{facts['python_version']}'", []).append(
+            f"{system} and platform_machine == '{target.machine}'"
+        )
+
+    def either(terms: list[str]) -> str:
+        return terms[0] if len(terms) == 1 else " or ".join(f"({term})" for term in terms)
+
+    return either(
+        [
+            f"{python} and {terms[0] if len(terms) == 1 else f'({either(terms)})'}"
+            for python, terms in platforms.items()
+        ]
+    )
+
+
+def fits(filename: str, target: Target) -> bool:
+    """Whether the target can install the wheel of this name."""
+    assert target.python
+    tags = _tags("-".join(filename.removesuffix(".whl").split("-")[-3:]))
+    return not tags.isdisjoint(supported_tags(target.platform, target.python, target.macos))
+
+
+_tags = cache(parse_tag)
+
+
+def label(target: Target) -> str:
+    assert target.python
+    return f"{target.platform} with Python {dotted(target.python)}"
+
+
+def lock_command(path: Path, *more: str, label: str = "") -> Fix:
+    """`tfmacenv lock` for this file."""
+    return Fix.of("tfmacenv", "lock", *naming("-o", path), *more, label=label)
+
+
+def naming(flag: str, path: Path) -> tuple[str, ...]:
+    """The flag that names this lock, unless it goes without saying."""
+    return () if path == Path(DEFAULT_NAMES["pylock"]) else (flag, str(path))
+
+
+def bad_lock(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"The lock {path} is damaged: {problem}.",
+        id="bad-lock",
+        advice=["Restore it from version control, or start again with the flags that made it."],
+        fix=[lock_command(path, "--force", label="Start again")],
+    )
+
+
+def portable(text: str) -> str:
+    """A requirement or a URL as it may be stored. ssh's user is a place, and no secret."""
+
+    def clean(url: re.Match[str]) -> str:
+        if ssh := re.match(r"(git\+)?ssh://[\w.-]+@", url[0]):
+            return ssh[0] + redact(url[0][ssh.end() :])
+        return redact(without_credentials(url[0]))
+
+    return re.sub(r"(?<![a-z+])[a-z+]+://\S+", clean, text)

@@ -1,0 +1,43 @@
+"""Running jobs side by side, without keeping Ctrl-C waiting for them."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_parallel(job: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:
+    """The results in order. After a failure no more jobs start, and the first item's is raised.
+
+    concurrent.futures joins its threads at exit, so a stalled download would outlast Ctrl-C.
+    """
+    waiting = list(enumerate(items))[::-1]
+    results: dict[int, R] = {}
+    errors: dict[int, Exception] = {}
+
+    def work() -> None:
+        while not errors:
+            try:
+                index, item = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = job(item)
+            except Exception as error:
+                errors[index] = error
+
+    threads = [threading.Thread(target=work, daemon=True) for _ in waiting[:workers]]
+    try:
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    finally:
+        waiting.clear()
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in sorted(results)]

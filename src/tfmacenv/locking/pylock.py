@@ -1,0 +1,99 @@
+"""The standard pylock.toml."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import parse_toml
+from tfmacenv.inputs.entries import relative
+from tfmacenv.install.engine import Artifact, Package, pylock_package
+from tfmacenv.install.settings import local_path
+from tfmacenv.locking.model import Lock, assemble, bad_lock, marker
+
+HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
+
+
+def dump(lock: Lock) -> str:
+    import tomli_w
+
+    minors = sorted(target.python[1] for target in lock.packages if target.python)
+    gaps = "".join(f",!=3.{n}.*" for n in range(minors[0], minors[-1]) if n not in minors)
+    document = {
+        "lock-version": "1.0",
+        "created-by": "tfmacenv",
+        "requires-python": f">=3.{minors[0]},<3.{minors[-1] + 1}{gaps}",
+        "environments": [marker([target]) for target in lock.packages],
+        "tool": {"tfmacenv": lock.own_table()},
+        "packages": [_entry(*entry, lock.path.parent) for entry in lock.merged()],
+    }
+    return HEADER + tomli_w.dumps(document)
+
+
+def _entry(package: Package, condition: str, folder: Path) -> dict[str, Any]:
+    def place(url: str) -> dict[str, Any]:
+        local = url.startswith("file:")
+        return {"path": relative(local_path(url), folder)} if local else {"url": url}
+
+    def file(artifact: Artifact) -> dict[str, Any]:
+        return {**place(artifact.url), "hashes": {"sha256": artifact.sha256}}
+
+    # The standard gives a source tree no version, since building it may give another.
+    version = {"version": package.version} if package.version and package.hashes else {}
+    entry: dict[str, Any] = {"name": package.name, **version, "marker": condition}
+    if not package.source:
+        entry |= {"sdist": file(package.sdist)} if package.sdist else {}
+        return entry | ({"wheels": [*map(file, package.wheels)]} if package.wheels else {})
+    url, _, subdirectory = package.source.partition("#subdirectory=")
+    inside = {"subdirectory": subdirectory} if subdirectory else {}
+    if archive := package.sdist or next(iter(package.wheels), None):
+        return entry | {"archive": file(archive) | inside}
+    if vcs := re.fullmatch(r"(\w+)\+(.+)@(\w+)", url):
+        return entry | {"vcs": {"type": vcs[1], **place(vcs[2]), "commit-id": vcs[3], **inside}}
+    return entry | {"directory": {**place(url), "editable": package.editable, **inside}}
+
+
+def load(path: Path, text: str) -> Lock | None:
+    """None if another tool made it."""
+    try:
+        document = parse_toml(text, "it")
+    except InputError as error:
+        raise bad_lock(path, str(error).rstrip(".")) from None
+    major = str(document.get("lock-version")).partition(".")[0]
+    if major.isdecimal() and int(major) > 1:
+        raise InputError(
+            f"The lock {path} is in a newer format (lock-version {document['lock-version']}) than "
+            "this tfmacenv reads (1.x). Upgrade tfmacenv.",
+            id="format-too-new",
+        )
+    tools = document.get("tool")
+    if not isinstance(tools, dict) or "tfmacenv" not in tools:
+        return None
+    return assemble(path, "pylock", tools["tfmacenv"], lambda: _entries(path, document))
+
+
+def _entries(path: Path, document: dict[str, Any]) -> Iterator[tuple[Package, str]]:
+    from packaging.pylock import Pylock, PylockValidationError
+
+    # Nearly every marker is a repeat, and `assemble` parses each of them once.
+    entries = document.get("packages")
+    if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
+        bare = [{key: entry[key] for key in entry if key != "marker"} for entry in entries]
+        document = {**document, "packages": bare}
+    try:
+        Pylock.from_dict(document)
+    except PylockValidationError as error:
+        raise bad_lock(path, str(error).splitlines()[0]) from None
+    folder = Path(os.path.realpath(path.parent))
+    for entry in entries or ():
+        package = pylock_package(entry, folder)
+        for file in filter(None, (*package.wheels, package.sdist)):
+            if not re.fullmatch("[0-9a-fA-F]{64}", file.sha256 or ""):
+                raise bad_lock(path, f"{file.filename} has no valid sha256 hash")
+        if re.search(r"\s", package.source or "") or not (package.version or package.source):
+            raise bad_lock(path, f"{package.name} has no version or no valid source")
+        yield package, str(entry.get("marker", ""))
