@@ -24,10 +24,9 @@ class KernelLog:
         self._stream = stream
         self._partial = self._last = ""
 
-    def count(self, pids: Collection[int]) -> int | None:
-        """The highest count logged for these processes since the last call."""
-        counts = [count for pid, count in parse_counts(self._drain()) if pid in pids]
-        return max(counts, default=None)
+    def counts(self, pids: Collection[int]) -> list[int]:
+        """Those logged for these processes since the last call."""
+        return [count for pid, count in parse_counts(self._drain()) if pid in pids]
 
     def _drain(self) -> str:
         if self._stream is None or self._stream.stdout is None:

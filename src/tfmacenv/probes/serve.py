@@ -53,7 +53,6 @@ def _handler(name: str, announce: Callable[[str], None]) -> Callable[..., dict[s
 
 
 def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
-    import numpy
     import tensorflow as tf
 
     keras = sys.modules[tf.keras.Model.__module__.partition(".")[0]]
@@ -63,5 +62,5 @@ def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
     return {
         "tensorflow": tf.__version__,
         "keras": getattr(keras, "__version__", None),
-        "numpy": numpy.__version__,
+        "numpy": sys.modules["numpy"].__version__,
     }

@@ -23,7 +23,11 @@ def check_import(subject: Subject) -> Examined:
     try:
         versions = subject.session.start()
     except ProbeFailed as failure:
-        return _failed(subject, "import", "Importing TensorFlow", failure)
+        from tfmacenv.diagnose.explain import explain_output
+
+        check, findings = _failed(subject, "import", "Importing TensorFlow", failure)
+        causes = explain_output(f"{failure.log}\n{check.summary}", subject.target)
+        return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {subject.python.release}"
     return Check("import", "pass", summary, versions), []
@@ -94,7 +98,7 @@ def _failed(subject: Subject, id: str, doing: str, failure: ProbeFailed) -> Exam
     own = Finding(
         LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
-        f"{doing} {detail.rstrip('.')}.",
+        f"{doing} {detail}" + ("" if detail.endswith(".") else "."),
         () if failure.kind == "error" else tuple(last_words(failure.log)),
         (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),),
     )

@@ -22,7 +22,7 @@ def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
     if len(counts) < 2 or counts[-1][1] <= counts[0][1]:
         return None
     (began, first), (now, count) = counts[0], counts[-1]
-    if count >= KERNEL_LIMIT:
-        return f"is at {count:,}, and training stops at {KERNEL_LIMIT:,}"
+    if count >= KERNEL_LIMIT or now == began:
+        return f"has risen to {count:,}, and training stops at {KERNEL_LIMIT:,}"
     left = max(1, (KERNEL_LIMIT - count) * (now - began) / (count - first))
     return f"is at {count:,}, and reaches the {KERNEL_LIMIT:,} limit in {duration(left)}"

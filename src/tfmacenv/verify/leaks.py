@@ -109,8 +109,7 @@ class LeakCheck:
         self, workload: Workload, seconds: float, name: str = ""
     ) -> tuple[Run, Trend | None]:
         run = sample_workload(self.subject.session, name or workload.name, seconds, self.log)
-        counts = [(s.seconds, s.kernel_count) for s in run.samples if s.kernel_count is not None]
-        self.counts = max(counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
+        self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
         return run, None if run.failure else read_trend(
             run.samples, workload.threshold, run.runaway
         )

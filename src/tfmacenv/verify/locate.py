@@ -54,6 +54,6 @@ def _interpreter_of(path: Path) -> Interpreter:
     gone = "" if executable.exists() else ": the Python that it was built on has been removed"
     raise TfmacenvError(
         f"{executable} does not run{gone}.",
-        id="broken-interpreter",
+        id="base-python-missing" if gone else "broken-interpreter",
         fix=[Fix.of("tfmacenv", "create", path, "--force", label="Build it again")],
     )

@@ -116,7 +116,7 @@ def gist(error: str) -> str:
     wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
     lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]
     text = f"{name}: {' '.join(' '.join(lines).split())}".removesuffix(": ")
-    return text if len(text) <= 240 else text[:237] + "..."
+    return text if len(text) <= 200 else text[:197] + "..."
 
 
 def _op_name(error: str) -> str:

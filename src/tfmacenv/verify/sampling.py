@@ -22,6 +22,7 @@ _ENOUGH_SAMPLES, _STRETCH = 15, 3
 @dataclass
 class Run:
     samples: list[Sample] = field(default_factory=list)
+    counts: list[tuple[float, int]] = field(default_factory=list)  # the kernel's, with their times
     runaway: bool = False  # stopped early, for the machine's sake
     failure: ProbeFailed | None = None
 
@@ -53,6 +54,7 @@ def _sample(run: Run, session: Session, workload: str, seconds: float, log: Kern
         if gpu_readable and now - gpu_read >= _GPU_PERIOD:
             gpu_read, gpu_percent = now, read_gpu_percent()
             gpu_readable = gpu_percent is not None
+        run.counts += [(now, count) for count in log.counts([session.pid])]
         run.samples.append(
             Sample(
                 seconds=round(now, 3),
@@ -61,7 +63,7 @@ def _sample(run: Run, session: Session, workload: str, seconds: float, log: Kern
                 device_bytes=reply["device_bytes"],
                 step_seconds=reply.get("step_seconds"),
                 gpu_percent=gpu_percent,
-                kernel_count=log.count([session.pid]),
+                kernel_count=run.counts[-1][1] if run.counts else None,
             )
         )
         run.runaway = _grown(run.samples) > allowed

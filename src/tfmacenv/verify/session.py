@@ -20,7 +20,8 @@ from tfmacenv.verify.units import GB, size
 
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
 HANG_SECONDS = 30.0
-PATIENCE_SECONDS = 150.0  # for a GPU that keeps crashing or hanging
+LATER_HANG_SECONDS = 10.0  # the run has failed by then, and the other checks need the time
+PATIENCE_SECONDS = 140.0  # for a GPU that keeps crashing or hanging
 
 # Loads the probes as a package of their own, so that nothing of ours is on the child's path.
 _BOOT = """
@@ -48,7 +49,8 @@ class Session:
     def __init__(self, python: Interpreter, scratch: Path, write_bytecode: bool) -> None:
         self.gave_up = False
         self.pid = 0
-        self._argv = [*python.command, *([] if write_bytecode else ["-B"]), "-c", _BOOT]
+        self._argv = [*python.command, "-c", _BOOT, probes.__file__]
+        self._env = _environment(python, scratch, write_bytecode)
         self._scratch = scratch
         self._settings: dict[str, Any] = {"options": {}, "hide_gpu": False}
         self._running = ExitStack()
@@ -56,7 +58,8 @@ class Session:
         self._unread = b""
         self._began = time.monotonic()
         self._import_seconds = 0.0
-        self._losses = 0
+        self._losses: list[Kind] = []
+        self._ceiling = GB + min(3 * GB, available_memory() // 2)
 
     def restart(self, options: Mapping[str, bool] | None = None, hide_gpu: bool = False) -> None:
         """Use a fresh process from now on, with these graph options."""
@@ -70,18 +73,11 @@ class Session:
 
     def start(self) -> dict[str, Any]:
         """Import TensorFlow in a new process, and return the versions that it reports."""
-        # The user's keras.json may name another backend or float type, and is not ours to write.
-        keras = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(self._scratch)}
-        env = process.child_env({**keras, "TMPDIR": str(self._scratch)})
         began, self._unread = time.monotonic(), b""
         with (self._scratch / "log").open("wb") as log:
             self._child = self._running.enter_context(
                 process.spawn(
-                    [*self._argv, probes.__file__],
-                    env=env,
-                    cwd=self._scratch,
-                    stdin=process.PIPE,
-                    stderr=log,
+                    self._argv, env=self._env, cwd=self._scratch, stdin=process.PIPE, stderr=log
                 )
             )
         self.pid = self._child.pid
@@ -96,8 +92,8 @@ class Session:
 
     @property
     def _hang_seconds(self) -> float:
-        # A slow import marks a slow or busy machine.
-        return min(max(HANG_SECONDS, 2 * self._import_seconds), 2 * HANG_SECONDS)
+        least = LATER_HANG_SECONDS if "hang" in self._losses else HANG_SECONDS
+        return min(max(least, 2 * self._import_seconds), 2 * least)  # a slow import: a busy machine
 
     def _exchange(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
         assert self._child and self._child.stdin
@@ -115,16 +111,16 @@ class Session:
         except ProbeFailed as failure:
             failure.stage, failure.log = stage, self._log_tail()
             if failure.kind != "error" or stage == "import":
-                self._lose()
+                self._lose(failure.kind)
             raise
 
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
         """Until the process ends. A hung kernel blocks Python's signals, so we keep the time."""
         assert child.stdout
         deadline = time.monotonic() + timeout
-        allowed = max(min(4 * GB, available_memory() // 2), GB)
-        ceiling = (footprint(child.pid) or 0) + allowed
         while True:
+            if (held := footprint(child.pid) or 0) > self._ceiling:
+                raise ProbeFailed("runaway", f"was stopped at {size(held)} of memory")
             while b"\n" in self._unread:
                 line, _, self._unread = self._unread.partition(b"\n")
                 with suppress(ValueError):  # a site hook may print before the probe starts
@@ -138,14 +134,12 @@ class Session:
                 return
             elif time.monotonic() > deadline:
                 raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
-            elif (footprint(child.pid) or 0) > ceiling:
-                raise ProbeFailed("runaway", f"was stopped after taking {size(allowed)} at once")
 
-    def _lose(self) -> None:
+    def _lose(self, kind: Kind) -> None:
         self.stop()
-        self._losses += 1
+        self._losses.append(kind)
         next_loss = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
-        self.gave_up = self._losses > 1 and next_loss > PATIENCE_SECONDS
+        self.gave_up = len(self._losses) > 1 and next_loss > PATIENCE_SECONDS
 
     def _log_tail(self) -> str:
         with (self._scratch / "log").open("rb") as log:
@@ -161,6 +155,18 @@ def open_session(python: Interpreter, write_bytecode: bool) -> Iterator[Session]
             yield session
         finally:
             session.stop()
+
+
+def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> dict[str, str]:
+    # The user's keras.json may name another backend or float type, and is not ours to write.
+    own = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(scratch), "TMPDIR": str(scratch)}
+    if write_bytecode and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
+        return process.child_env(own)
+    if (python.site_packages / "tensorflow" / "__pycache__").is_dir():
+        return process.child_env({**own, "PYTHONDONTWRITEBYTECODE": "1"})
+    # Compiling TensorFlow takes longer than importing it, so do it once, and elsewhere.
+    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
+    return process.child_env({**own, **cache})
 
 
 def _ending(child: process.Child) -> str:

@@ -84,12 +84,12 @@ class Watcher:
             )
 
     def _kernel_count(self) -> Iterator[Finding]:
-        count = self._log.count(self._family.pids)
-        if count is None:
+        counts = self._log.counts(self._family.pids)
+        if not counts:
             return
-        self._count = count
+        count = self._count = max(counts)
         if self._first_count is None or count < self._first_count[1]:  # another process's
-            self._first_count = (self._seconds, count)
+            self._first_count = (self._seconds, min(counts))
         forecast = count_forecast([self._first_count, (self._seconds, count)])
         if forecast and count >= self._next_count_warning:
             self._next_count_warning = count + KERNEL_LIMIT // 4

@@ -1,0 +1,154 @@
+"""verify on real TensorFlow: the CPU twins, and the stand-in GPU with its faults switched on."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support.cli import invoke
+from tests.support.site import install
+from tests.support.standin_gpu import install_standin, site_packages, write_bytecode
+from tfmacenv.verify import session
+from tfmacenv.verify.catalogue import OPERATIONS
+from tfmacenv.verify.guards import remove_guards
+
+PLAIN_SCRIPT = """
+import numpy as np, keras, tensorflow as tf
+tf.debugging.set_log_device_placement(True)
+x = np.random.RandomState(0).randn(16, 8).astype("float32")
+model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(8, activation="relu")])
+model.compile(jit_compile=False)
+kernel, bias = model.get_weights()
+print(np.allclose(model.predict(x, verbose=0), np.maximum(x @ kernel + bias, 0), atol=1e-4))
+"""
+
+
+@pytest.fixture(scope="module")
+def venv(make_twin):
+    if not shutil.which("cc") or os.uname().sysname != "Linux":
+        pytest.skip("the stand-in GPU is built on Linux, with a C compiler")
+    venv = make_twin("--profile", "stable")
+    write_bytecode(venv)
+    install_standin(venv)
+    return venv
+
+
+@pytest.fixture
+def verify(venv, monkeypatch):
+    def run(fault, *flags, leak_seconds=0):
+        monkeypatch.setenv("STANDIN_FAULT", fault)
+        return invoke("verify", venv, "--json", "--leak-seconds", leak_seconds, *flags)
+
+    yield run
+    remove_guards(site_packages(venv))
+
+
+def failed(done):
+    return [id for id, status in done.checks.items() if status == "fail"]
+
+
+def errors(done):
+    return {finding["id"] for finding in done.json["findings"] if finding["severity"] == "error"}
+
+
+@pytest.mark.parametrize(
+    "flags", ["legacy --python 3.8", "keras2", "stable", "cpu"], ids=lambda f: f.split()[0]
+)
+def test_each_profiles_twin_passes(make_twin, flags):
+    done = invoke("verify", make_twin("--profile", *flags.split()), "--json", "--leak-seconds", 6)
+    assert (done.code, done.ids, done.checks["gpu-visible"]) == (0, [], "skipped")
+    assert {done.checks[operation.id] for operation in OPERATIONS} == {"pass"}
+    assert done.checks["leak-training"] == "pass"
+
+
+def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify):
+    done = verify("rounding", "--require-gpu", leak_seconds=6)
+    assert (done.code, set(done.ids)) == (0, {"op-unsupported-on-gpu", "xla-unsupported"})
+    checks = {check["id"]: check for check in done.result["checks"]}
+    outcomes = [checks[id]["outcome"] for id in ("matmul", "pooling", "lstm", "xla")]
+    assert outcomes == ["correct", "cpu-fallback", "no-kernel", "no-xla"]
+    assert {done.checks[id] for id in ("placement", "speed", "leak-training")} == {"pass"}
+    assert checks["leak-training"]["samples"][-1]["device_bytes"] > 0
+
+
+def test_no_device(verify):
+    done = verify("no-device", "--require-gpu")
+    assert (done.code, errors(done), failed(done)) == (1, {"gpu-not-visible"}, ["gpu-visible"])
+
+
+def test_a_device_that_takes_no_op(verify):
+    assert failed(verify("no-kernels", "--require-gpu")) == ["placement"]
+
+
+def test_a_wrong_kernel_has_no_cure(verify):
+    done = verify("wrong-kernel", "--fix")
+    assert (done.code, errors(done), done.result["guards"]) == (1, {"gpu-wrong-results"}, [])
+    assert {"matmul", "predict", "fit"} <= set(failed(done))
+    assert done.finding("gpu-wrong-results")["fix"][-1].endswith("--force --profile cpu")
+
+
+def test_a_wrong_graph_pass_is_cured_for_a_plain_script_on_the_gpu(verify, venv):
+    def plain_script(**env):
+        argv = [venv / "bin/python", "-c", PLAIN_SCRIPT]
+        done = subprocess.run(argv, env={**os.environ, **env}, capture_output=True, text=True)
+        placed = [line for line in (done.stdout + done.stderr).splitlines() if "(MatMul)" in line]
+        assert placed
+        assert all("GPU:0" in line for line in placed)
+        return "True" in done.stdout.splitlines()
+
+    done = verify("wrong-graph")
+    assert (done.code, errors(done), done.result["guards"]) == (1, {"gpu-wrong-results"}, [])
+    assert {"dense-relu", "predict", "fit"} <= set(failed(done))
+    done = verify("wrong-graph", "--fix")
+    assert (done.code, done.result["guards"]) == (0, ["no-plugin-optimizers"])
+    assert plain_script()
+    assert not plain_script(TFMACENV_GUARDS="0")
+
+
+def test_a_wrong_side_op_warns_only_where_the_matrix_lists_it(verify, venv):
+    assert failed(verify("short-top-k")) == ["sort", "top-k"]
+    install(site_packages(venv), "tensorflow-metal", "0.5.0")
+    try:
+        done = verify("short-top-k")
+    finally:
+        shutil.rmtree(site_packages(venv) / "tensorflow_metal-0.5.0.dist-info")
+    assert (done.code, done.finding("gpu-wrong-results")["severity"]) == (0, "warning")
+
+
+@pytest.mark.parametrize(("fault", "id"), [("segfault", "probe-crashed"), ("hang", "stall")])
+def test_a_crash_or_a_hang_costs_one_check(verify, monkeypatch, fault, id):
+    monkeypatch.setattr(session, "HANG_SECONDS", 15)
+    done = verify(f"{fault}-once")
+    assert (done.code, errors(done), failed(done)) == (1, {id}, ["matmul"])
+    assert "matmul" in done.finding(id)["summary"]
+    assert done.checks["fit"] == "pass"
+
+
+def test_a_gpu_that_keeps_crashing_ends_the_run(verify, monkeypatch):
+    monkeypatch.setattr(session, "PATIENCE_SECONDS", 0)
+    done = verify("segfault-always", leak_seconds=30)
+    assert (errors(done), failed(done)) == ({"probe-crashed"}, ["placement", "matmul"])
+    assert {done.checks[id] for id in ("xla", "leak-training", "speed")} == {"skipped"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "id", "evidence"),
+    [
+        ("host-leak", "memory-growth", "the process gains"),
+        ("device-leak", "memory-growth", "device memory gains 4 KB a step"),
+        ("runaway", "memory-growth", "stopped early"),
+        ("slowdown", "step-time-collapse", "a step goes from"),
+    ],
+)
+def test_leaks_and_slowing(verify, fault, id, evidence):
+    done = verify(fault, leak_seconds=10)
+    assert (done.code, errors(done), failed(done)) == (1, {id}, ["leak-training"])
+    assert evidence in " ".join(done.finding(id)["evidence"])
+    assert "steady on the CPU" in " ".join(done.finding(id)["evidence"])
+
+
+def test_a_leak_for_each_new_shape_is_cured_by_padding(verify):
+    done = verify("shape-leak", leak_seconds=6)
+    assert (done.code, done.checks["leak-varying-length"]) == (0, "warn")
+    assert "Pad inputs" in done.finding("memory-growth")["advice"][0]

@@ -1,0 +1,71 @@
+import random
+
+import pytest
+
+from tfmacenv.verify.forecast import count_forecast, memory_forecast
+from tfmacenv.verify.trends import Sample, read_trend
+from tfmacenv.verify.units import GB, KB, MB, duration, listed, size
+
+
+def series(footprint=lambda i: 0, device=lambda i: None, step=lambda i: 0.002, count=80):
+    noise = random.Random(1)
+    return [
+        Sample(
+            i / 5, i * 100, 500 * MB + footprint(i) + noise.randrange(64 * KB), device(i), step(i)
+        )
+        for i in range(count)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("samples", "signs"),
+    [
+        (series(), set()),
+        (series(lambda i: min(i, 12) * MB), set()),  # warming up
+        (series(lambda i: 40 * MB * (i > 50)), set()),  # one lump
+        (series(lambda i: i % 7 * MB), set()),  # a sawtooth
+        (series(lambda i: i * 400 * KB), {"memory-growth"}),
+        (series(lambda i: i * 400 * KB - 30 * MB * (i > 45)), {"memory-growth"}),
+        (series(lambda i: i // 5 * 2 * MB), {"memory-growth"}),  # in an allocator's chunks
+        (series(device=lambda i: i * 400 * KB), {"memory-growth"}),
+        (series(step=lambda i: 0.002 * (1 + i / 72)), set()),
+        (series(step=lambda i: 0.028 if i % 9 == 0 else 0.002), set()),
+        (series(step=lambda i: 0.002 * (1 + i / 10)), {"step-time-collapse"}),
+    ],
+)
+def test_what_counts_as_a_leak(samples, signs):
+    assert read_trend(samples, KB).signs == signs
+
+
+def test_the_rate_is_measured():
+    trend = read_trend(series(lambda i: i * 400 * KB), KB)
+    assert (trend.growth, trend.pace) == pytest.approx((4 * KB, 500), rel=0.02)
+
+
+def test_few_steps_raise_the_least_leak_that_could_be_seen():
+    samples = [Sample(i, i, 500 * MB + i * 2 * KB, None, 1.0) for i in range(20)]
+    trend = read_trend(samples, KB)
+    assert not trend.signs
+    assert trend.detectable == pytest.approx(512 * KB / 15)
+
+
+def test_too_few_samples_are_not_judged_unless_the_run_was_stopped_for_growing():
+    samples = series(lambda i: i * 400 * MB, count=4)
+    assert read_trend(samples, KB) is None
+    assert read_trend(samples, KB, cut_short=True).growth == pytest.approx(4 * MB, rel=0.01)
+
+
+def test_forecasts(monkeypatch):
+    monkeypatch.setattr("tfmacenv.verify.forecast.available_memory", lambda: 12.6 * GB)
+    words = memory_forecast(1.4 * GB / 3600)
+    assert words.startswith("grows 1.4 GB an hour: this ")
+    assert words.endswith("runs out in about 9 hours")
+    assert count_forecast([(0, 122_000), (60, 128_000)]).endswith("200,000 limit in 12 minutes")
+    assert "stops at 200,000" in count_forecast([(5, 101_000), (5, 102_000)])
+    assert count_forecast([(0, 101_000), (9, 101_000)]) is None
+
+
+def test_words():
+    assert [size(n) for n in (512, 4 * KB, 1.44 * GB)] == ["0.5 KB", "4 KB", "1.4 GB"]
+    assert [duration(n) for n in (0.14, 1, 300)] == ["140 ms", "1 second", "5 minutes"]
+    assert [listed("abcdef"[:n]) for n in (1, 3, 6)] == ["a", "a, b and c", "a, b, c and 3 more"]

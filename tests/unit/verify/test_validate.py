@@ -1,0 +1,262 @@
+"""The whole validation, with a scripted probe process and scripted samples."""
+
+import contextlib
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import invoke
+from tests.support.fake_mac import fake_mac, script
+from tests.support.site import install
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.verify import leaks, locate, validate
+from tfmacenv.verify.guards import installed_guards
+from tfmacenv.verify.sampling import Run
+from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.trends import Sample
+from tfmacenv.verify.units import KB, MB
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+
+
+class Probe:
+    """`wrong` maps a check to its wrong modes, unless the graph option `cure` is set."""
+
+    def __init__(self, site):
+        self.site, self.gpus, self.gave_up = site, ["METAL"], False
+        self.wrong, self.cure, self.lost, self.loads_guards = {}, None, {}, True
+        self.growth, self.counts, self.runs = lambda workload, gpu, attempt: 0, [], []
+        self.restart()
+
+    def restart(self, options=None, hide_gpu=False):
+        self.options, self.hidden = str(options), hide_gpu
+
+    def start(self):
+        self.restart()
+        return {"tensorflow": "2.18.1", "keras": "3.8.0", "numpy": "2.0.2"}
+
+    def ask(self, do, id=None):
+        if id in self.lost or do in self.lost:
+            raise self.lost[id or do]
+        if do == "check":
+            modes = set(self.wrong.get(id, ()))
+            if self.cure and self.cure in self.options + self.guard and modes == {"graph"}:
+                modes = set()
+            return {m: {"wrong": ["it is off"] * (m in modes)} for m in ("eager", "graph")}
+        return {
+            "devices": {"gpus": self.gpus},
+            "placement": {"placed": ["MatMul"], "refusal": ""},
+            "speed": {"small": {"cpu": 0.001, "gpu": 0.004}, "large": {"cpu": 0.09, "gpu": 0.01}},
+        }[do]
+
+    @property
+    def guard(self):
+        switch = self.site / "tfmacenv-guard.pth"
+        return switch.read_text() if self.loads_guards and switch.exists() else ""
+
+    def sample(self, session, workload, seconds, log):
+        gpu = bool(self.gpus) and not self.hidden
+        growth = self.growth(workload, gpu, self.runs.count((workload, gpu)))
+        self.runs.append((workload, gpu))
+        steps = range(0, 3000, 100)
+        return Run(
+            [Sample(n / 500, n, 500 * MB + n * growth, 0, 0.002) for n in steps], self.counts
+        )
+
+
+@pytest.fixture
+def probe(tmp_path, monkeypatch):
+    site = tmp_path / ".venv/lib/python3.12/site-packages"
+    site.mkdir(parents=True)
+    (tmp_path / ".venv/pyvenv.cfg").touch()
+    script(tmp_path / ".venv/bin", "python", "")
+    python = Interpreter(Path("python"), (3, 12, 4), "arm64", True, tmp_path / ".venv", site)
+    probe = Probe(site)
+    monkeypatch.setattr(locate, "inspect", lambda path: python)
+    monkeypatch.setattr(validate, "open_session", lambda *_, **__: contextlib.nullcontext(probe))
+    monkeypatch.setattr(leaks, "sample_workload", probe.sample)
+    return probe
+
+
+@pytest.fixture
+def mac(probe, tmp_path, monkeypatch):
+    script(fake_mac(tmp_path / "mac", monkeypatch), "log", "exec sleep 60")
+    install(probe.site, "tensorflow", "2.18.1")
+    install(probe.site, "tensorflow-metal", "1.2.0")
+
+
+def verify(*flags):
+    return invoke("verify", "--json", *flags)
+
+
+def test_a_healthy_mac_passes_in_a_few_lines(probe, mac):
+    done = invoke("verify")
+    assert done.code == 0
+    assert len(done.stdout.splitlines()) < 20
+    assert max(map(len, done.stdout.splitlines())) < 80
+    assert "all 32 correct on the GPU" in done.text
+    assert "small models: use the CPU" in done.text
+    assert "large models: use the GPU" in done.text
+    assert "none of 1 KB a step or more" in done.text
+    assert "conv1d-wide" in invoke("verify", "-v").text
+
+
+def test_without_a_gpu_nothing_about_one_passes(probe):
+    probe.gpus = []
+    done = verify("--leak-seconds", 0)
+    assert (done.code, done.ids) == (0, [])
+    about_gpu = ("gpu-visible", "placement", "speed", "kernel-log", "leak-training")
+    assert {done.checks[id] for id in about_gpu} == {"skipped"}
+    assert verify("--require-gpu").ids == ["gpu-not-visible"]
+
+
+def test_a_mac_with_the_plugin_must_have_a_gpu(probe, mac):
+    probe.gpus = []
+    assert (verify().code, verify().ids) == (1, ["gpu-not-visible"])
+    assert verify("--no-require-gpu").code == 0
+
+
+@pytest.mark.parametrize(
+    ("cure", "guard"),
+    [
+        ("'use_plugin_optimizers': False", "no-plugin-optimizers"),
+        ("'disable_meta_optimizer': True", "no-meta-optimizer"),
+    ],
+)
+def test_the_narrowest_cure_is_offered_and_installed_only_on_request(probe, cure, guard):
+    probe.wrong, probe.cure = {"dense-relu": ["graph"], "predict": ["graph"]}, cure
+    done = verify()
+    assert (done.code, installed_guards(probe.site)) == (1, [])
+    assert done.finding("gpu-wrong-results")["fix"][0] == "tfmacenv verify .venv --fix"
+    done = verify("--fix")
+    assert (done.code, done.ids, done.result["guards"]) == (0, ["guard-installed"], [guard])
+    assert verify().checks["guard"] == "pass"
+    assert verify("--remove-guards").result["removed"] == [guard]
+    assert verify().code == 1
+
+
+def test_with_no_cure_it_fails_and_offers_a_cpu_profile_that_resolves(probe, mac):
+    probe.wrong = {"dense-relu": ["graph"]}
+    done = verify("--fix")
+    assert (done.code, done.checks["guard"], installed_guards(probe.site)) == (1, "fail", [])
+    (fix,) = done.finding("gpu-wrong-results")["fix"]
+    assert fix == "tfmacenv create .venv --force --profile cpu"
+    assert invoke("resolve", *shlex.split(fix)[-2:]).code == 0
+
+
+def test_a_conda_prefix_is_not_offered_for_replacing(probe):
+    Path(".venv/pyvenv.cfg").unlink()
+    probe.wrong = {"matmul": ["eager", "graph"]}
+    assert verify().finding("gpu-wrong-results")["fix"] == [
+        "tfmacenv create .venv-cpu --profile cpu"
+    ]
+
+
+def test_a_guard_does_not_hide_a_wrong_kernel(probe):
+    probe.wrong = {"dense-relu": ["graph"], "pooling": ["eager", "graph"]}
+    probe.cure = "use_plugin_optimizers"
+    done = verify("--fix")
+    assert (done.code, done.checks["dense-relu"], done.checks["pooling"]) == (1, "pass", "fail")
+    assert done.ids == ["gpu-wrong-results", "guard-installed"]
+
+
+def test_a_guard_that_python_does_not_load_is_not_called_a_cure(probe):
+    probe.wrong, probe.cure, probe.loads_guards = {"fit": ["graph"]}, "use_plugin_optimizers", False
+    done = verify("--fix")
+    assert (done.code, done.checks["guard"]) == (1, "fail")
+    assert "set_experimental_options" in done.finding("gpu-wrong-results")["advice"][0]
+
+
+def test_a_known_side_op_warns_with_its_workaround(probe, mac):
+    probe.wrong = {"conv1d-wide": ["eager", "graph"]}
+    done = verify()
+    assert (done.code, done.checks["conv1d-wide"]) == (0, "warn")
+    assert "Split the layer" in done.finding("gpu-wrong-results")["advice"][0]
+
+
+def test_a_lost_check_costs_only_itself_and_the_timing_never_fails(probe):
+    probe.lost = {"lstm": ProbeFailed("hang", "hung"), "gru": ProbeFailed("crash", "crashed")}
+    probe.lost["speed"] = ProbeFailed("crash", "crashed")
+    done = verify()
+    assert (done.code, set(done.ids)) == (1, {"stall", "probe-crashed"})
+    assert [id for id, status in done.checks.items() if status == "fail"] == ["lstm", "gru"]
+    assert done.checks["xla"] == "pass"
+
+
+@pytest.mark.parametrize(
+    ("growth", "id", "status"),
+    [
+        (lambda name, gpu, n: 2 * KB * (name == "training" and gpu), "leak-training", "fail"),
+        (lambda name, gpu, n: 9 * KB * (name == "training" and n == 0), "leak-training", "pass"),
+        (lambda name, gpu, n: 2 * KB * (name == "training"), "leak-training", "warn"),
+        (lambda name, gpu, n: 4 * KB * (name == "training"), "leak-training", "fail"),
+        (lambda name, gpu, n: 2 * KB * (name == "predict"), "leak-predict", "pass"),
+        (lambda name, gpu, n: MB * (name == "predict" and gpu), "leak-predict", "fail"),
+        (lambda name, gpu, n: MB * (name == "varying-length"), "leak-varying-length", "warn"),
+        (
+            lambda name, gpu, n: MB * (name in ("varying-length", "padded")),
+            "leak-varying-length",
+            "fail",
+        ),
+    ],
+)
+def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id, status):
+    probe.growth = growth
+    done = verify()
+    assert (done.checks[id], done.code) == (status, int(status == "fail"))
+    assert done.ids == ["memory-growth"] * (status != "pass")
+
+
+def test_a_leak_says_what_it_means_and_offers_another_plugin(probe, mac):
+    probe.growth = lambda name, gpu, n: 64 * KB * (name == "predict" and gpu)
+    finding = verify().finding("memory-growth")
+    assert "grows 110 GB an hour: this Mac runs out in about" in finding["summary"]
+    assert "predict_on_batch" in finding["advice"][0]
+    assert [fix.split()[-1] for fix in finding["fix"]] == ["keras2", "cpu"]
+
+
+def test_a_rising_kernel_count_fails(probe, mac):
+    probe.counts = [(0, 122_000), (60, 128_000)]
+    done = verify()
+    assert (done.code, done.checks["kernel-log"]) == (1, "fail")
+    assert "200,000 limit in 12 minutes" in done.finding("gpu-resource-leak")["summary"]
+
+
+def test_the_report_names_the_machine_and_nobody(probe, mac, tmp_path, monkeypatch):
+    monkeypatch.setenv("USER", "adam")
+    log = f"{tmp_path}/.venv/lib/x.dylib /Users/adam/secret https://adam:hunter22@example.org/"
+    probe.lost = {"gru": ProbeFailed("crash", "crashed with SIGSEGV", "graph", log)}
+    assert verify("--report", "report.json").code == 1
+    text = Path("report.json").read_text()
+    assert not [word for word in (str(tmp_path), "/adam", "hunter22", ".venv") if word in text]
+    record, sample = json.loads(text), json.loads((SAMPLES / "verify-report-1.json").read_text())
+    assert "adam" in [check["id"] for check in record["result"]["checks"]]
+    assert record["result"]["machine"]["chip"] == "Apple M2"
+    assert record["result"]["stack"] == sample["result"]["stack"]
+    for ours, kept in ((record, sample), (record["result"], sample["result"])):
+        assert set(kept) <= set(ours)
+    assert set(sample["result"]["machine"]) <= set(record["result"]["machine"])
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--leak-seconds", "-1"], "not a number of seconds"),
+        (["--leak-seconds", "nan"], "not a number of seconds"),
+        (["--fix", "--remove-guards"], "cannot be used with --fix"),
+        (["--report", "no/such/folder.json"], "Cannot write no/such/folder.json"),
+        (["--report", "."], "Is a directory"),
+        (["nowhere"], "nowhere does not exist"),
+    ],
+)
+def test_bad_usage_is_refused_before_any_work(probe, flags, words):
+    done = invoke("verify", *flags)
+    assert (done.code, probe.runs) == (2, [])
+    assert words in done.text
+
+
+def test_a_half_built_venv_is_not_validated(probe):
+    Path(".venv/tfmacenv-unfinished").touch()
+    assert (verify().code, verify().ids) == (1, ["incomplete-install"])
