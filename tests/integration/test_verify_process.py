@@ -28,6 +28,7 @@ def until(condition):
 @pytest.mark.parametrize(
     ("source", "id"),
     [
+        (None, "no-tensorflow"),
         ("raise RuntimeError('odd')", "import-failed"),
         ("raise TypeError('Descriptors cannot be created directly.')", "protobuf-too-new"),
         ("import os; os.kill(os.getpid(), 11)", "probe-crashed"),

@@ -15,6 +15,7 @@ from tfmacenv.cli.output import Output, Report, envelope
 from tfmacenv.cli.validation import parse_seconds
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.files import require_writable, write_atomic
+from tfmacenv.findings import Finding
 
 if TYPE_CHECKING:
     from tfmacenv.verify.watch import Watcher
@@ -54,16 +55,15 @@ def command(
     from tfmacenv.verify.job import exit_code, run_job
     from tfmacenv.verify.watch import PERIOD, Watcher
 
-    out = Output(quiet=quiet, verbose=verbose)
+    out = Output(quiet=quiet)
     if report:
         require_writable(report)
     with follow_kernel_log() as log, run_job(argv) as job:
         watcher, saved = Watcher(job.pid, log, stall_seconds), time.monotonic()
         while job.returncode is None:
-            for finding in watcher.look():
-                if not quiet:
-                    out.note("\ntfmacenv watch:")  # off the line of the job's progress bar
-                    out.finding(finding, err=True)
+            # A full disk under stderr, or no memory to read with, must not end the watch.
+            with suppress(OSError, MemoryError):
+                _warn(out, watcher.look())
             if report and time.monotonic() - saved > _SAVE_PERIOD and _rewritable(report):
                 saved = time.monotonic()
                 with suppress(TfmacenvError):  # the last write is the one to complain
@@ -79,6 +79,12 @@ def command(
     except TfmacenvError as error:
         out.finding(error.findings[0], err=True)
     return exit_code(job)
+
+
+def _warn(out: Output, findings: list[Finding]) -> None:
+    for finding in [] if out.quiet else findings:
+        out.note("\ntfmacenv watch:")  # off the line of the job's progress bar
+        out.finding(finding, err=True)
 
 
 def _rewritable(path: Path) -> bool:

@@ -38,7 +38,8 @@ class _Finder:
 
             def load_and_guard(module: "Any") -> None:
                 load(module)
-                self.apply()
+                if module.__name__ == name:  # a loader may serve other modules too
+                    self.apply()
 
             spec.loader.exec_module = load_and_guard
         return spec

@@ -39,9 +39,11 @@ OPERATIONS = (
     Operation("gradients", "gradients of dense, pooling and convolution layers"),
     Operation("adam", "two Adam steps"),
     Operation("float16", "a dense layer in float16", workaround="Use the float32 policy."),
-    Operation("sort", "sort and argsort of 20 values"),
-    Operation("top-k", "top_k with k=20"),
-    Operation("conv1d-wide", "convolution with 65,537 filters"),
+    Operation("sort", "sort and argsort of 20 values", workaround=_ON_CPU.format("sort")),
+    Operation("top-k", "top_k with k=20", workaround=_ON_CPU.format("top_k")),
+    Operation(
+        "conv1d-wide", "convolution with 65,537 filters", workaround="Split so wide a layer."
+    ),
     Operation("random", "random numbers and dropout that differ between calls"),
     Operation(
         "random-integers",

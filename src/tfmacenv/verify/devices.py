@@ -26,6 +26,9 @@ def check_import(subject: Subject) -> Examined:
         from tfmacenv.diagnose.explain import explain_output
 
         check, findings = _failed(subject, "import", "Importing TensorFlow", failure)
+        if failure.detail.endswith("No module named 'tensorflow'") and not subject.packages:
+            summary = "This environment has no TensorFlow."
+            return check, [Finding("no-tensorflow", "error", summary, fix=subject.rebuild())]
         causes = explain_output(f"{failure.log}\n{check.summary}", subject.target)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
@@ -47,7 +50,7 @@ def check_gpu_visible(subject: Subject, required: bool) -> Examined:
         cause = "This is not a Mac, so there is no Metal here."
     elif PLUGIN not in subject.packages:
         cause = f"{PLUGIN} is not installed."
-        fix = subject.other_profiles(cpu=False)
+        fix = subject.rebuild()
     else:
         cause = f"{PLUGIN} {subject.packages[PLUGIN]} is installed, and offers no device."
         fix = (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),)

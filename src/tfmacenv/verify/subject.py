@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -16,7 +17,8 @@ from tfmacenv.host.environment import Environment, is_venv
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Issue, Matrix
-from tfmacenv.resolver.request import Request
+from tfmacenv.resolver.plan import Plan
+from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.resolve import resolve
 from tfmacenv.target import Target
 from tfmacenv.verify.session import Session
@@ -67,28 +69,33 @@ class Subject:
         return Fix.of("tfmacenv", "verify", self.name, *flags, label=label)
 
     def use_cpu(self) -> tuple[Fix, ...]:
-        return tuple(self._rebuilds(["cpu"]) if self.gpu else ())
+        return tuple(self._create(plan, "Use the CPU") for plan in self._plans(["cpu"]) if self.gpu)
+
+    def rebuild(self) -> tuple[Fix, ...]:
+        """The default stack, or else the first that fits this machine."""
+        names = [DEFAULT_PROFILE, *(profile.name for profile in self.matrix.profiles)]
+        return tuple(self._create(plan, "Install it") for plan in islice(self._plans(names), 1))
 
     def other_profiles(self, cpu: bool = True) -> tuple[Fix, ...]:
-        """Another stack that fits this machine, and if `cpu`, the one without a GPU."""
-        others = [profile.name for profile in self.matrix.profiles if not profile.cpu]
-        return (*islice(self._rebuilds(others), 1), *(self.use_cpu() if cpu else ()))
+        """A stack with another plugin that fits this machine, and if `cpu`, the one with none."""
+        others = (
+            self._create(plan, "Try another stack")
+            for plan in self._plans([profile.name for profile in self.matrix.profiles])
+            if plan.stack.metal not in (None, self._version(PLUGIN))
+            and plan.packages != self.packages
+        )
+        return (*islice(others, 1), *(self.use_cpu() if cpu else ()))
 
-    def _rebuilds(self, profiles: list[str]) -> Iterator[Fix]:
-        """Only commands that the resolver accepts here, and that change the plugin."""
+    def _plans(self, profiles: list[str]) -> Iterator[Plan]:
+        """Only what the resolver accepts for this machine is ever offered."""
         for profile in profiles:
-            try:
-                plan = resolve(self.matrix, host_target(), Request(profile))
-            except TfmacenvError:
-                continue
-            same_plugin = plan.stack.metal == self._version(PLUGIN)
-            if profile == "cpu" or not (same_plugin or plan.packages == self.packages):
-                # create replaces venvs only, so a conda prefix gets one beside it.
-                place = (
-                    [self.name, "--force"] if is_venv(self.python.prefix) else [f".venv-{profile}"]
-                )
-                label = "Try another stack" if plan.stack.metal else "Use the CPU"
-                yield Fix.of("tfmacenv", "create", *place, "--profile", profile, label=label)
+            with suppress(TfmacenvError):
+                yield resolve(self.matrix, host_target(), Request(profile))
+
+    def _create(self, plan: Plan, label: str) -> Fix:
+        # create replaces venvs only, so a conda prefix gets one beside it.
+        place = [self.name, "--force"] if is_venv(self.python.prefix) else [f".venv-{plan.profile}"]
+        return Fix.of("tfmacenv", "create", *place, "--profile", plan.profile, label=label)
 
     def _version(self, *names: str) -> Version | None:
         try:
