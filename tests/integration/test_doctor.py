@@ -13,6 +13,7 @@ from tests.support.site import install, install_pair
 from tfmacenv.doctor import machine
 from tfmacenv.host.environment import UNFINISHED, find_environment
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.record import Record, write_record
 
 not_on_a_mac = pytest.mark.skipif(sys.platform == "darwin", reason="stands in for a Mac")
 
@@ -50,6 +51,9 @@ def test_a_removed_base_interpreter_is_named(site, tmp_path, pythons):
     outcome = invoke("doctor", "--json")
     assert (outcome.code, outcome.ids[0]) == (1, "base-python-missing")
     assert "gone/python3" in outcome.json["findings"][0]["summary"]
+    assert outcome.json["findings"][0]["fix"][0].startswith("tfmacenv create .venv-2")
+    write_record(tmp_path / ".venv", Record("sync", {}, {}))
+    assert invoke("doctor", "--json").json["findings"][0]["fix"] == ["tfmacenv sync .venv"]
 
 
 @pytest.mark.parametrize("path", [".venv", "barely-begun"])

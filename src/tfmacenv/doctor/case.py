@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from tfmacenv.doctor.installation import Installation
 from tfmacenv.findings import Check, Finding, Fix, status_of
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.record import read_record
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.resolver.alternatives import alternatives
@@ -17,6 +18,9 @@ from tfmacenv.resolver.request import Request
 from tfmacenv.target import LAST_INTEL_MACOS, Arch, Target
 
 Outcome = tuple[Check, list[Finding]]
+
+# What sync sees as drift from a lock, and mends.
+_DRIFT = ("missing-files", "missing-dependency", "base-python-missing", "broken-interpreter")
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,10 @@ class Case:
         installed, version = self.installed, self.installed.tensorflow
         if installed.system == "Windows":
             return ()
+        prefix = installed.environment.prefix
+        record = read_record(prefix) if prefix and cause in _DRIFT else None
+        if record and record.command == "sync":
+            return (Fix.of("tfmacenv", "sync", installed.path, label="Restore it from the lock"),)
         cpu = next((profile.name for profile in self.matrix.profiles if profile.cpu), None)
         on_cpu = version and installed.system == "macOS" and not plugins(installed.tree)
         request = Request(

@@ -94,7 +94,7 @@ def check_files(case: Case) -> Outcome:
             Finding("missing-files", "warning", summary, (*map(_name, unlisted),), fixes)
         )
     counts = {dist.name: len(missing) for dist, missing in lacking.items()}
-    bad = f"{sum(counts.values()):,} are missing." if counts else "Some cannot be checked."
+    bad = f"{sum(counts.values()):,} missing." if counts else "Some cannot be checked."
     return judged("files", findings, "None is missing.", bad, missing=counts)
 
 
