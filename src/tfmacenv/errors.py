@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -74,3 +75,12 @@ class InstallerFailed(InstallError):
         super().__init__(f"Could not {action}.", evidence=last, advice=[f"Full log: {log}"])
         self.output, self.target = output, target
         self.result = {"log": str(log)}
+
+    @property
+    def unsolvable(self) -> bool:
+        """Whether the versions were at fault. uv words a refused login alike, but for a hint."""
+        signs = ("No solution found", "No matching distribution", "ResolutionImpossible")
+        blocked = re.search(
+            r"\b40[13] (Unauthorized|Forbidden)|network (was|is) disabled", self.output
+        )
+        return any(sign in self.output for sign in signs) and not blocked

@@ -122,7 +122,7 @@ def command(
     )
     plan = resolve(matrix, replace(target, python=base.minor), request)
     local = [project.line for project in extras.local]
-    job = Job(slot, plan, base, local, engine, force, validation, again)
+    job = Job(slot, request, plan, base, local, engine, force, validation, again)
     result = {
         **plan.to_json(),
         "path": str(slot.path),

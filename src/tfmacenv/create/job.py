@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tfmacenv.create.build import FILES_WHOLE, Finished, build_venv, finish, not_validated
 from tfmacenv.create.existing import reusable
+from tfmacenv.create.rescue import rescues
 from tfmacenv.errors import InstallerFailed
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
@@ -21,17 +22,16 @@ from tfmacenv.install.transaction import Slot
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.redact import redact
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.resolver.request import Request
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
-
-# How uv and pip say that a version is not to be had.
-_NOT_OFFERED = ("No solution found", "No matching distribution")
 
 
 @dataclass(frozen=True)
 class Job:
     slot: Slot
+    request: Request
     plan: Plan
     base: Interpreter
     local: Sequence[str]  # local projects, as an installer takes them
@@ -66,7 +66,7 @@ def create(job: Job, matrix: Matrix, log: Log, progress: Progress) -> Created:
         python = existing_python(job)
         changed = python is None
         if python is None:
-            python = _build(job, log, progress, findings)
+            python = _build(job, matrix, log, progress, findings)
         record = read_record(slot.path)
         if not changed and record and record.validated and not _stricter(job.validation):
             reason = "It passed when it was built. `tfmacenv verify` runs it again."
@@ -90,13 +90,22 @@ def _stricter(options: Options | None) -> bool:
     return bool(options and options.require_gpu)
 
 
-def _build(job: Job, log: Log, progress: Progress, findings: list[Finding]) -> Interpreter:
+def _build(
+    job: Job, matrix: Matrix, log: Log, progress: Progress, findings: list[Finding]
+) -> Interpreter:
     plan = job.plan
     engine, fallback = open_engine(job.engine, read_settings(), log, progress)
     findings += fallback
 
     def install(python: Interpreter) -> Sequence[Package]:
-        solution = install_plan(plan, job.local, engine, python, progress)
+        try:
+            solution = install_plan(plan, job.local, engine, python, progress)
+        except InstallerFailed as failure:
+            if failure.unsolvable and (plan.requirements or plan.user_constraints or job.local):
+                progress("Looking for a stack that your extras fit")
+                fixes = rescues(failure, matrix, plan, job.request, job.local, engine, python)
+                failure.findings[0] = replace(failure.findings[0], fix=tuple(fixes))
+            raise
         findings.extend(solution.findings)
         return solution.packages
 
@@ -122,7 +131,7 @@ def install_plan(
         try:
             return install(pinned_solution(plan))
         except InstallerFailed as failure:
-            if not any(words in failure.output for words in _NOT_OFFERED):
+            if not failure.unsolvable:
                 raise
     progress("Resolving the packages")
     solution = install(solve(plan, engine, local=local, python=python))

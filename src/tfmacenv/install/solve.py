@@ -53,7 +53,7 @@ def solve(
                 ],
                 constraints=[
                     *map(str, plan.constraints),
-                    *(f"{n}=={plan.tensorflow}" for n in DISTRIBUTIONS if n not in stand_ins),
+                    *(f"{n}=={plan.tensorflow}" for n in DISTRIBUTIONS),
                     *(f"{name} @ {path.as_uri()}" for name, path in stand_ins.items()),
                 ],
                 preferences=plan.pins if preferences is None else preferences,

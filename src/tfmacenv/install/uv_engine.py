@@ -85,8 +85,9 @@ class UvEngine:
 
     def resolve(self, problem: Problem) -> list[Package]:
         with scratch() as folder:
-            write_lines(folder / "requirements.in", problem.requirements)
             write_lines(folder / "constraints.txt", problem.constraints)
+            problem = replace(problem, build=(*problem.build, *self._trees(problem, folder)))
+            write_lines(folder / "requirements.in", problem.requirements)
             # uv prefers the versions that it finds in its output file.
             kept = [{"name": name, "version": v} for name, v in problem.preferences.items() if v]
             previous = {"lock-version": "1.0", "created-by": "tfmacenv", "packages": kept}
@@ -132,6 +133,20 @@ class UvEngine:
                 arguments += wheels_only(build, group)
                 self._run(arguments, "install the packages", folder, target, settings)
 
+    def _trees(self, problem: Problem, folder: Path) -> list[str]:
+        """The folders, commits and archives that the user named, which may therefore be built.
+
+        uv takes that leave by name, and only a build may tell a name.
+        """
+        lines = [line for line in problem.requirements if re.search(r"^/|://", line)]
+        if all(re.search(r"\.whl\b", line) for line in lines):
+            return []
+        write_lines(folder / "requirements.in", lines)
+        self._compile(replace(problem, build=(":all:",)), folder, "pylock.trees.toml", "--no-deps")
+        entries = read_toml(folder / "pylock.trees.toml", "resolution").get("packages", ())
+        packages = (pylock_package(entry, folder) for entry in entries)
+        return [package.name for package in packages if not package.wheels]
+
     def _compile(self, problem: Problem, folder: Path, output: str, *more: str) -> None:
         target = problem.target
         assert target.python
@@ -139,7 +154,8 @@ class UvEngine:
         arguments += ["--python", str(problem.python.path) if problem.python else sys.executable]
         version = problem.python.release if problem.python else dotted(target.python)
         arguments += ["--python-version", version, "--python-platform", _platform(target)]
-        arguments += ["--quiet", "--no-header", "--no-sources", *wheels_only(problem.build)]
+        arguments += ["--quiet", "--no-header", "--no-sources"]
+        arguments += [] if ":all:" in problem.build else wheels_only(problem.build)
         settings = _main_index_first(self._settings)
         self._run(arguments, f"resolve the packages for {target}", folder, target, settings)
 

@@ -22,6 +22,7 @@ def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
     python = os.path.realpath(base.path) if is_venv(base.prefix) else str(base.path)
     env = {k: v for k, v in process.child_env().items() if not k.startswith("VIRTUALENV_")}
     env["VIRTUALENV_CONFIG_FILE"] = os.devnull
+    env["PYTHONUTF8"] = "1"  # in an ASCII locale it would refuse a path with an accent
     argv = [sys.executable, "-m", "virtualenv", "--python", python, str(path)]
     argv += ["--no-setuptools", "--no-periodic-update", "--no-download"]
     log.run(argv, "create the venv", env=env, cwd=path)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.requirements import Requirement
 
@@ -22,6 +22,11 @@ class Request:
     # A suggested command is `command`, the stack's flags, then `carry` (--with, -r and the like).
     command: tuple[str, ...] = ("tfmacenv", "create")
     carry: tuple[str, ...] = ()
+
+    def without_extras(self) -> Request:
+        flags = {i for i, word in enumerate(self.carry) if word in ("--with", "-r")}
+        kept = (word for i, word in enumerate(self.carry) if not {i, i - 1} & flags)
+        return replace(self, requirements=(), constraints=(), carry=tuple(kept))
 
     def argv(self, *more: str) -> tuple[str, ...]:
         """The command line that makes this request."""
