@@ -42,7 +42,7 @@ def test_index_faults_are_named_and_the_old_venv_comes_back(
         (401, "/simple/", "index-unreachable", "login"),
         (403, "/simple/", "index-unreachable", "login"),
         (403, "/files/extra", "index-unreachable", "login"),
-        (503, "/simple/", "index-unreachable", "503"),
+        (503, "/simple/", "index-unreachable", "server"),
         ("stall", "/files/extra", "index-unreachable", "time"),
         ("truncated", "/files/extra", "download-corrupt", "cut short"),
         ("wrong-hash", "/files/extra", "hash-mismatch", "hash"),
@@ -52,8 +52,16 @@ def test_index_faults_are_named_and_the_old_venv_comes_back(
         index.fault, index.fault_on = fault, on
         done = invoke(*REPLACE)
         assert (fault, on, done.code, done.ids[0]) == (fault, on, 4, cause), done.text
-        assert words in done.text
+        assert words in done.json["findings"][0]["summary"]
         assert (snapshot(VENV), os.listdir()) == (old, [".venv"])
+
+
+def test_a_refused_login_is_named_beside_an_extra_index(index, monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", tmp_path_factory.mktemp("extra").as_uri())
+    index.fault = 401
+    done = invoke(*CREATE)
+    assert (done.code, done.ids) == (4, ["index-unreachable"])
+    assert "login" in done.json["findings"][0]["summary"]
 
 
 def test_no_password_reaches_the_screen_the_log_or_the_venv(index, monkeypatch):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import itertools
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -92,10 +94,20 @@ def _explain(error: Exception, out: Output) -> TfmacenvError:
     )
 
 
+def _unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
+    """In an ASCII locale, text goes out as UTF-8, so that a printed path can still be pasted."""
+    assert isinstance(error, UnicodeEncodeError)
+    text = error.object[error.start : error.end]
+    return re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(
+        errors="surrogateescape"
+    ), error.end
+
+
 def main() -> NoReturn:
+    codecs.register_error("tfmacenv", _unencodable)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+            stream.reconfigure(errors="tfmacenv")
     # Being told to stop rolls back just as Ctrl-C does. Under nohup, a hang-up stays ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:

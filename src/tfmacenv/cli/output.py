@@ -191,9 +191,10 @@ class Output:
         self._echo("\n".join(lines), err=err)
 
     def _echo(self, text: str, err: bool = False) -> None:
+        # Given no stream, click would wrap an ASCII one in its own, which garbles paths.
+        stream = sys.stderr if err else sys.stdout
         try:
-            click.echo(text, err=err, color=False if os.environ.get("NO_COLOR") else None)
+            click.echo(text, stream, color=False if os.environ.get("NO_COLOR") else None)
         except BrokenPipeError:
             # The reader has gone. The work goes on, and the exit code still tells its outcome.
-            stream = sys.stderr if err else sys.stdout
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

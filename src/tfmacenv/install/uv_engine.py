@@ -12,6 +12,7 @@ from pathlib import Path
 import tomli_w
 
 from tfmacenv import process
+from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import MB, read_toml
 from tfmacenv.findings import Progress
 from tfmacenv.host.interpreter import Interpreter
@@ -61,7 +62,8 @@ def uv_env(settings: IndexSettings) -> dict[str, str]:
         "UV_NO_PROGRESS": "1",
         "UV_NO_WRAP": "1",
         "NO_COLOR": "1",
-        "UV_INDEX_STRATEGY": "unsafe-best-match",  # as pip does: all indexes count alike
+        # As with pip, all indexes count alike. The price is that uv hides a refused login.
+        "UV_INDEX_STRATEGY": settings.extra_index_urls and "unsafe-best-match",
         "UV_SYSTEM_CERTS": "1",  # as pip does: a company's root is in the keychain
         "UV_DEFAULT_INDEX": settings.index_url,
         "UV_EXTRA_INDEX_URL": " ".join(settings.extra_index_urls),
@@ -171,7 +173,17 @@ class UvEngine:
         if target.is_mac:
             env["MACOSX_DEPLOYMENT_TARGET"] = dotted(target.macos or (12, 0))
         argv = [self._uv, "pip", *arguments, *(["--no-index"] if settings.no_index else [])]
-        self._log.run(argv, action, env=env, cwd=folder, target=target, watch=self._watch)
+        try:
+            self._log.run(argv, action, env=env, cwd=folder, target=target, watch=self._watch)
+        except InstallerFailed as failure:
+            absent = re.search(
+                r"([\w.-]+) was not found in|no version of ([\w.-]+)", failure.output
+            )
+            if absent and settings.extra_index_urls and not settings.keyring:
+                from tfmacenv.install.listing import Index
+
+                Index(settings).files(absent[1] or absent[2])  # raises if an index refuses us
+            raise
 
     def _watch(self, line: str) -> None:
         if line.strip().startswith(("Downloading ", "Building ")):
