@@ -31,7 +31,7 @@ from tfmacenv.install.log import Log
 from tfmacenv.install.transaction import Slot
 from tfmacenv.locking.coverage import targets_for
 from tfmacenv.locking.drift import known_bad, staleness
-from tfmacenv.locking.model import Lock, lock_command, naming
+from tfmacenv.locking.model import Lock, flag_words, lock_command, naming
 from tfmacenv.locking.store import default_lock, read_lock
 from tfmacenv.locking.sync import Drift, Job, awaits_validation, examine, rebuild
 from tfmacenv.locking.wanted import gather
@@ -123,8 +123,8 @@ def _sync(out: Output, flags: SyncFlags) -> Report:
     lock, slot = read_lock(flags.lock_file), Slot(flags.path)
     targets = targets_for(lock, _machine(flags))
     if flags.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
-        extras = [word for line in lock.flags.requirements for word in ("--with", line)]
-        fix = lock_command(lock.path, *extras, "--with", KERNEL_PACKAGE, label="Add it")
+        extras = Settings(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
+        fix = lock_command(lock.path, *flag_words(extras), label="Add it")
         raise InputError(f"--kernel needs {KERNEL_PACKAGE}, which is not in the lock.", fix=[fix])
     if flags.check or flags.dry_run:
         return _report_drift(flags, slot, lock, targets)
@@ -187,7 +187,7 @@ def _approved_job(
     slot.check_replaceable()
     # A venv keeps its Python, unless another is asked for.
     minors = [drift.python.minor] if drift.python else [t.python for t in targets if t.python]
-    given = flags.machine.interpreter or drift.python
+    given = _outside(flags.machine.interpreter or drift.python, slot)
     base = pick_python(
         targets[0], minors, given, lambda q: out.confirm(q, flags.yes), flags.again()
     )
@@ -197,6 +197,14 @@ def _approved_job(
     if not slot.vacant:
         _approve_replacing(out, flags, slot, drift)
     return Job(slot, lock, target, base, flags.engine, flags.wheelhouse, bool(flags.validation))
+
+
+def _outside(python: Interpreter | None, slot: Slot) -> Interpreter | None:
+    """The venv's own Python is moved away with it, so this gives the one that it links to."""
+    if python is None or Path(os.path.realpath(python.prefix)) != slot.path:
+        return python
+    real = Path(os.path.realpath(python.path))
+    return None if real.is_relative_to(slot.path) else replace(python, path=real)
 
 
 def _approve_replacing(out: Output, flags: SyncFlags, slot: Slot, drift: Drift) -> None:

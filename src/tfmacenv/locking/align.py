@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -14,8 +14,12 @@ from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.plan import Plan
 
 Solver = Callable[[Plan, Mapping[str, str]], Solution]
-# Their versions follow from the stack.
-_FIXED = (*DISTRIBUTIONS, PLUGIN, "tensorboard", "tensorflow-estimator", "tf-keras")
+_PAIR = (*DISTRIBUTIONS, PLUGIN)
+# Their versions follow from TensorFlow's, whose generated code needs the last two.
+_OF_THE_STACK = (
+    *("keras", "tf-keras", "tensorboard", "tensorboard-data-server", "tensorflow-estimator"),
+    *("protobuf", "flatbuffers"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,60 +29,66 @@ class Start:
     locked: Mapping[str, str]  # pins that are not given up for the sake of equality
 
 
+@dataclass
+class _Member:
+    start: Start
+    solution: Solution
+    tried: set[tuple[str, Version]] = field(default_factory=set)
+
+    @property
+    def versions(self) -> dict[str, Version]:
+        packages = (p for p in self.solution.packages if not p.source and p.name not in _PAIR)
+        return {package.name: Version(package.version) for package in packages}
+
+
 def solve_together(starts: Sequence[Start], solver: Solver) -> list[Solution]:
     """Each target alone first. Then each tries the older versions that the others needed."""
-    solutions = in_parallel(lambda start: solver(start.plan, start.preferences), starts)
-    tried: list[set[tuple[str, Version]]] = [set() for _ in starts]
-    while True:
-        versions = [_versions(solution) for solution in solutions]
-        moves = [
-            _moves(own, versions, start.locked, done)
-            for own, start, done in zip(versions, starts, tried)
-        ]
-        moving = [index for index, move in enumerate(moves) if move]
-        if not moving:
-            return solutions
-        jobs = [_narrowed(starts[i].plan, versions[i], moves[i]) for i in moving]
-        for index, solution in zip(moving, in_parallel(lambda job: solver(*job), jobs)):
+    first = in_parallel(lambda start: solver(start.plan, start.preferences), starts)
+    team = [_Member(start, solution) for start, solution in zip(starts, first)]
+    while moving := [(member, moves) for member in team if (moves := _moves(member, team))]:
+        jobs = [_narrowed(member, moves, team) for member, moves in moving]
+        for (member, moves), solution in zip(moving, in_parallel(lambda job: solver(*job), jobs)):
             # The first solution's notes stand: the limits of this round are not the user's affair.
-            solutions[index] = replace(solution, findings=solutions[index].findings)
-            tried[index] |= moves[index].items()
+            member.solution = replace(solution, findings=member.solution.findings)
+            member.tried |= moves.items()
+    return [member.solution for member in team]
 
 
-def _versions(solution: Solution) -> dict[str, Version]:
-    return {p.name: Version(p.version) for p in solution.packages if not p.source}
-
-
-def _moves(
-    own: Mapping[str, Version],
-    everyone: Sequence[Mapping[str, Version]],
-    locked: Mapping[str, str],
-    tried: Collection[tuple[str, Version]],
-) -> dict[str, Version]:
-    moves = {}
-    for name, version in own.items():
-        older = [
-            other[name]
-            for other in everyone
-            if other.get(name, version) < version and (name, other[name]) not in tried
-        ]
-        if older and name not in _FIXED and locked.get(name) != str(version):
-            moves[name] = min(older)
+def _moves(member: _Member, team: Sequence[_Member]) -> dict[str, Version]:
+    """For each package, the oldest of the others' versions that has not been tried."""
+    own, moves = member.versions, dict[str, Version]()
+    for other in team:
+        alike = other.start.plan.tensorflow == member.start.plan.tensorflow
+        for name, version in other.versions.items():
+            if name not in own or member.start.locked.get(name) == str(own[name]):
+                continue
+            open_ = (alike or name not in _OF_THE_STACK) and (name, version) not in member.tried
+            if open_ and version < moves.get(name, own[name]):
+                moves[name] = version
     return moves
 
 
 def _narrowed(
-    plan: Plan, own: Mapping[str, Version], moves: Mapping[str, Version]
+    member: _Member, moves: Mapping[str, Version], team: Sequence[_Member]
 ) -> tuple[Plan, dict[str, str]]:
-    """Only the movers may move, and only down, so the solution that we have always remains."""
-    limits = [
-        Requirement(
-            f"{name}>={moves[name].public},<={version.public}"
-            if name in moves
-            else f"{name}=={version}"
-        )
-        for name, version in own.items()
-        if name not in DISTRIBUTIONS
-    ]
-    preferences = {name: str(version) for name, version in moves.items()}
-    return replace(plan, constraints=(*plan.constraints, *limits)), preferences
+    """What is agreed or locked stays, and the rest may only go down: the solution we have remains.
+
+    The movers are asked for by name, so that they are decided before what depends on them.
+    """
+    plan, own = member.start.plan, member.versions
+    # A package that only the moving targets have may give way, as it costs no equality.
+    still = {name for other in team if not _moves(other, team) for name in other.versions}
+    limits, preferences = [], {name: str(version) for name, version in moves.items()}
+    for name, version in own.items():
+        if name in moves:
+            limits.append(f"{name}>={moves[name].public},<={version.public}")
+        elif name in (*still, *member.start.locked, *_OF_THE_STACK):
+            limits.append(f"{name}=={version}")
+        else:
+            limits.append(f"{name}<={version.public}")
+    narrowed = replace(
+        plan,
+        requirements=(*map(Requirement, moves), *plan.requirements),
+        constraints=(*plan.constraints, *map(Requirement, limits)),
+    )
+    return narrowed, preferences

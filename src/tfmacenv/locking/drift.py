@@ -8,7 +8,7 @@ from typing import Any
 from packaging.version import Version
 
 from tfmacenv.findings import Finding
-from tfmacenv.locking.model import Lock, label, lock_command
+from tfmacenv.locking.model import Lock, flag_words, label, lock_command
 from tfmacenv.locking.wanted import Wanted
 from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
@@ -22,7 +22,8 @@ def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
     if not changes:
         return []
     summary = f"{lock.path} is out of date with its inputs."
-    fix = (lock_command(lock.path, label="Update it"),)
+    flags = () if wanted.flags == lock.flags else flag_words(wanted.flags)
+    fix = (lock_command(lock.path, *flags, label="Update it"),)
     return [Finding("lock-stale", "error", summary, tuple(changes), fix)]
 
 

@@ -79,9 +79,24 @@ def make_lock(job: Job, matrix: Matrix, progress: Progress) -> tuple[Lock, list[
     if unknown := job.upgrade.names - {p.name for group in packages.values() for p in group}:
         summary = f"There is no {', '.join(sorted(unknown))} in the lock to upgrade."
         findings.append(Finding("not-in-lock", "warning", summary))
-    for plan, found in zip(plans, solutions):
-        findings += [f for f in (*plan.findings, *found.findings) if f.id != "cpu-twin"]
-    return lock, findings
+    return lock, [*findings, *_notes(lock, plans, solutions)]
+
+
+def _notes(lock: Lock, plans: Sequence[Plan], solutions: Sequence[Solution]) -> list[Finding]:
+    """Each once, with its platforms unless it is about them all."""
+    platforms: dict[Finding, dict[str, None]] = {}
+    for plan, solution in zip(plans, solutions):
+        guarded = {known.issue.summary for known in plan.known_issues if known.issue.guarded}
+        for finding in (*plan.findings, *solution.findings):
+            if finding.id != "cpu-twin" and finding.summary not in guarded:  # sync sees to those
+                platforms.setdefault(finding, {})[plan.target.platform] = None
+    everywhere = {target.platform for target in lock.packages}
+    return [
+        finding
+        if own.keys() == everywhere
+        else replace(finding, summary=f"On {' and '.join(own)}: {finding.summary}")
+        for finding, own in platforms.items()
+    ]
 
 
 def _stack_inputs(lock: Lock) -> list[object]:
@@ -102,13 +117,13 @@ def _solve(job: Job, plans: Sequence[Plan], engine: Engine, progress: Progress) 
                 plan, engine, preferences, local=local, python=pythons.get(target), via=via
             )
         except InstallerFailed as failure:
-            if names := _NO_WHEEL.findall(failure.output):
-                raise _no_wheel(job, names[0], target, failure.findings[0].advice) from failure
+            if failure.unsolvable and (names := _NO_WHEEL.findall(failure.output)):
+                raise _no_wheel(job, names[0], target, failure.findings[0]) from failure
             raise
         packages = [own_files(package, target, plan.build) for package in found.packages]
         for package in packages:
             if not (package.wheels or package.sdist or package.source):
-                raise _no_wheel(job, package.name, target, ())
+                raise _no_wheel(job, package.name, target)
         return replace(found, packages=tuple(packages))
 
     progress(f"Resolving for {', '.join(dict.fromkeys(plan.target.platform for plan in plans))}")
@@ -160,7 +175,7 @@ def _own_pythons(job: Job, plans: Sequence[Plan]) -> dict[Target, Interpreter]:
     }
 
 
-def _no_wheel(job: Job, name: str, target: Target, log: Sequence[str]) -> NoFitError:
+def _no_wheel(job: Job, name: str, target: Target, said: Finding | None = None) -> NoFitError:
     where = f"{target.platform} ({target})"
     only = "linux" if target.is_mac else "darwin"
     advice = [
@@ -171,7 +186,8 @@ def _no_wheel(job: Job, name: str, target: Target, log: Sequence[str]) -> NoFitE
     error = NoFitError(
         f"{name} has no wheel for {where}, so {job.wanted.path} was not written.",
         id="no-wheel-for-target",
-        advice=[*advice, *log],
+        evidence=said.evidence if said else (),
+        advice=[*advice, *(said.advice if said else ())],
     )
     error.result = {"package": name, "target": target.to_json()}
     return error

@@ -185,6 +185,18 @@ def lock_command(path: Path, *more: str, label: str = "") -> Fix:
     return Fix.of("tfmacenv", "lock", *naming("-o", path), *more, label=label)
 
 
+def flag_words(flags: Settings) -> list[str]:
+    """These settings on a command line."""
+    spelled = {"requirements": "--with", "requirements-files": "-r"}
+    spelled |= {"platforms": "--platform", "pythons": "--python"}
+    return [
+        word
+        for key, value in flags.to_table(Path()).items()
+        for item in (value if isinstance(value, list) else [value])
+        for word in (spelled.get(key, f"--{key}"), portable(item))
+    ]
+
+
 def naming(flag: str, path: Path) -> tuple[str, ...]:
     """The flag that names this lock, unless it goes without saying."""
     return () if path == Path(DEFAULT_NAMES["pylock"]) else (flag, str(path))

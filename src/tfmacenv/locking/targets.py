@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.inputs.settings import Settings
-from tfmacenv.locking.model import Lock, label, lock_command, naming, portable
+from tfmacenv.locking.model import Lock, flag_words, label, lock_command, naming
 from tfmacenv.locking.wanted import Wanted
 from tfmacenv.matrix.model import PLUGIN, Matrix
 from tfmacenv.resolver.plan import Plan
@@ -123,23 +122,15 @@ class Planner:
         fixes = list(cause.fix)
         if others:
             flags = replace(self._wanted.flags, platforms=tuple(others))
-            pythons = [w for p in flags.pythons for w in ("--python", dotted(p))]
-            argv = replace(self._request, carry=self._carried(flags)).argv(*pythons)
-            fixes.insert(0, Fix.of(*argv, label=f"Leave out {platform}"))
+            words, name = flag_words(flags), f"Leave out {platform}"
+            fixes.insert(0, lock_command(self._wanted.path, *words, label=name))
         summary = f"Nothing fits {platform}: {cause.summary}"
         return NoFitError.of([replace(cause, summary=summary, fix=tuple(fixes))], error.result)
 
     def _carried(self, flags: Settings) -> tuple[str, ...]:
         """The flags that a suggested command keeps. The resolver adds the stack and the Python."""
-        values: dict[str, Sequence[object]] = {
-            "--with": [portable(line) for line in flags.requirements],
-            "-r": flags.requirements_files,
-            "--matrix": [flags.matrix] if flags.matrix else [],
-            "--platform": flags.platforms,
-            "--macos": [dotted(flags.macos)] if flags.macos else [],
-        }
-        words = [word for flag, items in values.items() for i in items for word in (flag, str(i))]
-        return (*words, *naming("-o", self._wanted.path))
+        rest = replace(flags, profile=None, tensorflow=None, metal=None, build=(), pythons=())
+        return (*flag_words(rest), *naming("-o", self._wanted.path))
 
 
 def _admits(wanted: Wanted, python: Minor) -> bool:
