@@ -14,6 +14,8 @@ LEAK, WRONG = "gpu-resource-leak", "gpu-wrong-results"
 PHRASES = ("/step", "loss", "tf.sort", "top_k", "random.uniform", "random.normal", "relu")
 
 _NUMBER = r"-?\d{1,40}(?:\.\d{0,20})?(?:e[+-]?\d{1,3})?"
+_ARRAY = r"\[{1,4}([-+\d.e,\s]{8,600})\]"
+_NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1}
 _MEGABYTES = {"m": 1, "g": 1024}
 
@@ -46,7 +48,7 @@ def _slowing(log: Log) -> Iterator[Anomaly]:
         usual = early[(len(early) - 1) // 2]
         # One slow step is a pause. A healthy one can take 14 times the usual.
         lasting = times[-2] > 3 * usual and times[-1] > 15 * usual
-        if usual and times[-1] >= 1 and (lasting or times[-1] > max(300 * usual, 60)):
+        if usual and times[-1] >= 0.25 and (lasting or times[-1] > max(300 * usual, 60)):
             yield Anomaly(
                 LEAK,
                 "Steps slow down to a stall, as they do when the plugin leaks memory.",
@@ -107,7 +109,7 @@ def _loss(log: Log) -> Iterator[Anomaly]:
 def _zeroed(log: Log) -> Iterator[Anomaly]:
     printed = r"(?:sort|top_k|TopKV2)\b[\s\S]{0,400}?\[([-+\d.e,\s]{40,2000})\]"
     for match in log.matches("sort|top_k|topk", printed):
-        values = [float(number) for number in re.findall(_NUMBER, match[1])]
+        values = _numbers(match[1])
         if len(values) > 16 and not any(values[16:]) and all(values[13:16]):
             yield Anomaly(
                 WRONG,
@@ -121,17 +123,18 @@ def _repeated(log: Log) -> Iterator[Anomaly]:
         return
     draw = r"(?:tf\.Tensor\(|numpy=|^) (?:array\()?([\[\s]{0,9}-?\d\.\d{4}[-+\d.e,\s\[\]]{0,400})"
     draws = log.matches("random.|dropout", draw)
-    for first, second in zip(draws, draws[1:]):
-        values, again = (re.findall(_NUMBER, match[1]) for match in (first, second))
-        between = log.text[first.end() : second.start()]
+    for first, second in zip(draws, [*draws[1:], None]):
+        values = re.findall(_NUMBER, first[1])
+        between = log.text[first.end() : second.start()] if second else ""
         lead = log.text[max(0, first.start() - 1500) : first.start()]
-        same = values == again or (len(values) > 2 and len(set(values)) == 1 and not between)
+        twice = second and values == re.findall(_NUMBER, second[1])
+        same = twice or (len(values) > 2 and len(set(values)) == 1 and len(values[0]) > 7)
         drawn = re.search(r"random\.(?:uniform|normal)|[Dd]ropout", lead)
         if same and drawn and len(between) < 300 and "seed" not in between:
             yield Anomaly(
                 WRONG,
                 "The GPU's random numbers are the same on every call.",
-                shorten(f"Twice: {first[1]}"),
+                shorten(f"Repeated: {first[1]}"),
             )
 
 
@@ -140,9 +143,15 @@ def _negative_relu(log: Log) -> Iterator[Anomaly]:
     called = r"(?i)>>> [^\n]{0,80}relu\([^\n]{0,200}\n[^>]{0,200}?[\[\s](-\d*[1-9]\d*\.\d*)"
     for match in [*log.matches("relu", smallest), *log.matches("relu(", called)]:
         if float(match[1]) < 0 and not re.search("(?i)leaky|prelu|negative_slope", match[0]):
-            yield Anomaly(
-                WRONG, "A ReLU gave negative values, so the GPU skipped it.", shorten(match[0])
-            )
+            yield Anomaly(WRONG, _NO_RELU, shorten(match[0]))
+    # One output printed twice: once clipped at zero, and once not.
+    arrays = log.matches("relu", _ARRAY)
+    for pair in zip(arrays, arrays[1:]):
+        raw, clipped = sorted(_numbers(match[1]) for match in pair)
+        between = log.text[pair[0].end() : pair[1].start()].lower()
+        rerun = re.search("predict|function|gpu|cpu|eager", between) and "relu" not in between
+        if rerun and raw != clipped and [max(value, 0) for value in raw] == clipped:
+            yield Anomaly(WRONG, _NO_RELU, shorten(f"{pair[0][0]} against {pair[1][0]}"))
 
 
 def _disagreement(log: Log) -> Iterator[Anomaly]:
@@ -164,8 +173,27 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
         if not re.search("time|sec|took|speed|mem|util|usage|power|temp|load|/s", label):
             results[label, match[2].lower() in ("cpu", "eager")] = match
     for (label, is_reference), reference in results.items():
-        if is_reference and (other := results.get((label, False))):
-            right, got = (list(map(float, re.findall(_NUMBER, m[4]))) for m in (reference, other))
-            comparable = len(right) == len(got) and (label or len(right) > 1)
-            if comparable and any(abs(a - b) > 0.05 * max(1, abs(a)) for a, b in zip(right, got)):
-                yield Anomaly(WRONG, summary, shorten(f"{reference[0]} against {other[0]}"))
+        other = results.get((label, False)) if is_reference else None
+        # One bare number for each device may be anything, such as a time.
+        if other and (label or "[" in other[4]) and _differ(reference[4], other[4]):
+            yield Anomaly(WRONG, summary, shorten(f"{reference[0]} against {other[0]}"))
+    # An array after a statement on one device, and another after the same on the other.
+    placed = rf"(?i)device\(['\"/\w:]{{0,30}}?(cpu|gpu)[\d:'\"]{{0,4}}\):([^\[]{{1,300}}){_ARRAY}"
+    runs = log.matches("device(", placed)
+    for first, second in zip(runs, runs[1:]):
+        same_call = first[2].partition("\n")[0] == second[2].partition("\n")[0]
+        drawn = re.search(r"random|Dense\(", first[2])
+        other_device = first[1].lower() != second[1].lower()
+        if other_device and same_call and not drawn and _differ(first[3], second[3]):
+            yield Anomaly(WRONG, summary, shorten(f"[{first[3]}] against [{second[3]}]"))
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in re.findall(_NUMBER, text)]
+
+
+def _differ(one: str, other: str) -> bool:
+    """As many numbers, and not the same ones."""
+    ours, theirs = _numbers(one), _numbers(other)
+    far = (abs(a - b) > 0.05 * max(1, abs(a)) for a, b in zip(ours, theirs))
+    return len(ours) == len(theirs) and any(far)

@@ -103,8 +103,14 @@ class Catalog:
 
     def ever(self, process: Process) -> frozenset[Version]:
         """The releases for the process's platform, on any Python and macOS."""
-        newest = replace(process.sound, macos=None)
-        return frozenset().union(*(self.offered(replace(newest, python=py)) for py in ALL_PYTHONS))
+        return frozenset().union(
+            *(
+                versions
+                for platform, by_python in self._groups.items()
+                if _platform_fits(platform, process.os, process.arch, None)
+                for versions in by_python.values()
+            )
+        )
 
 
 @cache

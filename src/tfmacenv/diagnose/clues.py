@@ -92,7 +92,8 @@ _HARDWARE: tuple[_Rule, ...] = (
     ("intel|radeon", r"Intel\(R\) (?:Core|Xeon)|Intel Core i\d|AMD Radeon", "x86_64", True),
     (
         "m1|m2|m3|m4|m5|silicon",
-        r"(?i)\bM[1-5](?:\s(?:mac|pro|max|ultra|air|chip))|mac[\w\s-]{0,12}\bM[1-5]\b|apple silicon",
+        r"(?i)\bM[1-5](?:\s(?:mac|pro|max|ultra|air|chip))|mac[\w\s-]{0,12}\bM[1-5]\b"
+        r"|apple silicon",
         "arm64",
         False,
     ),
@@ -103,7 +104,7 @@ _PYTHON: tuple[_Rule, ...] = (
     ("different", r"different Python: (\d\.\d+)", "", True),
     ("version", r"(?:current|requested) Python version \((?:>=|==)?(\d\.\d+)", "", True),
     ("python", r"not be (?:satisfied|installable) for Python (?:>=|==)?(\d\.\d+)", "", True),
-    (".whl", rf"{_CHOSEN}-(cp\d{{2,3}})-cp\d", "", True),
+    (".whl", rf"{_CHOSEN}-(cp\d{{2,3}})-cp\d+", "", True),
     ("tags", r"[Cc]ompatible tags: \d+ (cp\d{2,3})", "", True),
     ("python", r"(?:Using C?Python|\(python|^Python|python:) (\d\.\d+)", "", False),
     ("-py", r"-py(\d\.\d+)\b", "", False),
@@ -130,6 +131,21 @@ _PIP: tuple[_Rule, ...] = (
         True,
     ),
     ("versions", r"\(from versions: \)", "19.0", False),  # 19.1 began to print "none"
+)
+_RELEASE = r"(\d\.\d\d?\.\d(?:rc\d)?)"
+_PROJECT = r"(tensorflow(?:[-_]m[a-z]{4})?)"
+# A line of an installer's report or of a package list, and the releases on it.
+_LISTED = (
+    r"(?:^(?:\+ |(?:[^\w\s]{1,2} )?Install(?:ing)? )?(?=tensorflow)|Successfully installed)"
+    r"([^\n]{1,3000})"
+)
+_PAIR = rf"(?:^|\s){_PROJECT}(?:==|-|\s\(?){_RELEASE}"
+    r"(?=[\s)]|\.dist-info|$)(?! (?:requires|depends|has))"
+# pip show, "already satisfied", and Poetry's updates.
+_SHOWN = (
+    rf"(?:Name:|name :|satisfied:|Updating|Downgrading) {_PROJECT}(?![\w-])"
+    rf"(?: [Vv]ersion : |[^\n]{{0,300}}?(?:packages \((?:from [^\n]{{0,200}}?\) \()?|-> ))"
+    + _RELEASE
 )
 
 
@@ -179,25 +195,7 @@ def read_clues(log: Log) -> Clues:
 
 def _versions(log: Log) -> dict[str, Version]:
     """The releases that the log shows being installed, or lists as installed."""
-    found = {}
-    listed = (
-        r"(?:^(?:\+ |(?:[^\w\s]{1,2} )?Install(?:ing)? )?|Successfully installed [^\n]{0,3000}?)"
-        r"(?=tensorflow)([^\n]{1,3000})"
-    )
-    for line in log.matches("tensorflow", listed):
-        pairs = re.findall(
-            r"(?:^|\s)(tensorflow(?:[-_][a-z]{1,10})?)(?:==|-|\s+\(?)(\d\.\d\d?\.\d(?:rc\d)?)"
-            r"(?=[\s)]|$)(?! (?:requires|depends|has))",
-            line[1],
-        )
-        found.update({str(canonicalize_name(name)): Version(version) for name, version in pairs})
-    shown = (
-        r"(?:Name:|name :|satisfied:|Updating|Downgrading) (tensorflow(?:[-_]m[a-z]{4})?)(?![\w-])"
-        r"(?: [Vv]ersion : |[^\n]{0,300}?(?:packages \((?:from [^\n]{0,200}?\) \()?|-> ))"
-        r"(\d\.\d\d?\.\d(?:rc\d)?)"
-    )
-    pairs = [
-        match.groups()
-        for match in log.matches("name:tensorflow|satisfied:t|dating t|grading t", shown)
-    ]
-    return {**{str(canonicalize_name(name)): Version(v) for name, v in pairs}, **found}
+    pairs = [match.groups() for match in log.matches("tensorflow", _SHOWN)]
+    for line in log.matches("tensorflow", _LISTED):
+        pairs += re.findall(_PAIR, line[1])
+    return {canonicalize_name(name): Version(version) for name, version in pairs}

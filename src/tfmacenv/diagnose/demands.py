@@ -20,19 +20,21 @@ _CLAUSE = r"(?:===?|~=|!=|<=?|>=?) \d[\w.*+!]{0,30}?"
 # After a wrapped line the next word may follow without a space, so both ends are lazy.
 _SPEC = rf"(?P<spec>{_CLAUSE}(?:, {_CLAUSE}){{0,8}})?"
 _REQ = rf"{_NAME} {_SPEC}"
-_UV = rf"\b{_NAME}(?:\{{[^}}]{{0,200}}\}})?{_SPEC}"
+_MARKER = r"(?:\{[^}]{0,200}\})?"
+_UV = rf"\b{_NAME}{_MARKER}{_SPEC}"
 _END = r"(?=\.?(?:[\s;`'\")]|$))(?! [<>=~!,])"
 _POETRY = rf"{_NAME} \((?P<spec>[^()]{{1,80}})\)"
 _ORIGIN = r"(?:;[^\n]{0,200}?)? (?:\(from (?!versions)[^\n]{0,300}?\) )?"
+_NO_VERSION = r"(?:Could not find a version that )?satisfies the requirement"
 _LIST = r"\(from versions: (?P<offered>[^()]{0,6000})\)"
 
 # Rows of (cue, pattern), the most telling first. A project keeps the first that matches.
 _WORDINGS = (
     (
         "satisfies the requirement",
-        rf"satisfies the requirement {_REQ}{_ORIGIN}(?:\([\w,\s-]{{1,40}}\) )?{_LIST}",
+        rf"{_NO_VERSION} {_REQ}{_ORIGIN}(?:\([\w,\s-]{{1,40}}\) )?{_LIST}",
     ),
-    ("satisfies the requirement", rf"satisfies the requirement {_REQ}{_END}"),
+    ("satisfies the requirement", rf"{_NO_VERSION} {_REQ}{_END}"),
     ("no matching distribution", rf"No matching distribution found for {_REQ}{_END}"),
     ("requires a different python", rf"Package '?{_NAME}'? requires a different Python"),
     ("can't be installed", rf"[Dd]istribution `?{_REQ} @ \S{{1,300}} can't be installed"),
@@ -61,10 +63,10 @@ _WORDINGS = (
     ),
     ("unable to find a resolution", rf"Unable to find a resolution for {_NAME} Please make sure"),
 )
-# pip also prints this for a plain conflict.
+# These are also printed for a plain conflict.
 _DOUBTFUL = (
-    "no matching distributions available",
-    rf"distributions available for your environment: {_NAME}{_END}",
+    ("no matching distributions available", rf"available for your environment: {_NAME}{_END}"),
+    ("unable to find a resolution", rf"Unable to find a resolution for {_NAME} because of"),
 )
 _CONDA = (
     (
@@ -92,7 +94,7 @@ _MOST = 40
 # What a long log is searched for, besides the signatures.
 PHRASES = (
     "the requirement tensorflow",
-    *(phrase for cue, _ in (*_WORDINGS, _DOUBTFUL, *_CONDA, *_FILES) for phrase in cue.split("|")),
+    *(phrase for cue, _ in (*_WORDINGS, *_DOUBTFUL, *_CONDA, *_FILES) for phrase in cue.split("|")),
 )
 
 
@@ -104,6 +106,7 @@ class Demand:
     offered: frozenset[Version] | None = None  # pip's "from versions", if it printed that
     wheel: Wheel | None = None  # when one file was asked for
     conda: bool = False
+    any_platform: bool = False  # the installer judged by Requires-Python alone
     unpublished: bool = False  # the installer says that no release matches
     doubtful: bool = False  # the installer may have failed for another reason
 
@@ -142,7 +145,7 @@ def _demands(log: Log) -> Iterator[Demand]:
                 *_, python, abi, platform = match["file"].removesuffix(".whl").split("-")
                 wheel = Wheel(project, version, f"{python}-{abi}", platform)
                 yield Demand(project, _specifier(str(version)), shorten(match[0]), wheel=wheel)
-    for cue, pattern in (*_WORDINGS, _DOUBTFUL):
+    for cue, pattern in (*_WORDINGS, *_DOUBTFUL):
         for match in log.matches(cue, pattern)[: -_MOST * 10 : -1]:
             parts = match.groupdict()
             name = canonicalize_name(parts["name"].rstrip("."))
@@ -155,8 +158,9 @@ def _demands(log: Log) -> Iterator[Demand]:
                 _specifier(spec or ""),
                 shorten(match[0]),
                 _offered(parts.get("offered")),
+                any_platform=bool(re.search("(?:requires|different|on) Python$", match[0])),
                 unpublished=cue == "find a matching version",
-                doubtful=cue == _DOUBTFUL[0],
+                doubtful=(cue, pattern) in _DOUBTFUL,
             )
     for cue, pattern in _CONDA:
         for match in log.matches(cue, pattern):
@@ -168,7 +172,7 @@ def _demands(log: Log) -> Iterator[Demand]:
 def _requested(log: Log, name: str, default: str | None) -> str | None:
     """The versions asked for, where the error names only the project."""
     project = re.escape(name).replace(r"\-", "[-_.]") + r"(?:\[[\w,-]{1,60}\])?"
-    spec = rf"(?:\{{[^}}]{{0,200}}\}})?(?:@|=(?!=)|(?=[<>=~!]))(\^?[\d.]{{1,20}}|{_CLAUSE}(?:,{_CLAUSE})*)"
+    spec = rf"{_MARKER}(?:@|=(?!=)|(?=[<>=~!]))(\^?[\d.]{{1,20}}|{_CLAUSE}(?:,{_CLAUSE})*)"
     for lead in ("(?:you require|user requested|depends on|requires)", ""):
         if found := log.matches(name[:4], rf"{lead} \b{project}(?:{spec})?(?:{_END}|(?=,\s))"):
             named = [match[1] for match in found if match[1]]

@@ -92,14 +92,19 @@ def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
     """Which of the signatures' `needs` hold."""
     process, given = scene.likeliest, scene.given
     hardware = given.hardware if given.os == "macos" else None
-    hardware = hardware or (scene.clues.hardware and scene.clues.hardware.value)
+    hardware = hardware or (scene.clues.hardware.value if scene.clues.hardware else None)
     on_metal = log.mentions(*_METAL)
     mac = on_metal or (process.os == "macos" and not log.mentions(*_NVIDIA))
+    names = (*load_knowledge().dependencies, "grpc", "google/protobuf")
+    folders = [f"site-packages/{name.replace('-', '_')}" for name in names]
     conditions = {
         # A paste that shows no package at all is taken to be about ours.
-        "tensorflow": ours or log.mentions(*_TENSORFLOW) or not log.mentions("site-packages/"),
+        "tensorflow": ours
+        or log.mentions(*_TENSORFLOW, *folders)
+        or not log.mentions("site-packages/"),
         "installer": log.mentions(*_INSTALLER) or (ours and not log.mentions("Traceback")),
         "mac": mac,
+        "rosetta": process.rosetta,
         "ours": ours,
         "apple-silicon": hardware == "arm64" or (mac and hardware is None),
         "metal": on_metal or (mac and bool(given.os or scene.clues.os) and log.mentions("gpu")),
@@ -131,6 +136,7 @@ def _findings(
         return
     yield from installed.cuda_extra(log, scene)
     missing = [finding for demand in unmet for finding in explain_demand(demand, scene)]
+    missing += installed.conda_python(log, scene)
     yield from missing
     yield from installed.failed_builds(log, scene, any_package=ours)
     yield from installed.lone_stub(log, scene)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,12 +12,13 @@ from packaging.utils import canonicalize_name
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.installs import Scene, misnamed
 from tfmacenv.diagnose.log import Log, shorten
-from tfmacenv.diagnose.remedies import finding_for
+from tfmacenv.diagnose.remedies import finding_for, usual_fixes
 from tfmacenv.diagnose.signatures import load_knowledge
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.target import dotted, parse_python, span
 
 _NAME = r"([A-Za-z][\w.-]{0,80})"
 _BUILDS = (
@@ -40,6 +42,7 @@ _ANONYMOUS = (
 _SOURCE = rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|Collecting {_NAME})"
 _NO_MODULE = "No module named 'tensorflow'"
 _CUDA = ("the requirement nvidia-", "the requirement tensorrt", "candidates for nvidia-")
+_UNSOLVED = ("UnsatisfiableError", "could not solve")
 _GPU_STUB = ("tensorflow-gpu package has been removed",)
 
 # What a long log is searched for, besides the signatures.
@@ -49,6 +52,7 @@ PHRASES = (
     *_CUDA,
     *_GPU_STUB,
     _NO_MODULE,
+    *_UNSOLVED,
 )
 
 
@@ -69,8 +73,34 @@ def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding
         if name in knowledge.misnomers:
             yield misnamed(Demand(name, SpecifierSet(), line), scene)
         elif any_package or name in knowledge.dependencies or name.startswith("tensorflow"):
+            if scene.likeliest.blind == "pip":
+                summary = f"This pip is too old to recognise the wheels of {name}, so it built it."
+                yield finding_for("pip-too-old", scene.usual_target, summary, line)
             summary = f"{name} has no wheel here, and building it from source failed."
             yield finding_for("source-build-failed", scene.usual_target, summary, line)
+
+
+def conda_python(log: Log, scene: Scene) -> Iterator[Finding]:
+    """conda words a Python that is too new or too old as a conflict."""
+    needs = (
+        r"\b(tensorflow[a-z-]{0,12}?)(?:[-=\s][^\n]{0,60}?)? (?:requires|->) "
+        r"python(?:\[version=')? "
+        r"(>=3\.\d{1,2},<3\.\d[\d.a,<>=|]{0,200}(?<=\d))"
+    )
+    own = r"(?:Your python: python=|\bpython[=\s] (?==?3\.\d+\.?\*?[\s,]))=?(3\.\d{1,2})"
+    ranges = log.matches("|".join(_UNSOLVED), needs)
+    stated = [parse_python(match[1]) for match in log.matches("python", own)] if ranges else []
+    python = stated[0] if stated else scene.given.python
+    bounds = (re.findall(r">=3\.(\d\d?),<3\.(\d\d?)", match[2]) for match in ranges)
+    built = [(3, n) for pairs in bounds for low, high in pairs for n in range(int(low), int(high))]
+    if built and python and python not in built:
+        yield finding_for(
+            "python-too-new" if python > min(built) else "python-too-old",
+            scene.usual_target,
+            f"conda's {ranges[-1][1]} is for Python {span(built)}, and this is {dotted(python)}.",
+            shorten(ranges[-1][0]),
+            fix=usual_fixes(scene.usual_target),
+        )
 
 
 def cuda_extra(log: Log, scene: Scene) -> Iterator[Finding]:

@@ -19,7 +19,7 @@ from tfmacenv.matrix.model import PLUGIN
 from tfmacenv.target import Target, dotted, span
 
 _WORTH_NAMING = 0.2  # of the likeliest cause's weight
-_NEGLIGIBLE = 0.002
+_NEGLIGIBLE = 0.02
 _CONTRADICTED = 3e-5  # of the likeliest process: the log itself rules such a one out
 _MOST = 3
 
@@ -67,8 +67,13 @@ def explain_demand(demand: Demand, scene: Scene) -> list[Finding]:
     if demand.unpublished and not demand.specifier and replay.catalog.releases:
         summary = f"{demand.name} has no release of the version that was asked for."
         return [_plain(Reason("version-not-published", summary), demand, scene)]
-    if demand.doubtful and (not replay.wanted or replay.installs(scene.likeliest)):
+    plausible = scene.suspects[scene.likeliest] * _WORTH_NAMING
+    if demand.doubtful and any(
+        replay.installs(process) for process, w in scene.suspects.items() if w >= plausible
+    ):
         return []
+    if demand.any_platform:
+        scene = replace(scene, clues=replace(scene.clues, os=None))
     ranked = _rank(replay, scene)
     if not ranked:
         return []
@@ -188,6 +193,9 @@ def _finding(reason: Reason, replay: Replay, process: Process, scene: Scene) -> 
     cause, demand = load_knowledge().causes[reason.cause], replay.demand
     version = newest(replay.wanted) if replay.wanted and demand.specifier else None
     fixes = wheel_fixes(cause, reason, demand, version, scene.target(process))
+    if reason.instead and reason.instead[1] in scene.catalogs(reason.instead[0]).offered(process):
+        pin = "{}=={}".format(*reason.instead)
+        fixes.append(Fix.of("python", "-m", "pip", "install", pin, label="With pip"))
     return Finding(cause.id, "error", reason.summary, (), tuple(fixes), cause.advice)
 
 
@@ -200,12 +208,13 @@ def _evidence(replay: Replay, process: Process, scene: Scene) -> Iterator[str]:
             for other in scene.suspects
             if replace(other, python=process.python) == process and replay.resemblance(other) == 1
         ]
-        macos = f" with macOS {dotted(process.macos)}" if process.macos else ""
+        believed = process.told or process.macos
+        macos = f" with macOS {dotted(believed)}" if believed and believed < (12, 0) else ""
         yield f"That is the list that Python {span(alike)} sees on {process.place}{macos}."
     shown = (clues.os if process.os != "macos" else None, clues.arch, clues.python, clues.macos)
     sources = [clue.source for clue in (*shown, clues.pip) if clue and clue.firm]
     for source in dict.fromkeys(sources):
-        if source not in demand.source:
+        if not any(source != other and source in other for other in (demand.source, *sources)):
             yield f"The log also shows: {source}"
     if given.os == "macos" and process.os != "macos":
         yield "So the failing process was not on your Mac's own system: a container, or CI."

@@ -21,8 +21,15 @@ _SUBSTITUTES = {
     **dict.fromkeys("\u00a0\u202f\u2028", " "),
     **dict.fromkeys("\u2010\u2011\u2013", "-"),
     **dict.fromkeys("\0\b\u200b\ufeff", ""),
-    "&gt;": ">", "&lt;": "<", "&quot;": '"', "&#39;": "'", "&#x27;": "'", "&amp;": "&",
-    "\r\n": "\n", "\r": "\n", "\\_": "_",
+    "&gt;": ">",
+    "&lt;": "<",
+    "&quot;": '"',
+    "&#39;": "'",
+    "&#x27;": "'",
+    "&amp;": "&",
+    "\r\n": "\n",
+    "\r": "\n",
+    "\\_": "_",
 }
 _MARGIN = re.compile(
     r"""(?:[ \t]{0,80}(?:
@@ -36,10 +43,13 @@ _MARGIN = re.compile(
     )){0,8}\s*""",
     re.VERBOSE,
 )
-_NEW_MESSAGE = re.compile(r"(?:ERROR|WARNING|error|hint|note):|Epoch |\$ |>>> |File \"|\d+/\d+ ")
+_NEW_WORD = re.compile(
+    r"(?:ERROR|WARNING|error|hint|note|zsh):|[A-Z][a-z]{2}|tensorflow|[$%*+-] |>>> |\d+/\d+ |[(\[]"
+)
 _TERMINAL_WIDTHS = {60, 70, 72, 79, 80, 100, 120, 132}
 _PIECE = re.compile(r"\S(?:.{0,298}(?:\s|$)|.{299})")
 _SITE = re.compile(r"[^\s'\"(]{0,200}/(?:site|dist)-packages/")
+_LONG_WORD = re.compile(r"(?<!\S)(\S{600})\S+")
 _GAP = 300
 
 
@@ -55,7 +65,9 @@ class Log:
     """`text` is for regular expressions, and `find` for phrases."""
 
     def __init__(self, raw: str) -> None:
-        self.text = redact("\n".join(_unwrapped(_plain(raw).split("\n"))))
+        lines = (" ".join(line.split()) for line in _unwrapped(_plain(raw).split("\n")))
+        # With no long runs of space and no endless words, no pattern can backtrack far.
+        self.text = _LONG_WORD.sub(r"\1", redact("\n".join(filter(None, lines))))
         self._pieces: list[str] = _PIECE.findall(self.text)
         squashed = [squash(piece) for piece in self._pieces]
         self._squashed = "".join(squashed)
@@ -107,6 +119,7 @@ def _plain(text: str) -> str:
     if text.lstrip().startswith(("{", "[{")) or text.count("\\n") > text.count("\n") + 1:
         # A notebook, a JSON log or a repr: the output is inside strings.
         text = re.sub(r'\\n(?:",\n {0,40}")?', "\n", text).replace('\\"', '"').replace("\\t", " ")
+        text = re.sub(r"\\u([0-2][0-9a-f]{3})", lambda code: chr(int(code[1], 16)), text)
     text = _SHOWN_COLOUR.sub("", COLOUR.sub("", text))
     for old, new in _SUBSTITUTES.items():
         text = text.replace(old, new)
@@ -122,9 +135,19 @@ def _unwrapped(lines: list[str]) -> list[str]:
     full = {width for width in _TERMINAL_WIDTHS if counts[width] > 1}
     if 40 <= widest <= 250 and (counts[widest] > 1 or widest in _TERMINAL_WIDTHS):
         full = {widest}
-    parts = []
-    for body, width, following in zip(bodies, widths, [*bodies[1:], ""]):
-        hyphen = body.endswith("-") and body[-2:-1].isalnum()
-        cut = (width in full or hyphen) and following and not _NEW_MESSAGE.match(following)
-        parts.append(body if cut else f"{body}\n")
+    parts = [
+        body if following and _goes_on(body, following, width in full) else f"{body}\n"
+        for body, width, following in zip(bodies, widths, [*bodies[1:], ""])
+    ]
     return "".join(parts).splitlines()
+
+
+def _goes_on(line: str, following: str, full: bool) -> bool:
+    """Whether a word was cut. In doubt no: a line may be as wide as a terminal by chance."""
+    if full and "://" in line.rpartition(" ")[2] and "@" in following.partition(" ")[0]:
+        return True  # a password is masked only when its URL is whole
+    if _NEW_WORD.match(following):
+        return False
+    hyphen = line.endswith("-") and line[-2:-1].isalnum()
+    in_name = "tensorflow" in line[-9:] + following[:9]
+    return hyphen or in_name or (full and not line.endswith((")", "]", '"')))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.diagnose.availability import Process
@@ -13,7 +15,6 @@ from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason
 from tfmacenv.diagnose.signatures import Cause, load_knowledge
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.choose import best_first
@@ -21,6 +22,7 @@ from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.select import Selection, fits
 from tfmacenv.target import Target, dotted
 
+_TEXT = "tensorflow-text"
 # A new environment changes nothing about these.
 _NOT_BY_CREATE = ("index-unreachable", "not-macos", "pip-too-old")
 
@@ -56,21 +58,32 @@ def wheel_fixes(
     name = demand.name
     if reason.instead:
         name, version = reason.instead
-    if cause.create:
+    if target is None or cause.id in _NOT_BY_CREATE:
+        return fixes
+    ours = name in (*DISTRIBUTIONS, PLUGIN, *load_knowledge().misnomers)
+    if name == _TEXT:
+        made = (_create(target, request) for request in _with_text(version))
+        fixes += [fix for fix, _ in islice(filter(None, made), 1)]
+    elif ours and cause.create:
         fixes += _profile_fixes(cause, target)
-    elif target and cause.id not in _NOT_BY_CREATE:
-        if name in (*DISTRIBUTIONS, PLUGIN) or not reason.instead:
-            fixes += _nearest(target, name, version)
-        if reason.python and name not in (*DISTRIBUTIONS, PLUGIN):
-            fixes = [Fix.of(f"python{dotted(reason.python)}", "-m", "venv", ".venv")]
-    if reason.instead and not reason.python and cause.id != "intel-dropped":
-        pip = Fix.of("python", "-m", "pip", "install", f"{name}=={version}", label="With pip")
-        fixes += [pip] if target and _has_wheel(name, version, target) else []
+    elif ours or cause.id == "rosetta-python":
+        fixes += _nearest(target, name, version)
+    elif reason.python:
+        fixes.append(Fix.of(f"python{dotted(reason.python)}", "-m", "venv", ".venv"))
     return fixes
 
 
-def _has_wheel(name: str, version: Version | None, target: Target) -> bool:
-    return bool(version and load_inventory().wheel(name, version, target))
+def usual_fixes(target: Target | None) -> list[Fix]:
+    """For when no particular release is wanted."""
+    return _nearest(target, PLUGIN, None) if target else []
+
+
+def _with_text(version: Version | None) -> Iterator[Request]:
+    """tensorflow-text is compiled against the TensorFlow of its own minor version."""
+    request = Request(requirements=(Requirement(_TEXT),), carry=("--with", _TEXT))
+    if version:
+        yield replace(request, tensorflow=f"{version.major}.{version.minor}")
+    yield request
 
 
 def _nearest(target: Target, name: str, version: Version | None) -> list[Fix]:
@@ -102,9 +115,14 @@ def _same_release(target: Target, name: str, version: Version | None) -> Iterato
 
 def _fitting(target: Target, request: Request, keep: bool = False) -> Iterator[Selection]:
     """On the user's Python, or else on the newest that fits."""
-    for python in dict.fromkeys([target.python] if keep else [target.python, None]):
-        if found := fits(load_matrix(), replace(target, python=python), request):
-            yield found
+    matrix = load_matrix()
+    newest = fits(matrix, replace(target, python=None), request)
+    # A refusal is slow to word, so ask only where it can succeed: cpu follows the Python.
+    follows = request == Request("cpu")
+    if newest and (follows or target.python in newest.stack.pythons):
+        yield from filter(None, [fits(matrix, target, request)])
+    if newest and not keep:
+        yield newest
 
 
 def _create(

@@ -14,7 +14,7 @@ from tfmacenv.findings import Fix, Severity
 from tfmacenv.tables import Table
 
 KINDS = ("No wheel", "Install", "Import", "Run", "Noise")
-CONDITIONS = ("tensorflow", "installer", "mac", "apple-silicon", "metal", "ours")
+CONDITIONS = ("tensorflow", "installer", "mac", "apple-silicon", "rosetta", "metal", "ours")
 
 
 @dataclass(frozen=True)

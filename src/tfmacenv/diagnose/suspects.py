@@ -67,7 +67,7 @@ def is_from_elsewhere(clues: Clues, mac: Given) -> bool:
 
 def suspects(clues: Clues, given: Given) -> dict[Process, float]:
     """Likelihoods, in no unit."""
-    known = [given.python, clues.python and clues.python.value]
+    known = [given.python, clues.python.value if clues.python else None]
     pythons = {
         python: _agrees(python, clues.python, given.python)
         * (1 if python in known else _RARE_PYTHONS.get(python, 1))
@@ -101,10 +101,13 @@ def _platform_weight(os: str, arch: Arch, hardware: Arch, clues: Clues, given: G
     return weight * _agrees(hardware, clues.hardware, None)
 
 
-def _period(process: Process, known: list[Any]) -> float:
-    """Old pips and Pythons built with an old SDK are both things of Python 3.10 and before."""
-    dated = process.told or process.blind == "pip"
-    return 0.1 if dated and process.python > (3, 10) and process.python not in known else 1
+def _period(process: Process, known: list[Minor | None]) -> float:
+    """Old pips, old SDKs and Intel builds all go with older Pythons."""
+    if process.python in known:
+        return 1
+    dated = (process.told or process.blind == "pip") and process.python > (3, 10)
+    intel = (process.os, process.arch) == ("macos", "x86_64") and process.python > (3, 12)
+    return (0.1 if dated else 1) * (0.3 if intel else 1)
 
 
 def _views(

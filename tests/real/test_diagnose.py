@@ -1,0 +1,48 @@
+"""Our replay of wheel selection against real pip and the real index."""
+
+import random
+import sys
+
+import pytest
+from packaging.specifiers import SpecifierSet
+
+from tfmacenv import process
+from tfmacenv.diagnose.availability import Process, shipped_catalog
+from tfmacenv.diagnose.demands import Demand, read_demands
+from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.nowheel import Replay
+
+
+def sample(count):
+    generator = random.Random(4)
+    for _ in range(count):
+        name = generator.choice(
+            ["tensorflow", "tensorflow-macos", "tensorflow-metal", "tensorflow-text"]
+        )
+        arch = generator.choice(["arm64", "x86_64"])
+        macos = generator.choice([(11, 0), (12, 0), (15, 0)])
+        yield name, Process("macos", arch, arch, (3, generator.randint(8, 13)), macos)
+
+
+def download(requirement, mac):
+    argv = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
+    argv += ["--platform", f"macosx_{mac.macos[0]}_0_{mac.arch}", "--disable-pip-version-check"]
+    argv += ["--python-version", f"3.{mac.python[1]}", requirement]
+    return process.run(argv, timeout=120)
+
+
+@pytest.mark.parametrize(("name", "mac"), list(sample(24)), ids=str)
+def test_pip_lists_the_versions_that_we_predict(name, mac):
+    """Asking for a release that does not exist makes pip give its verdict on all of them."""
+    catalog = shipped_catalog(name)
+    (demand,) = read_demands(Log(download(f"{name}==99", mac).stderr))
+    assert demand.offered & catalog.releases == catalog.offered(mac) - catalog.yanked
+
+
+@pytest.mark.parametrize("version", ["0.4.0", "0.8.0", "1.2.0"])
+@pytest.mark.parametrize("arch", ["arm64", "x86_64"])
+def test_pip_downloads_what_we_say_installs(version, arch):
+    mac = Process("macos", arch, arch, (3, 9), (12, 0))
+    demand = Demand("tensorflow-metal", SpecifierSet(f"=={version}"))
+    ours = Replay(demand, shipped_catalog).installs(mac)
+    assert (download(str(demand), mac).code == 0) == bool(ours)
