@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -26,8 +27,17 @@ def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
     argv = [sys.executable, "-m", "virtualenv", "--python", python, str(path)]
     argv += ["--no-setuptools", "--no-periodic-update", "--no-download"]
     log.run(argv, "create the venv", env=env, cwd=path)
+    for script in (path / "bin").glob("pip*"):
+        _requote(script, path / "bin/python")
     site_packages = require_environment(path).site_packages
     return replace(base, path=path / "bin/python", prefix=path, site_packages=site_packages)
+
+
+def _requote(script: Path, python: Path) -> None:
+    """For a path with a space, pip's launcher uses double quotes, in which a shell expands `$`."""
+    text, quoted = script.read_bytes(), os.fsencode(f'"{python}"')
+    if quoted in text:
+        script.write_bytes(text.replace(quoted, os.fsencode(shlex.quote(str(python)))))
 
 
 def damage(environment: Environment, expected: Iterable[tuple[str, str]]) -> list[str]:

@@ -61,7 +61,8 @@ def _report(record: dict[str, Any], path: Path, source: str | None) -> dict[str,
     hardware = (
         ", ".join(dict.fromkeys(filter(None, [machine["chip"], *machine["gpus"]]))) or "a Mac"
     )
-    summary = f"verify on {hardware}, macOS {machine['macos']}, Python {stack['python']}: {', '.join(counts)}."
+    where = f"{hardware}, macOS {machine['macos']}, Python {stack['python']}"
+    summary = f"verify on {where}: {', '.join(counts)}."
     summary += f" Errors: {', '.join(dict.fromkeys(errors))}." if errors else ""
     summary += f" Guards: {', '.join(result['guards'])}." if result["guards"] else ""
     digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:8]
