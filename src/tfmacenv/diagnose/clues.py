@@ -139,8 +139,10 @@ _LISTED = (
     r"(?:^(?:\+ |(?:[^\w\s]{1,2} )?Install(?:ing)? )?(?=tensorflow)|Successfully installed)"
     r"([^\n]{1,3000})"
 )
-_PAIR = rf"(?:^|\s){_PROJECT}(?:==|-|\s\(?){_RELEASE}"
+_PAIR = (
+    rf"(?:^|\s){_PROJECT}(?:==|-|\s\(?){_RELEASE}"
     r"(?=[\s)]|\.dist-info|$)(?! (?:requires|depends|has))"
+)
 # pip show, "already satisfied", and Poetry's updates.
 _SHOWN = (
     rf"(?:Name:|name :|satisfied:|Updating|Downgrading) {_PROJECT}(?![\w-])"
