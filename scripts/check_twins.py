@@ -21,24 +21,28 @@ from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import ARCHES, Minor, Target, dotted
 
+BUILDS = ("clang", "termcolor", "wrapt")  # what TensorFlow 2.5 and 2.6 need from source
+
 
 def wanted(releases: list[str], pythons: list[Minor]) -> list[tuple[str, str]]:
-    """What each profile, or each release named, gives on each Python that is installed."""
+    """What each profile gives on each installed Python, or each named release on the newest."""
     matrix = load_matrix()
-    requests = [Request("cpu", release) for release in releases]
+    requests = [Request("cpu", release, build=BUILDS) for release in releases]
     found = (
         fits(matrix, Target.of(f"macos-{arch}", python), request)
+        for python in pythons
         for request in requests or [Request(profile.name) for profile in matrix.profiles]
         for arch in ARCHES
-        for python in pythons
     )
-    return sorted({(str(f.stack.tensorflow), dotted(f.target.python)) for f in found if f})
+    twins = [(str(f.stack.tensorflow), dotted(f.target.python)) for f in found if f]
+    return sorted(dict(twins).items() if releases else set(twins))
 
 
 def failure(tensorflow: str, python: str) -> str | None:
     with TemporaryDirectory() as folder:
         venv = Path(folder, "venv")
         flags = ["--profile", "cpu", "--tensorflow", tensorflow, "--python", python, "--no-verify"]
+        flags += [f"--build={name}" for name in BUILDS if Version(tensorflow) < Version("2.7")]
         for argv in (
             [sys.executable, "-m", "tfmacenv", "create", venv, *flags],
             [venv / "bin/python", "-m", "pip", "check"],

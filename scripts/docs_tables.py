@@ -1,0 +1,82 @@
+"""Rewrite the generated tables in the README and docs/matrix.md from the matrix."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import Scope, Stack
+from tfmacenv.resolver.overview import profile_stacks
+from tfmacenv.target import ARCHES, Target, span
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = (ROOT / "README.md", ROOT / "docs/matrix.md")
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (titles, ["---"] * len(titles), *rows))
+
+
+def stack_cell(stack: Stack | None) -> str:
+    if stack is None:
+        return "none"
+    plugin = f" + {stack.metal}" if stack.metal else ""
+    return f"{stack.distribution} {stack.tensorflow}{plugin}; Python {span(stack.pythons)}"
+
+
+def scope_cell(scope: Scope) -> str:
+    parts = [f"TensorFlow `{scope.tensorflow}`"] if scope.tensorflow else []
+    if scope.metal is not None:
+        parts.append(f"plugin `{scope.metal}`" if scope.metal else "any plugin")
+    return ", ".join([*parts, *(scope.arch if scope.arch != ARCHES else ())]) or "all"
+
+
+def tables() -> dict[str, str]:
+    matrix = load_matrix()
+    chosen = [profile_stacks(matrix, Target.of(f"macos-{arch}")) for arch in ARCHES]
+    return {
+        "profiles": table(
+            ("Profile", "For", "Apple silicon", "Intel"),
+            (
+                (f"`{p.name}`", p.summary, *(stack_cell(stacks[p.name]) for stacks in chosen))
+                for p in matrix.profiles
+            ),
+        ),
+        "bounds": table(
+            ("Stacks", "Bound", "Why"),
+            ((scope_cell(b.scope), f"`{b.requirement}`", b.why) for b in matrix.bounds),
+        ),
+        "companions": table(
+            ("Package", "Stacks", "Rule", "Why"),
+            (
+                (
+                    c.package,
+                    scope_cell(c.scope),
+                    f"`{c.limit}`" if c.limit else f"adds {', '.join(c.adds)}",
+                    c.why,
+                )
+                for c in matrix.companions
+            ),
+        ),
+        "issues": table(
+            ("Issue", "Stacks", "What happens", "Workaround"),
+            ((f"`{i.id}`", scope_cell(i.scope), i.summary, i.workaround) for i in matrix.issues),
+        ),
+    }
+
+
+def updated(page: Path) -> str:
+    made = tables()
+    return re.sub(
+        r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)",
+        lambda block: block[1] + made[block[2]] + block[3],
+        page.read_text("utf-8"),
+        flags=re.DOTALL,
+    )
+
+
+if __name__ == "__main__":
+    for path in PAGES:
+        path.write_text(updated(path), "utf-8")
