@@ -83,7 +83,8 @@ def _condensed(checks: Sequence[Check]) -> list[Check]:
             if routine or check.summary in reasons:
                 continue
             reasons.add(check.summary)
-            check = replace(check, id="leaks") if check.id == "leak-training" else check
+            if check.id == "leak-training" and sum(c.summary == check.summary for c in checks) > 2:
+                check = replace(check, id="leaks")
         shown.append(check)
     return shown
 

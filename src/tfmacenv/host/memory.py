@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import struct
 import sys
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -19,7 +21,7 @@ def footprint(pid: int) -> int | None:
     if sys.platform == "darwin" and (rusage := _read_rusage(pid)):
         return parse_footprint(rusage)
     try:
-        return int(psutil.Process(pid).memory_info().rss) or None
+        return _read_status(pid) or int(psutil.Process(pid).memory_info().rss) or None
     except psutil.Error:
         return None
 
@@ -36,6 +38,15 @@ def available_memory() -> int:
 
 def total_memory() -> int:
     return int(psutil.virtual_memory().total)
+
+
+def _read_status(pid: int) -> int:
+    """Linux's nearest match. RSS also counts library pages, which come and go and hide leaks."""
+    try:
+        status = Path(f"/proc/{pid}/status").read_bytes()
+    except OSError:
+        return 0
+    return 1024 * sum(map(int, re.findall(rb"(?m)^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)", status)))
 
 
 def _read_rusage(pid: int) -> bytes | None:

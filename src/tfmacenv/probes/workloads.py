@@ -49,6 +49,25 @@ def _training() -> Step:
     return lambda: function(*map(tf.constant, next(batches))).numpy()
 
 
+def _bare_training() -> Step:
+    """With no variables, for a GPU that lacks the kernels to update them."""
+
+    def train(x: Any, labels: Any, weights: Any) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(weights)
+            y = tf.matmul(tf.nn.relu(tf.matmul(x, weights)) + x, weights)
+            loss = tf.reduce_mean(tf.square(tf.tanh(y) - labels))
+        return weights - 1e-4 * tape.gradient(loss, weights)
+
+    function, weights = tf.function(train, autograph=False), [normal(16, 16, scale=0.3)]
+    x, labels = normal(64, 16), normal(64, 16, seed=1)
+
+    def step() -> None:
+        weights[0] = function(*map(tf.constant, (x, labels, weights[0]))).numpy()
+
+    return step
+
+
 def _predict() -> Step:
     model, x = small_model()[0], normal(8, 16)
     compile_without_xla(model, optimizer=plain_optimizer("SGD", 0.1))
@@ -68,8 +87,17 @@ def _inference(vary: bool) -> Step:
     return step
 
 
+def _any_training() -> Step:
+    try:
+        step = _training()
+        step()
+    except (tf.errors.InvalidArgumentError, tf.errors.NotFoundError):
+        return _bare_training()
+    return step
+
+
 _WORKLOADS: dict[str, Callable[[], Step]] = {
-    "training": _training,
+    "training": _any_training,
     "predict": _predict,
     "varying-length": lambda: _inference(vary=True),
     "padded": lambda: _inference(vary=False),

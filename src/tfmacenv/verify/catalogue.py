@@ -32,7 +32,7 @@ OPERATIONS = (
     Operation("normalisation", "batch and layer normalisation"),
     Operation("softmax", "softmax and cross entropy"),
     Operation("attention", "scaled dot-product attention"),
-    Operation("embedding", "an Embedding layer", workaround="Leave soft device placement on."),
+    Operation("embedding", "an Embedding layer", workaround=_ON_CPU.format("Embedding")),
     Operation("lstm", "an LSTM layer", workaround=_UNFUSED),
     Operation("gru", "a GRU layer", workaround=_UNFUSED),
     Operation("simple-rnn", "a SimpleRNN layer", workaround=_ON_CPU.format("SimpleRNN")),

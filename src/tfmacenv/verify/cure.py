@@ -47,7 +47,7 @@ def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment
             return Treatment(outcomes, check, [wrong, *error.findings])
         subject.progress(f"Installed the guard {guard.id}; checking that it takes effect")
         again = list(run_operations(subject, [outcome.operation for outcome in curable]))
-        if len(again) == len(curable) and all(outcome.status != "fail" for outcome in again):
+        if len(again) == len(curable) and all(outcome.right for outcome in again):
             note = Finding(
                 "guard-installed",
                 "info",
@@ -93,12 +93,13 @@ def _first_cure(
     retried = sorted(
         (o for o in outcomes if o.graph_only or o.status != "fail"), key=lambda o: not o.graph_only
     )
+    curable = {outcome.operation for outcome in outcomes if outcome.graph_only}
     for guard in load_guards():
         subject.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
         subject.session.restart(guard.options)
         results = {}
         for outcome in run_operations(subject, [outcome.operation for outcome in retried]):
-            if outcome.status == "fail":
+            if outcome.status == "fail" or (outcome.operation in curable and not outcome.right):
                 break
             results[outcome.operation] = outcome
         if len(results) == len(retried):

@@ -66,15 +66,14 @@ class LeakCheck:
             return Check(workload.id, "skipped", GAVE_UP)
         self.subject.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
-        if trend and trend.signs:
+        if trend and (suspected := trend.suspicions):
             self.subject.session.restart()  # what it has leaked must not count against the next
-            if trend.signs <= self.confirmed:
-                summary = f"{_describe(trend)}; not confirmed separately"
+            if suspected <= self.confirmed:
+                summary = f"{_describe(trend, suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
             self.subject.progress("It may leak; confirming with a longer run")
             seconds = max(2 * seconds, _LEAST_CONFIRMATION)
-            suspected = trend.signs
-            run, trend = self._measure(workload, seconds)
+            run, trend = self._measure(workload, seconds, trend.steps_to_tell)
             if trend and trend.signs:
                 return self._attribute(workload, seconds / 2, run, trend, suspected)
         if run.failure:
@@ -106,9 +105,9 @@ class LeakCheck:
         return Check("kernel-log", "pass", summary)
 
     def _measure(
-        self, workload: Workload, seconds: float, name: str = ""
+        self, workload: Workload, seconds: float, steps: int = 0, name: str = ""
     ) -> tuple[Run, Trend | None]:
-        run = sample_workload(self.subject.session, name or workload.name, seconds, self.log)
+        run = sample_workload(self.subject.session, name or workload.name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
         return run, None if run.failure else read_trend(
             run.samples, workload.threshold, run.runaway
@@ -123,17 +122,17 @@ class LeakCheck:
         if subject.gpu:
             subject.progress("Running the same loop on the CPU, as a control")
             session.restart(hide_gpu=True)
-            cpu = self._measure(workload, seconds)[1]
+            cpu = self._measure(workload, seconds, trend.steps_to_tell)[1]
         session.restart()
         padded = None
         if workload.name == "varying-length":
             subject.progress("Running the same loop on padded inputs, as a control")
-            padded = self._measure(workload, seconds, "padded")[1]
+            padded = self._measure(workload, seconds, trend.steps_to_tell, "padded")[1]
 
         status: Status = "warn"
         for sign in sorted(trend.signs):
             everywhere = cpu is not None and sign in cpu.signs
-            padding_cures = padded is not None and sign not in padded.signs
+            padding_cures = padded is not None and sign not in padded.suspicions
             gross = sign != "memory-growth" or trend.growth >= _GROSS * workload.threshold
             fails = sign in suspected and not padding_cures and (gross or not everywhere)
             evidence = [f"In a second, longer run, {_measured(sign, trend)}."]
@@ -161,7 +160,7 @@ class LeakCheck:
                 status = "fail"
                 self.confirmed.add(sign)
         data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
-        return Check(workload.id, status, _describe(trend), data)
+        return Check(workload.id, status, _describe(trend, trend.signs), data)
 
     def _lost(self, workload: Workload, run: Run, failure: ProbeFailed) -> Check:
         detail = gist(failure.detail)
@@ -170,7 +169,7 @@ class LeakCheck:
         )
         if failure.kind == "error" and not run.samples:
             # It never started. The checks of single operations say why, and how much it matters.
-            return Check(workload.id, "skipped", f"{workload.title} {detail}")
+            return Check(workload.id, "skipped", f"it does not start: {detail[:100]}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
         evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
@@ -197,12 +196,12 @@ def _forecast(sign: str, trend: Trend) -> str:
 def _measured(sign: str, trend: Trend) -> str:
     if sign == "step-time-collapse":
         return f"a step goes from {duration(trend.first_step)} to {duration(trend.last_step)}"
-    where = "device memory" if trend.device_growth >= trend.detectable else "the process"
+    where = "device memory" if trend.device_growth >= trend.threshold else "the process"
     return f"{where} gains {size(trend.growth)} a step"
 
 
-def _describe(trend: Trend) -> str:
-    return "; ".join(_measured(sign, trend) for sign in sorted(trend.signs))
+def _describe(trend: Trend, signs: frozenset[str]) -> str:
+    return "; ".join(_measured(sign, trend) for sign in sorted(signs))
 
 
 def _data(run: Run, trend: Trend | None) -> dict[str, Any]:

@@ -29,6 +29,7 @@ _OP_NAMES = (
     r"support Op '(\w+)'",
     r"Could not find device for node: \{\{node (\w+)",
     r"\[Op:(?!__)(\w+)\]",
+    r"(?m)^(\w+): CPU ?$",  # of ops that must share a device, the one that cannot
     r"Cannot assign a device for operation (?:\S*/)?(\w+)",
 )
 # How a kernel turns down arguments that it was not written for.
@@ -56,6 +57,10 @@ class Outcome:
     def graph_only(self) -> bool:
         """Wrong in the way that a faulty graph pass is, which a guard may cure."""
         return self.status == "fail" and self.modes == ("graph",)
+
+    @property
+    def right(self) -> bool:
+        return self.kind in ("correct", "cpu-fallback")
 
     def check(self) -> Check:
         summary = f"{self.operation.title}: {self.detail}"

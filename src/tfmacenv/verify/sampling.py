@@ -27,10 +27,13 @@ class Run:
     failure: ProbeFailed | None = None
 
 
-def sample_workload(session: Session, workload: str, seconds: float, log: KernelLog) -> Run:
+def sample_workload(
+    session: Session, workload: str, seconds: float, steps: int, log: KernelLog
+) -> Run:
+    """For so many seconds, and a while longer if it has not yet taken so many steps."""
     run = Run()
     try:
-        _sample(run, session, workload, seconds, log)
+        _sample(run, session, workload, seconds, steps, log)
     except ProbeFailed as failure:
         exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.detail
         if exhausted and len(run.samples) > 1 and _grown(run.samples) > MB:
@@ -40,7 +43,9 @@ def sample_workload(session: Session, workload: str, seconds: float, log: Kernel
     return run
 
 
-def _sample(run: Run, session: Session, workload: str, seconds: float, log: KernelLog) -> None:
+def _sample(
+    run: Run, session: Session, workload: str, seconds: float, least_steps: int, log: KernelLog
+) -> None:
     session.ask("devices")  # an import, if one is due, is not part of the time
     asked = time.monotonic()
     reply = session.ask("prepare", workload=workload)
@@ -67,7 +72,8 @@ def _sample(run: Run, session: Session, workload: str, seconds: float, log: Kern
             )
         )
         run.runaway = _grown(run.samples) > allowed
-        if run.runaway or now >= seconds * (1 if len(run.samples) >= _ENOUGH_SAMPLES else _STRETCH):
+        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= least_steps
+        if run.runaway or now >= seconds * (1 if enough else _STRETCH):
             return
         reply = session.ask("steps", seconds=min(seconds / _SLICES, _LONGEST_SLICE))
         steps += reply["steps"]

@@ -34,6 +34,7 @@ class Sample:
 class Trend:
     process_growth: float  # bytes a step
     device_growth: float
+    threshold: float
     detectable: float  # the least growth a step that would have raised the alarm
     pace: float  # steps a second
     first_step: float
@@ -51,6 +52,17 @@ class Trend:
             "step-time-collapse": self.last_step >= COLLAPSE * self.first_step > 0,
         }
         return frozenset(id for id, raised in alarms.items() if raised)
+
+    @property
+    def suspicions(self) -> frozenset[str]:
+        """The signs, and growth that is fast enough but had too few steps to add up."""
+        likely = self.growth >= max(self.threshold, self.detectable / 4)
+        return self.signs | {"memory-growth"} if likely else self.signs
+
+    @property
+    def steps_to_tell(self) -> int:
+        """How many steps a run needs for this growth to add up, with room to spare."""
+        return round(2 * LEAST_GROWTH / self.growth) if "memory-growth" in self.suspicions else 0
 
 
 def read_trend(
@@ -74,6 +86,7 @@ def read_trend(
     return Trend(
         process_growth=growth(lambda sample: sample.footprint),
         device_growth=growth(lambda sample: sample.device_bytes),
+        threshold=threshold,
         detectable=max(threshold, LEAST_GROWTH / steps),
         pace=steps / seconds,
         first_step=median(times[:3]),

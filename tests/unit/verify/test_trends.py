@@ -45,8 +45,14 @@ def test_the_rate_is_measured():
 def test_few_steps_raise_the_least_leak_that_could_be_seen():
     samples = [Sample(i, i, 500 * MB + i * 2 * KB, None, 1.0) for i in range(20)]
     trend = read_trend(samples, KB)
-    assert not trend.signs
+    assert not trend.suspicions
     assert trend.detectable == pytest.approx(512 * KB / 15)
+
+
+def test_a_leak_with_too_few_steps_to_add_up_is_given_more():
+    samples = [Sample(i, i * 6, 500 * MB + i * 24 * KB, None, 0.1) for i in range(20)]
+    trend = read_trend(samples, KB)
+    assert (trend.signs, trend.suspicions, trend.steps_to_tell) == (set(), {"memory-growth"}, 256)
 
 
 def test_too_few_samples_are_not_judged_unless_the_run_was_stopped_for_growing():

@@ -56,7 +56,7 @@ class Probe:
         switch = self.site / "tfmacenv-guard.pth"
         return switch.read_text() if self.loads_guards and switch.exists() else ""
 
-    def sample(self, session, workload, seconds, log):
+    def sample(self, session, workload, seconds, steps, log):
         gpu = bool(self.gpus) and not self.hidden
         growth = self.growth(workload, gpu, self.runs.count((workload, gpu)))
         self.runs.append((workload, gpu))
