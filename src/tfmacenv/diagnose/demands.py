@@ -89,7 +89,7 @@ _FILES = (
         rf"dependency is incompatible with the current platform: \S{{0,300}}?{_FILE}",
     ),
 )
-_MOST = 40
+_MOST = 8  # projects of each kind, TensorFlow's and others: each costs a search of the log
 
 # What a long log is searched for, besides the signatures.
 PHRASES = (
@@ -134,7 +134,7 @@ def read_demands(log: Log) -> list[Demand]:
     found: dict[str, Demand] = {}
     for demand in _demands(log):
         found.setdefault(demand.name, demand)
-    return sorted(found.values(), key=lambda demand: "tensorflow" not in demand.name)[:_MOST]
+    return sorted(found.values(), key=lambda demand: "tensorflow" not in demand.name)[: 2 * _MOST]
 
 
 def _demands(log: Log) -> Iterator[Demand]:
@@ -145,10 +145,15 @@ def _demands(log: Log) -> Iterator[Demand]:
                 *_, python, abi, platform = match["file"].removesuffix(".whl").split("-")
                 wheel = Wheel(project, version, f"{python}-{abi}", platform)
                 yield Demand(project, _specifier(str(version)), shorten(match[0]), wheel=wheel)
+    seen: dict[bool, set[str]] = {True: set(), False: set()}
     for cue, pattern in (*_WORDINGS, *_DOUBTFUL):
-        for match in log.matches(cue, pattern)[: -_MOST * 10 : -1]:
+        for match in reversed(log.matches(cue, pattern)):
             parts = match.groupdict()
             name = canonicalize_name(parts["name"].rstrip("."))
+            names = seen["tensorflow" in name]
+            if name in names or len(names) == _MOST:
+                continue
+            names.add(name)
             spec = parts.get("spec")
             if (not parts.get("offered") and not spec) or cue == "no wheels":
                 # uv names the range that it is ruling out, which may be a part of the request.
