@@ -84,6 +84,12 @@ def test_a_package_without_a_wheel_is_named_with_its_target_and_nothing_is_writt
     assert "native has no wheel for macos-x86_64" in done.text
 
 
+def test_a_conflict_names_its_target(team):
+    done = invoke("lock", "--json", "--with", "shared>=2")
+    assert (done.code, done.result["target"]["platform"], os.listdir()) == (4, "macos-x86_64", [])
+    assert done.json["findings"][0]["summary"].startswith("On macos-x86_64 with Python 3.10")
+
+
 def test_the_oldest_macos_decides_the_wheels(team):
     team.add("native", "1.0", tag="py3-none-macosx_11_0_arm64")
     team.add("native", "2.0", tag="py3-none-macosx_14_0_arm64")

@@ -26,6 +26,7 @@ from tfmacenv.create.python import pick_python
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix
 from tfmacenv.host.environment import Environment
+from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.inputs.settings import Settings
 from tfmacenv.install.log import Log
 from tfmacenv.install.transaction import Slot

@@ -11,7 +11,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tfmacenv.files import parse_toml, read_text, read_toml
+from tfmacenv.files import parse_toml, read_text
 from tfmacenv.inputs.entries import relative
 from tfmacenv.inputs.extras import project_dependencies, rebase
 from tfmacenv.matrix.model import parse_wanted
@@ -83,12 +83,18 @@ def parse_name(text: str) -> str:
         raise ValueError(f"{text!r} is not a package's name") from None
 
 
+def _profile(text: str) -> str:
+    if not text:
+        raise ValueError("it is empty; name one, such as stable")
+    return text.lower().replace("_", "-")
+
+
 def parse_settings(table: Table, folder: Path) -> Settings:
     def values(key: str, parse: Any) -> tuple[Any, ...]:
         return tuple(dict.fromkeys(table.values(key, parse) + table.values(_ALIASES[key], parse)))
 
     return Settings(
-        profile=table.optional("profile", str.lower),
+        profile=table.optional("profile", _profile),
         tensorflow=table.optional("tensorflow", parse_wanted),
         metal=table.optional("metal", parse_wanted),
         matrix=table.optional("matrix", folder.joinpath),
@@ -105,7 +111,8 @@ def find_config(folder: Path) -> Config | None:
     """tfmacenv.toml, else a pyproject.toml that has [tool.tfmacenv]."""
     path = folder / CONFIG
     if os.path.lexists(path):
-        document = read_toml(path, "settings file")
+        # Text copied from a web page has no-break spaces, which TOML refuses and nobody can see.
+        document = parse_toml(read_text(path, "settings file").replace("\u00a0", " "), str(path))
         # People paste the table from a pyproject.toml.
         table = _our_table(document, path) if set(document) == {"tool"} else None
         return Config(path, _checked(table or Table(document, str(path)), folder))

@@ -54,7 +54,6 @@ def _unmet(lock: Lock, wanted: Wanted) -> Iterator[str]:
     for target in lock.packages:
         versions, wishes = lock.versions(target), read_wishes(request, target)
         names = [line.name for line in wishes.requirements if line.name not in versions]
-        names += [] if lock.stack(target).keys() - {PLUGIN} else ["TensorFlow"]
         yield from (f"{name} is missing for {label(target)}" for name in names)
         for line in (*wishes.requirements, *wishes.constraints):
             if (version := versions.get(line.name)) and not line.specifier.contains(version, True):
@@ -66,9 +65,10 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     releases, versions = lock.stack(target), lock.versions(target)
     metal = Version(releases.pop(PLUGIN)) if releases.get(PLUGIN) else None
     fix = (lock_command(lock.path, label="Mend it"),)
+    if len(versions) < lock.counts.get(target, 0) or not (releases and all(releases.values())):
+        summary = f"{lock.path} has lost packages for {label(target)}: it was cut short or edited."
+        return [Finding("lock-incomplete", "error", summary, fix=fix)]
     for name, version in releases.items():
-        if not version:
-            continue
         stack = Stack(name, Version(version), metal, target.arch, (), (0, 0))
         if fault := _fault(stack, target, matrix) if target.is_mac else None:
             summary = f"{lock.path} holds {stack} for {label(target)}, which is known not to work."

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.errors import InputError, InstallerFailed, NoFitError
+from tfmacenv.errors import InputError, InstallerFailed, InstallError, NoFitError
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.engine import Engine
@@ -21,7 +21,7 @@ from tfmacenv.locking.align import Start, solve_together
 from tfmacenv.locking.artifacts import make_portable, own_files
 from tfmacenv.locking.compare import differences
 from tfmacenv.locking.drift import known_bad, staleness
-from tfmacenv.locking.model import Format, Lock, lock_command
+from tfmacenv.locking.model import Format, Lock, flag_words, label, lock_command
 from tfmacenv.locking.targets import Planner
 from tfmacenv.locking.wanted import Wanted
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
@@ -117,9 +117,11 @@ def _solve(job: Job, plans: Sequence[Plan], engine: Engine, progress: Progress) 
                 plan, engine, preferences, local=local, python=pythons.get(target), via=via
             )
         except InstallerFailed as failure:
-            if failure.unsolvable and (names := _NO_WHEEL.findall(failure.output)):
-                raise _no_wheel(job, names[0], target, failure.findings[0]) from failure
-            raise
+            if not failure.unsolvable:
+                raise
+            if names := _NO_WHEEL.findall(failure.output):
+                raise _no_wheel(job, names[0], target, failure.output) from failure
+            raise _conflict(failure, target) from failure
         packages = [own_files(package, target, plan.build) for package in found.packages]
         for package in packages:
             if not (package.wheels or package.sdist or package.source):
@@ -175,19 +177,29 @@ def _own_pythons(job: Job, plans: Sequence[Plan]) -> dict[Target, Interpreter]:
     }
 
 
-def _no_wheel(job: Job, name: str, target: Target, said: Finding | None = None) -> NoFitError:
-    where = f"{target.platform} ({target})"
-    only = "linux" if target.is_mac else "darwin"
-    advice = [
-        f"Limit it to the machines that have one, as in \"{name}; sys_platform == '{only}'\", "
-        f"or add --build {name} to build it from source."
-    ]
-    advice += ["A wheel for a newer macOS counts if you raise --macos."] if target.is_mac else []
+def _conflict(failure: InstallerFailed, target: Target) -> InstallError:
+    """The diagnosis, with the target that it is about, and without its advice to run create."""
+    from tfmacenv.create.failure import diagnosed
+
+    cause, *notes = diagnosed(failure).findings
+    cause = replace(cause, summary=f"On {label(target)}: {cause.summary}", fix=())
+    return InstallError.of([cause, *notes], {**failure.result, "target": target.to_json()})
+
+
+def _no_wheel(job: Job, name: str, target: Target, output: str = "") -> NoFitError:
+    facts = target.markers()
+    elsewhere = (
+        f"sys_platform != '{facts['sys_platform']}' or platform_machine != '{target.machine}'"
+    )
+    advice = [f'To leave it out there, ask for "{name}; {elsewhere}".']
+    advice += ["Wheels for a newer macOS count if you raise --macos."] if target.is_mac else []
+    flags = replace(job.wanted.flags, build=(*job.wanted.flags.build, name))
     error = NoFitError(
-        f"{name} has no wheel for {where}, so {job.wanted.path} was not written.",
+        f"{name} has no wheel for {target.platform} ({target}), so nothing was written.",
         id="no-wheel-for-target",
-        evidence=said.evidence if said else (),
-        advice=[*advice, *(said.advice if said else ())],
+        evidence=re.findall(r"hint: (Wheels are available .*|You require .*)", output),
+        advice=advice,
+        fix=[lock_command(job.wanted.path, *flag_words(flags), label="Build it from source")],
     )
     error.result = {"package": name, "target": target.to_json()}
     return error

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -43,6 +43,8 @@ class Lock:
     inputs: Mapping[str, Any]  # equal inputs need no new lock
     flags: Settings  # those that later runs need not repeat
     config: Path | None = None
+    # How many packages the file says that each target has, to notice one that was cut short.
+    counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
 
     def versions(self, target: Target) -> dict[str, str]:
         """Those for the target's platform and Python, whichever macOS it has."""
@@ -76,8 +78,8 @@ class Lock:
         flags = self.flags.to_table(folder)
         if "requirements" in flags:
             flags["requirements"] = [portable(line) for line in flags["requirements"]]
-        keys = ("platform", "python", "macos")
-        targets = [target.to_json() for target in self.packages]
+        keys = ("platform", "python", "macos", "pins")
+        targets = [{**t.to_json(), "pins": len(pins)} for t, pins in self.packages.items()]
         return {
             "schema": SCHEMA,
             **({"config": relative(self.config, folder)} if self.config else {}),
@@ -96,7 +98,8 @@ def assemble(
     """The reverse of `merged` and `own_table`. A newer format is refused before its entries."""
     table = Table(own, f"The lock {path}", "tool.tfmacenv", "bad-lock")
     table.schema(SCHEMA)
-    chosen: dict[Target, dict[str, Package]] = {_target(row): {} for row in table.tables("targets")}
+    counts = {_target(row): row.value("pins", int) for row in table.tables("targets")}
+    chosen: dict[Target, dict[str, Package]] = {target: {} for target in counts}
     if not chosen:
         table.fail("targets", "is missing")
     table.table("inputs")
@@ -124,6 +127,7 @@ def assemble(
         own.get("inputs", {}),
         parse_settings(table.table("flags"), path.parent),
         table.optional("config", path.parent.joinpath),
+        counts,
     )
 
 

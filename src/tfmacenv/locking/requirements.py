@@ -7,6 +7,7 @@ import re
 import shlex
 from bisect import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError
@@ -26,6 +27,8 @@ HEADER = """\
 #
 """
 _OWN = "#|"  # starts each line of our own table, which is TOML
+_ASKED = "tfmacenv"  # what requires a package that no other does
+_VIA = re.compile(r"\s*#(?: via|  ) ([\w.-]+)\s*")
 _NAMED = re.compile(r"\s*# is ([\w.-]+)(?:==(\S+))?\s*")
 
 
@@ -47,7 +50,7 @@ def _entry(package: Package, condition: str, folder: Path) -> Iterator[str]:
     yield " \\\n".join([line, *(f"    --hash=sha256:{digest}" for digest in package.hashes)])
     if package.source:  # a path does not say what it holds, nor a URL which version
         yield f"    # is {package.name}" + f"=={package.version}" * bool(package.hashes)
-    via = package.via or ("tfmacenv",)
+    via = package.via or (_ASKED,)
     yield from [f"    # via {via[0]}"] if len(via) == 1 else ["    # via"]
     yield from (f"    #   {name}" for name in via if len(via) > 1)
 
@@ -67,11 +70,12 @@ def load(path: Path, text: str) -> Lock | None:
 def _entries(path: Path, text: str) -> Iterator[tuple[Package, str]]:
     lines = list(logical_lines(text))
     starts = [number for number, _ in lines]
-    names = {
-        bisect(starts, number) - 1: named
-        for number, line in enumerate(text.split("\n"), 1)
-        if (named := _NAMED.fullmatch(line))
-    }
+    names, via = {}, dict[int, list[str]]()
+    for number, line in enumerate(text.split("\n"), 1):
+        if named := _NAMED.fullmatch(line):
+            names[bisect(starts, number) - 1] = named
+        elif (needer := _VIA.fullmatch(line)) and needer[1] != _ASKED:
+            via.setdefault(bisect(starts, number) - 1, []).append(needer[1])
     for index, (number, line) in enumerate(lines):
         requirement, options = split_options(line)
         requirement, _, condition = (part.strip() for part in requirement.partition(" ;"))
@@ -85,7 +89,7 @@ def _entries(path: Path, text: str) -> Iterator[tuple[Package, str]]:
             )
         except ValueError as error:
             raise bad_lock(path, f"at line {number}, {error}") from None
-        yield package, condition
+        yield replace(package, via=tuple(via.get(index, ()))), condition
 
 
 def _pin(text: str, hashes: list[str]) -> Package:

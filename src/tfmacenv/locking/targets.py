@@ -119,10 +119,10 @@ class Planner:
     def _explained(self, error: NoFitError, platform: str, python: Minor | None) -> NoFitError:
         cause = error.findings[0]
         others = [p for p in self._settings.platforms if p != platform and self._fits(p, python)]
-        fixes = list(cause.fix)
+        fixes = [fix for fix in cause.fix if fix.command.startswith("tfmacenv")]
         if others:
             flags = replace(self._wanted.flags, platforms=tuple(others))
-            words, name = flag_words(flags), f"Leave out {platform}"
+            words, name = flag_words(flags), f"Only {' and '.join(others)}"
             fixes.insert(0, lock_command(self._wanted.path, *words, label=name))
         summary = f"Nothing fits {platform}: {cause.summary}"
         return NoFitError.of([replace(cause, summary=summary, fix=tuple(fixes))], error.result)

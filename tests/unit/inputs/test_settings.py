@@ -26,7 +26,7 @@ def test_the_first_format_still_reads():
 
 
 def test_loose_spellings():
-    text = 'Profile = " Stable"\nwith = ["pandas>=2", "tqdm"]\nMACOS = "Ventura"\n'
+    text = 'Profile =\u00a0" Stable"\nwith = ["pandas>=2", "tqdm"]\nMACOS = "Ventura"\n'
     text += 'platform = ["OSX_aarch64", "linux/amd64"]\npython = ["py310", "3.11.2"]'
     assert config("[tool.tfmacenv]\n" + text).settings == config(text).settings == TEAM
 
@@ -42,6 +42,7 @@ def test_pyproject_brings_its_dependencies():
     ("text", "cause"),
     [
         ('profil = "cpu"', "Did you mean profile?"),
+        ('profile = ""', "it is empty"),
         ("pythons = [3.10]", "must be in quotes"),
         ('platforms = ["windows"]', "not a platform"),
         ("schema = 2\nnovel = 1", "newer format"),
