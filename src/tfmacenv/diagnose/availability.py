@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
-from packaging.specifiers import SpecifierSet
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import mac_platforms
 from packaging.version import Version
 
 from tfmacenv.matrix.inventory import NEWEST_MACOS, Wheel, load_inventory
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
+
+_ONE_PYTHON = re.compile(r"(cp(\d)(\d\d?))-\1(?:mu?)?")
 
 ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
 
@@ -127,7 +131,12 @@ def newest(versions: Iterable[Version]) -> Version:
 # machine's thousands of tags.
 @cache
 def _python_fits(tag: str, requires: str, python: Minor) -> bool:
-    wheel = Wheel("", Version("0"), tag.replace("cp27mu", "cp27m"), "macosx_11_0_arm64", requires)
+    if own := _ONE_PYTHON.fullmatch(tag):  # nearly every wheel, so it is worth a short cut
+        if (int(own[2]), int(own[3])) != python:
+            return False
+        with suppress(InvalidSpecifier):
+            return f"{dotted(python)}.99" in SpecifierSet(requires)
+    wheel = Wheel("", Version("0"), tag, "macosx_11_0_arm64", requires)
     return wheel.fits(Target.of("macos-arm64", python, (11, 0)))
 
 
