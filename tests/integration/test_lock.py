@@ -58,6 +58,16 @@ def test_pins_stay_until_they_are_told_to_move(team):
     assert moves("--forget", *ARM) == [("extra", "2.0", None), ("new", "1", None)]
 
 
+def test_the_other_format_starts_from_the_lock_and_spares_an_input(team):
+    lock(*ARM, "--with", "extra")
+    team.add("extra", "2.0")
+    lock("--format", "requirements")
+    assert pins("extra", Path("requirements-lock.txt")) == ["1.0"]
+    Path("mine.txt").write_text("--extra-index-url http://127.0.0.1:1/\nprivate")
+    assert invoke("lock", "-r", "mine.txt", "-o", "mine.txt", "--force").code == 2
+    assert invoke("lock", "--json", "-r", "mine.txt").ids == ["package-not-found", "input-dropped"]
+
+
 def test_an_upgrade_keeps_to_the_matrix_bounds(team):
     team.add("setuptools", "80.0")
     team.add("setuptools", "99.0")

@@ -73,7 +73,7 @@ def _impossible(target: Target) -> str | None:
     return None
 
 
-def _python(text: str) -> Minor | Interpreter:
+def python_choice(text: str) -> Minor | Interpreter:
     try:
         return parse_python(text)
     except ValueError:
@@ -92,7 +92,7 @@ def machine_options(function: Command) -> Command:
     """Passes `machine: MachineFlags`."""
 
     @options(
-        _option("--python", _python, "VERSION", "3.12, or an interpreter's path."),
+        _option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
         _option("--arch", parse_arch, "ARCH", "The interpreter's: arm64 or x86_64."),
         _option("--hardware", parse_arch, "ARCH", "Another Mac's: arm64 or x86_64."),
         _option("--macos", parse_macos, "VERSION", "Another Mac's: 14.5 or Sonoma."),

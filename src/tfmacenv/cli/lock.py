@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfmacenv.cli.base import examples, parsed, reporting
-from tfmacenv.cli.flags import FILE, Command, StackFlags, engine_option, stack_options
+from tfmacenv.cli.flags import (
+    FILE,
+    Command,
+    StackFlags,
+    engine_option,
+    python_choice,
+    stack_options,
+)
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import require_writable
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.inputs.entries import parse_requirement
 from tfmacenv.inputs.settings import Settings
 from tfmacenv.locking.drift import known_bad, staleness
@@ -20,7 +28,7 @@ from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, naming
 from tfmacenv.locking.store import default_lock, format_of, read_lock, write_lock
 from tfmacenv.locking.wanted import gather
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform, parse_python
+from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
@@ -43,6 +51,11 @@ def platform_option(default: str) -> Callable[[Command], Command]:
     )
 
 
+def _minor(text: str) -> Minor:
+    choice = python_choice(text)
+    return choice if isinstance(choice, tuple) else choice.minor
+
+
 @click.command(
     "lock",
     epilog=examples(
@@ -59,7 +72,7 @@ def platform_option(default: str) -> Callable[[Command], Command]:
     "pythons",
     multiple=True,
     metavar="VERSION",
-    callback=parsed(parse_python),
+    callback=parsed(_minor),
     help="Repeats; default: the newest that all platforms share.",
 )
 @click.option(
@@ -131,12 +144,25 @@ def command(
     from tfmacenv.locking.compare import changes
     from tfmacenv.locking.make import Job, Upgrade, make_lock
 
+    require_writable(path)
     previous = _previous(path, force)
     format = format or (previous.format if previous else format_of(path))
+    if not (previous or output or path.exists()):
+        previous = _previous(default_lock(), force=True)  # the same lock, in the other format
     wanted = gather(path, given, previous, forget)
+    if any(path.exists() and path.samefile(file) for file in wanted.settings.requirements_files):
+        raise InputError(f"{path} is an input, so the lock needs another name.", id="bad-usage")
     job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine)
-    with out.progress() as progress:
-        lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), progress)
+    try:
+        with out.progress() as progress:
+            lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), progress)
+    except TfmacenvError as error:
+        # What was not carried over may be the very cause.
+        error.findings += [note for note in wanted.findings if note.severity == "warning"]
+        raise
+    if format == "pylock" and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
+        summary = "Other tools install a lock only if it is named pylock.toml or pylock.NAME.toml."
+        findings.append(Finding("lock-name", "info", summary))
     changed = write_lock(lock)
     moved = changes(previous, lock) if previous else []
     _show(out, lock)
@@ -150,8 +176,7 @@ def command(
 
 
 def _previous(path: Path, force: bool) -> Lock | None:
-    """Refuses early what could not be written, or must not be."""
-    require_writable(path)
+    """Without `force`, a file that is no lock of ours is refused."""
     if not path.is_file() or not path.stat().st_size:
         return None
     try:

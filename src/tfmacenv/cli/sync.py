@@ -145,7 +145,8 @@ def _sync(out: Output, flags: SyncFlags) -> Report:
             with out.progress() as progress:
                 finished = finish(slot, python, _matrix(lock), options, progress)
         else:
-            reason = "Nothing changed. `tfmacenv verify` runs it."
+            past = "It passed before" if drift.record and drift.record.validated else "Never run"
+            reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."
             finished = Finished((FILES_WHOLE, *not_validated(reason)))
     out.line(" + ".join(f"{name} {v}" for name, v in lock.stack(target).items()), bold=True)
     out.paragraph(f"for {replace(target, macos=None)}, from {lock.path}")

@@ -31,17 +31,15 @@ _RENAMED = {
     "tensorflow-base": "tensorflow",
 }
 # Not Python packages. Wheels carry the libraries they need; a namesake on an index is unrelated.
-_NATIVE = re.compile(
-    r"""_.*|lib(?!rosa|clang|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*)?|cuda(toolkit|-.*)|mkl(_.*|-.*)?
+_NATIVE = r"""(?x)_.*|lib(?!rosa|clang|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*)?
+    |cuda(toolkit|-.*)|mkl(_.*|-.*)?
     |.*_(linux|osx)-(64|arm64|aarch64)|(c|cxx|fortran)-compiler|aws-c.*|fonts?-.*|qt(-main|\d.*)?
     |abseil-cpp|anaconda|blas|brotli-bin|bzip2|c-ares|ca-certificates|cairo|clang|compilers|cudnn
     |curl|expat|ffmpeg|fontconfig|freetype|gcc|gettext|giflib|git|glib|graphviz|grpc-cpp|gxx|hdf5
     |icu|intel-openmp|jpeg|krb5|lcms2|lerc|llvm-openmp|lz4-c|make|mamba|nb_conda.*|nccl|ncurses
     |nodejs|nomkl|openblas|openjdk|openjpeg|openssl|pandoc|pcre2?|pthread-stubs|python\.app
     |python_abi|re2|readline|snappy|sqlite|tbb|tk|tzdata|ucrt|vc|vc14_runtime|vs20\d\d_runtime
-    |wget|xz|yaml|zeromq|zlib|zstd""",
-    re.VERBOSE,
-)
+    |wget|xz|yaml|zeromq|zlib|zstd"""
 _SELECTORS = {
     "osx": 'sys_platform == "darwin"',
     "linux": 'sys_platform == "linux"',
@@ -155,7 +153,7 @@ def _is_native(name: str, build: str) -> bool:
     if name.startswith("tensorflow") or build == "pypi_0":
         return False
     # conda's build strings say which packages are for Python.
-    return bool(_NATIVE.fullmatch(name) or re.fullmatch(r"h[0-9a-f]{7}_\d+(_\w+)?", build))
+    return bool(re.fullmatch(_NATIVE, name) or re.fullmatch(r"h[0-9a-f]{7}_\d+(_\w+)?", build))
 
 
 def _specifier(version: str) -> SpecifierSet | None:

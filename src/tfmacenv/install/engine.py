@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote, urlsplit
 
-from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.target import Target
+
+if TYPE_CHECKING:
+    from tfmacenv.host.interpreter import Interpreter
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,6 @@ import shlex
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -33,6 +32,7 @@ from tfmacenv.install.engine import (
 from tfmacenv.install.log import Log
 from tfmacenv.install.settings import IndexSettings
 from tfmacenv.install.venv import make_venv
+from tfmacenv.parallel import in_parallel
 from tfmacenv.target import Target
 
 if TYPE_CHECKING:
@@ -163,8 +163,7 @@ class PipEngine:
         from tfmacenv.install.listing import Index
 
         index = Index(self._settings)
-        with ThreadPoolExecutor(8) as pool:
-            return list(pool.map(lambda package: _listed(package, index, target), packages))
+        return in_parallel(lambda package: _listed(package, index, target), packages)
 
     def _run(
         self,

@@ -9,8 +9,8 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.install.solve import Solution
-from tfmacenv.locking.parallel import in_parallel
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
 
 Solver = Callable[[Plan, Mapping[str, str]], Solution]

@@ -13,8 +13,8 @@ from tfmacenv.findings import Finding, Fix
 from tfmacenv.install.engine import Artifact, Package
 from tfmacenv.install.settings import IndexSettings, local_path
 from tfmacenv.locking.model import Lock, Packages, fits, naming, portable
-from tfmacenv.locking.parallel import in_parallel
 from tfmacenv.locking.wanted import file_sha256
+from tfmacenv.parallel import in_parallel
 from tfmacenv.redact import without_credentials
 from tfmacenv.target import Target
 

@@ -19,9 +19,9 @@ from tfmacenv.install.listing import Index
 from tfmacenv.install.settings import read_settings
 from tfmacenv.linkcheck.check import check_wheels
 from tfmacenv.locking.model import Lock, fits, label
-from tfmacenv.locking.parallel import in_parallel
 from tfmacenv.locking.wanted import file_sha256
 from tfmacenv.locking.wheelhouse import Wheelhouse, release_of
+from tfmacenv.parallel import in_parallel
 from tfmacenv.target import Target
 
 

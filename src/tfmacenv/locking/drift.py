@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from packaging.utils import canonicalize_version
 from packaging.version import Version
 
 from tfmacenv.findings import Finding
@@ -67,7 +68,7 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     fix = (lock_command(lock.path, label="Mend it"),)
     if len(versions) < lock.counts.get(target, 0) or not (releases and all(releases.values())):
         summary = f"{lock.path} has lost packages for {label(target)}: it was cut short or edited."
-        return [Finding("lock-incomplete", "error", summary, fix=fix)]
+        return [Finding("lock-inconsistent", "error", summary, fix=fix)]
     for name, version in releases.items():
         stack = Stack(name, Version(version), metal, target.arch, (), (0, 0))
         if fault := _fault(stack, target, matrix) if target.is_mac else None:
@@ -81,6 +82,13 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
                     f"and {stack} needs {limit}."
                 )
                 return [Finding("dependency-conflict", "error", summary, (bound.why,), fix)]
+    for package in lock.packages[target]:
+        # The version stands second in a wheel's name, there as the index spells it.
+        spelled = {"".join(w.filename.split("-")[1:2]) for w in package.wheels if w.url}
+        others = spelled - {package.version, ""} if package.version else set()
+        if any(canonicalize_version(v) != canonicalize_version(package.version) for v in others):
+            summary = f"{lock.path} has {package.name} {package.version} with another's files."
+            return [Finding("lock-inconsistent", "error", summary, fix=fix)]
     return []
 
 

@@ -35,7 +35,10 @@ Packages = Mapping[Target, tuple[Package, ...]]
 
 @dataclass(frozen=True)
 class Lock:
-    """Local paths are absolute here, and relative to the lock's folder in its file."""
+    """Local paths are absolute here, and relative to the lock's folder in its file.
+
+    A package that was read from a file has the wheels of all the targets that share it.
+    """
 
     path: Path
     format: Format
@@ -115,10 +118,7 @@ def assemble(
         for target in targets_of(condition):
             if package.name in chosen[target]:
                 raise bad_lock(path, f"it has {package.name} twice for {label(target)}")
-            wheels = tuple(w for w in package.wheels if not w.url or fits(w.filename, target))
-            if not (wheels or package.sdist or package.source):
-                raise bad_lock(path, f"it has no file of {package.name} for {label(target)}")
-            chosen[target][package.name] = replace(package, wheels=wheels)
+            chosen[target][package.name] = package
     assert isinstance(own, Mapping)
     return Lock(
         path,

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from packaging.version import Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml
 from tfmacenv.inputs.entries import relative
+from tfmacenv.inputs.settings import parse_name
 from tfmacenv.install.engine import Artifact, Package, pylock_package
-from tfmacenv.install.settings import local_path
 from tfmacenv.locking.model import Lock, assemble, bad_lock, marker
 
 HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
@@ -35,6 +36,8 @@ def dump(lock: Lock) -> str:
 
 
 def _entry(package: Package, condition: str, folder: Path) -> dict[str, Any]:
+    from tfmacenv.install.settings import local_path
+
     def place(url: str) -> dict[str, Any]:
         local = url.startswith("file:")
         return {"path": relative(local_path(url), folder)} if local else {"url": url}
@@ -76,24 +79,36 @@ def load(path: Path, text: str) -> Lock | None:
     return assemble(path, "pylock", tools["tfmacenv"], lambda: _entries(path, document))
 
 
-def _entries(path: Path, document: dict[str, Any]) -> Iterator[tuple[Package, str]]:
+def _entries(path: Path, document: dict[str, Any]) -> list[tuple[Package, str]]:
+    folder = Path(os.path.realpath(path.parent))
+    try:
+        return [
+            (_checked(pylock_package(entry, folder)), str(entry.get("marker", "")))
+            for entry in document["packages"]
+        ]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise bad_lock(path, _against_the_standard(document) or str(error)) from None
+
+
+def _checked(package: Package) -> Package:
+    files = [file for file in (*package.wheels, package.sdist) if file]
+    if parse_name(package.name) != package.name or re.search(r"\s", package.source or ""):
+        raise ValueError(f"{package.name!r} has no valid name or source")
+    if not package.source and not (package.version and files):
+        raise ValueError(f"{package.name} has no version or no files")
+    for file in files:
+        if not (file.filename and re.fullmatch("[0-9a-f]{64}", file.sha256 or "")):
+            raise ValueError(f"{file.filename or package.name} has no valid sha256 hash")
+    Version(package.version or "0")
+    return package
+
+
+def _against_the_standard(document: dict[str, Any]) -> str | None:
+    """packaging names the bad key. It is slow to load, so only a lock that failed is put to it."""
     from packaging.pylock import Pylock, PylockValidationError
 
-    # Nearly every marker is a repeat, and `assemble` parses each of them once.
-    entries = document.get("packages")
-    if isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries):
-        bare = [{key: entry[key] for key in entry if key != "marker"} for entry in entries]
-        document = {**document, "packages": bare}
     try:
         Pylock.from_dict(document)
     except PylockValidationError as error:
-        raise bad_lock(path, str(error).splitlines()[0]) from None
-    folder = Path(os.path.realpath(path.parent))
-    for entry in entries or ():
-        package = pylock_package(entry, folder)
-        for file in filter(None, (*package.wheels, package.sdist)):
-            if not re.fullmatch("[0-9a-fA-F]{64}", file.sha256 or ""):
-                raise bad_lock(path, f"{file.filename} has no valid sha256 hash")
-        if re.search(r"\s", package.source or "") or not (package.version or package.source):
-            raise bad_lock(path, f"{package.name} has no version or no valid source")
-        yield package, str(entry.get("marker", ""))
+        return str(error).splitlines()[0]
+    return None

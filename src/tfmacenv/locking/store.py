@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import os
 import re
+from importlib import import_module
 from pathlib import Path
+from typing import Protocol, cast
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text, write_atomic
 from tfmacenv.findings import Fix
-from tfmacenv.locking import pylock, requirements
 from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, bad_lock, lock_command
 
 LIMIT = 32 * MB
+_SIGNS: dict[Format, str] = {
+    "pylock": r"(?m)^[ \t]*lock-version *=",
+    "requirements": r"(?m)^[ \t]*#\| *\[tool|^[\w.-]+==",
+}
 
 
 def default_lock() -> Path:
@@ -22,7 +27,17 @@ def default_lock() -> Path:
 
 
 def format_of(path: Path) -> Format:
-    return "pylock" if path.suffix.lower() == ".toml" else "requirements"
+    return "requirements" if path.suffix.lower() == ".txt" else "pylock"
+
+
+class _Codec(Protocol):
+    def dump(self, lock: Lock) -> str: ...
+
+    def load(self, path: Path, text: str) -> Lock | None: ...
+
+
+def _codec(format: Format) -> _Codec:
+    return cast(_Codec, import_module(f"tfmacenv.locking.{format}"))
 
 
 def read_lock(path: Path) -> Lock:
@@ -41,8 +56,8 @@ def read_lock(path: Path) -> Lock:
         raise InputError(str(error), id="merge-conflict", fix=fix) from None
     if not text.strip():
         raise bad_lock(path, "it is empty")
-    is_pylock = format_of(path) == "pylock" or re.search(r"(?m)^\s*lock-version\s*=", text)
-    lock = (pylock.load if is_pylock else requirements.load)(path, text)
+    formats = (format for format, sign in _SIGNS.items() if re.search(sign, text))
+    lock = _codec(next(formats, format_of(path))).load(path, text)
     if lock is None:
         raise InputError(
             f"{path} is not a lock that tfmacenv made: it has no [tool.tfmacenv] table.",
@@ -55,7 +70,7 @@ def read_lock(path: Path) -> Lock:
 
 def write_lock(lock: Lock) -> bool:
     """Whether the file changed. One that git gave other line endings is left alone."""
-    text = (pylock.dump if lock.format == "pylock" else requirements.dump)(lock)
+    text = _codec(lock.format).dump(lock)
     try:
         if lock.path.is_file() and read_text(lock.path, "lock", LIMIT) == text:
             return False

@@ -150,7 +150,13 @@ def test_check_judges_the_packages_themselves(sample, pair, id, words):
 def test_a_lock_that_was_cut_short_is_noticed(sample):
     start = '[[packages]]\nname = "tqdm"' if sample.suffix == ".toml" else "tqdm=="
     sample.write_text(sample.read_text().partition(start)[0])
-    assert (check(sample).code, check(sample).ids[0]) == (1, "lock-incomplete")
+    assert (check(sample).code, check(sample).ids[0]) == (1, "lock-inconsistent")
+
+
+@pytest.mark.parametrize("sample", ["pylock.toml"], indirect=True)
+def test_a_version_that_was_edited_apart_from_its_files_is_noticed(sample):
+    edit(sample, ('version = "4.67.1"', 'version = "4.68"'))
+    assert check(sample).ids == ["lock-inconsistent"]
 
 
 def test_check_tells_a_change_of_flags_from_another_spelling(sample):
