@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-_ON_CPU = 'Run {} under tf.device("/CPU:0").'
+ON_CPU = 'Run {} under tf.device("/CPU:0").'
 _UNFUSED = "On Keras 3, give LSTM and GRU layers use_cudnn=False."
 
 
@@ -32,15 +32,15 @@ OPERATIONS = (
     Operation("normalisation", "batch and layer normalisation"),
     Operation("softmax", "softmax and cross entropy"),
     Operation("attention", "scaled dot-product attention"),
-    Operation("embedding", "an Embedding layer", workaround=_ON_CPU.format("Embedding")),
+    Operation("embedding", "an Embedding layer", workaround=ON_CPU.format("Embedding")),
     Operation("lstm", "an LSTM layer", workaround=_UNFUSED),
     Operation("gru", "a GRU layer", workaround=_UNFUSED),
-    Operation("simple-rnn", "a SimpleRNN layer", workaround=_ON_CPU.format("SimpleRNN")),
+    Operation("simple-rnn", "a SimpleRNN layer", workaround=ON_CPU.format("SimpleRNN")),
     Operation("gradients", "gradients of dense, pooling and convolution layers"),
     Operation("adam", "two Adam steps"),
     Operation("float16", "a dense layer in float16", workaround="Use the float32 policy."),
-    Operation("sort", "sort and argsort of 20 values", workaround=_ON_CPU.format("sort")),
-    Operation("top-k", "top_k with k=20", workaround=_ON_CPU.format("top_k")),
+    Operation("sort", "sort and argsort of 20 values", workaround=ON_CPU.format("sort")),
+    Operation("top-k", "top_k with k=20", workaround=ON_CPU.format("top_k")),
     Operation(
         "conv1d-wide", "convolution with 65,537 filters", workaround="Split so wide a layer."
     ),
@@ -48,14 +48,14 @@ OPERATIONS = (
     Operation(
         "random-integers",
         "integer stateless_uniform",
-        workaround=_ON_CPU.format("integer stateless_uniform"),
+        workaround=ON_CPU.format("integer stateless_uniform"),
     ),
-    Operation("random-flip", "RandomFlip", workaround=_ON_CPU.format("augmentation")),
-    Operation("random-rotation", "RandomRotation", workaround=_ON_CPU.format("augmentation")),
+    Operation("random-flip", "RandomFlip", workaround=ON_CPU.format("augmentation")),
+    Operation("random-rotation", "RandomRotation", workaround=ON_CPU.format("augmentation")),
     Operation(
         "grouped-convolution",
         "Conv2D(groups=2)",
-        workaround=_ON_CPU.format("grouped convolutions"),
+        workaround=ON_CPU.format("grouped convolutions"),
     ),
     Operation(
         "default-optimizer",

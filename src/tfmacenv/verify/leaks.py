@@ -8,7 +8,7 @@ from typing import Any
 from tfmacenv.findings import Check, Finding, Status
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
-from tfmacenv.verify.operations import LOSS_IDS, last_words
+from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
 from tfmacenv.verify.outcomes import gist
 from tfmacenv.verify.sampling import Run, sample_workload
 from tfmacenv.verify.session import ProbeFailed
@@ -109,9 +109,9 @@ class LeakCheck:
     ) -> tuple[Run, Trend | None]:
         run = sample_workload(self.subject.session, name or workload.name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
-        return run, None if run.failure else read_trend(
-            run.samples, workload.threshold, run.runaway
-        )
+        if run.failure:
+            return run, None
+        return run, read_trend(run.samples, workload.threshold, run.runaway)
 
     def _attribute(
         self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]
@@ -131,7 +131,7 @@ class LeakCheck:
 
         status: Status = "warn"
         for sign in sorted(trend.signs):
-            everywhere = cpu is not None and sign in cpu.signs
+            everywhere = cpu is not None and sign in cpu.suspicions
             padding_cures = padded is not None and sign not in padded.suspicions
             gross = sign != "memory-growth" or trend.growth >= _GROSS * workload.threshold
             fails = sign in suspected and not padding_cures and (gross or not everywhere)
@@ -164,15 +164,13 @@ class LeakCheck:
 
     def _lost(self, workload: Workload, run: Run, failure: ProbeFailed) -> Check:
         detail = gist(failure.detail)
-        id = LOSS_IDS.get(
-            failure.kind, "op-unsupported-on-gpu" if self.subject.gpu else "op-failed"
-        )
         if failure.kind == "error" and not run.samples:
             # It never started. The checks of single operations say why, and how much it matters.
             return Check(workload.id, "skipped", f"it does not start: {detail[:100]}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
         evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
+        id = LOSS_IDS.get(failure.kind, raised_id(self.subject))
         self.findings.append(Finding(id, "error", summary, evidence, self.subject.other_profiles()))
         return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
 

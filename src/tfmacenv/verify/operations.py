@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfmacenv.findings import Finding, Severity
-from tfmacenv.verify.catalogue import Operation
+from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.subject import Subject
@@ -56,12 +56,11 @@ def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Fi
         )
 
     severities: dict[str, Severity] = {"fail": "error", "warn": "warning"}
+    errors = [o for o in outcomes if o.kind in ("raises", "no-kernel")]
     for status, severity in severities.items():
-        if raised := [
-            o for o in outcomes if o.kind in ("raises", "no-kernel") and o.status == status
-        ]:
+        if raised := [o for o in errors if o.status == status]:
             yield Finding(
-                "op-unsupported-on-gpu" if subject.gpu else "op-failed",
+                raised_id(subject),
                 severity,
                 f"TensorFlow raises an error on the {subject.device} in {_names(raised)}.",
                 _evidence(raised),
@@ -84,6 +83,10 @@ def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Fi
         )
 
 
+def raised_id(subject: Subject) -> str:
+    return "op-unsupported-on-gpu" if subject.gpu else "op-failed"
+
+
 def last_words(log: str) -> list[str]:
     """What a lost probe printed last, less its stack and its routine notes."""
     return [line[:240] for line in log.splitlines() if not _NOISE.match(line)][-3:]
@@ -99,7 +102,6 @@ def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
 
 def _workarounds(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
     others = [o.operation.id for o in outcomes if not o.operation.workaround]
-    general = [f'Run {listed(others)} under tf.device("/CPU:0").'] if others else []
-    return tuple(
-        filter(None, dict.fromkeys([*(o.operation.workaround for o in outcomes), *general]))
-    )
+    advice = [o.operation.workaround for o in outcomes if o.operation.workaround]
+    advice += [ON_CPU.format(listed(others))] if others else []
+    return tuple(dict.fromkeys(advice))
