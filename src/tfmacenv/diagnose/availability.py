@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import mac_platforms
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfmacenv.matrix.inventory import NEWEST_MACOS, Wheel, load_inventory
+from tfmacenv.matrix.inventory import Wheel, load_inventory
+from tfmacenv.matrix.tags import platform_accepts, python_accepts
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
-
-_ONE_PYTHON = re.compile(r"(cp(\d)(\d\d?))-\1(?:mu?)?")
 
 ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
 
@@ -96,7 +93,7 @@ class Catalog:
                     for platform, by_python in self._groups.items()
                     if _platform_fits(platform, *key[:3])
                     for (tag, requires), versions in by_python.items()
-                    if _python_fits(tag, requires, process.python)
+                    if python_accepts(process.python, tag, requires)
                 )
             )
         return self._seen[key]
@@ -127,32 +124,10 @@ def newest(versions: Iterable[Version]) -> Version:
     return max(versions, key=lambda version: (not version.is_prerelease, version))
 
 
-# A wheel fits if its Python and its platform both do. Asking separately avoids building every
-# machine's thousands of tags.
 @cache
-def _python_fits(tag: str, requires: str, python: Minor) -> bool:
-    if own := _ONE_PYTHON.fullmatch(tag):  # nearly every wheel, so it is worth a short cut
-        if (int(own[2]), int(own[3])) != python:
-            return False
-        with suppress(InvalidSpecifier):
-            return f"{dotted(python)}.99" in SpecifierSet(requires)
-    wheel = Wheel("", Version("0"), tag, "macosx_11_0_arm64", requires)
-    return wheel.fits(Target.of("macos-arm64", python, (11, 0)))
-
-
-@cache
-def _platform_fits(platform: str, os: str, arch: Arch, macos: Minor | None) -> bool:
-    names = platform.split(".")
-    if "any" in names:
-        return True
-    if os == "macos":
-        return not _mac_platforms(macos or NEWEST_MACOS, arch).isdisjoint(names)
+def _platform_fits(tag: str, os: str, arch: Arch, macos: Minor | None) -> bool:
     if os == "windows":
-        return "win_amd64" in names
-    machine = "aarch64" if arch == "arm64" else arch
-    return any(name.startswith("manylinux") and name.endswith(machine) for name in names)
-
-
-@cache
-def _mac_platforms(macos: Minor, arch: Arch) -> frozenset[str]:
-    return frozenset(mac_platforms(macos, arch))
+        return tag in ("any", "win_amd64")
+    if os == "linux":  # a log does not tell its glibc
+        tag = re.sub(r"manylinux_2_\d+", "manylinux2014", tag)
+    return platform_accepts(Target.of(f"{os}-{arch}").platform, macos, tag)

@@ -221,7 +221,7 @@ def _companions(case: Case, version: Version) -> Iterator[Finding]:
         have = versions.get(rule.package)
         if not have or not rule.scope.covers(version, case.installed.metal, case.target.arch):
             continue
-        limit = Requirement(rule.package + rule.limit.replace("{minor}", minor))
+        limit = rule.limit_for(minor)
         if not _allows(limit, have):
             yield replace(_broken(case, limit, rule.why, "warning"), id="companion-mismatch")
         for name in set(rule.adds) - set(versions):

@@ -27,7 +27,7 @@ from tfmacenv.install.engine import (
 )
 from tfmacenv.install.log import Log
 from tfmacenv.install.settings import IndexSettings
-from tfmacenv.matrix.inventory import GLIBC
+from tfmacenv.matrix.tags import GLIBC
 from tfmacenv.target import Target, dotted
 
 # uv's other variables change what is resolved, or where it is installed.

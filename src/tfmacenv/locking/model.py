@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from packaging.markers import Marker
-from packaging.tags import parse_tag
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix
 from tfmacenv.inputs.entries import relative
 from tfmacenv.inputs.settings import Settings, parse_settings
 from tfmacenv.install.engine import Artifact, Package
-from tfmacenv.matrix.inventory import supported_tags
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.tags import accepts
 from tfmacenv.redact import redact, without_credentials
 from tfmacenv.tables import Table
 from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
@@ -172,11 +171,8 @@ def marker(targets: Collection[Target]) -> str:
 def fits(filename: str, target: Target) -> bool:
     """Whether the target can install the wheel of this name."""
     assert target.python
-    tags = _tags("-".join(filename.removesuffix(".whl").split("-")[-3:]))
-    return not tags.isdisjoint(supported_tags(target.platform, target.python, target.macos))
-
-
-_tags = cache(parse_tag)
+    *python, platform = filename.removesuffix(".whl").split("-")[-3:]
+    return accepts(target, "-".join(python), platform)
 
 
 def label(target: Target) -> str:

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, parse_tag
 from packaging.version import Version
 
 from tfmacenv.files import read_toml, shipped
-from tfmacenv.target import PYTHONS, Minor, Target, dotted
+from tfmacenv.matrix.tags import accepts
+from tfmacenv.target import PYTHONS, Minor, Target
 
 PROJECTS = (
     "tensorflow",
@@ -23,9 +22,6 @@ PROJECTS = (
     "tensorflow-io",
     "tensorflow-io-gcs-filesystem",
 )
-# What an unknown macOS is taken for, and the glibc that Linux pins and locks assume.
-NEWEST_MACOS = (27, 0)
-GLIBC = (2, 28)
 
 
 @dataclass(frozen=True)
@@ -38,17 +34,8 @@ class Wheel:
     stub: bool = False  # holds no code, and requires the distribution that does
     yanked: bool = False
 
-    @property
-    def tags(self) -> frozenset[Tag]:
-        return _tags(f"{self.python}-{self.platform}")
-
     def fits(self, target: Target) -> bool:
-        """Whether the target's installer accepts it. With no Python chosen, whether any does."""
-        return any(
-            not self.tags.isdisjoint(supported_tags(target.platform, python, target.macos))
-            and _allows(self.requires_python, python)
-            for python in ([target.python] if target.python else PYTHONS)
-        )
+        return accepts(target, self.python, self.platform, self.requires_python)
 
 
 class Inventory:
@@ -89,35 +76,6 @@ class Inventory:
 
 def load_inventory() -> Inventory:
     return Inventory()
-
-
-@cache
-def supported_tags(platform: str, python: Minor, macos: Minor | None = None) -> frozenset[Tag]:
-    """The wheel tags that CPython accepts on one of PLATFORMS."""
-    system, _, machine = platform.partition("-")
-    if system == "macos":
-        platforms = list(mac_platforms(macos or NEWEST_MACOS, machine))
-    else:
-        platforms = [f"manylinux_2_{minor}_{machine}" for minor in range(GLIBC[1], 4, -1)]
-        platforms += [
-            f"{old}_{machine}" for old in ("manylinux2014", "manylinux2010", "manylinux1")
-        ]
-    name = f"cp{python[0]}{python[1]}"
-    abi = name + ("m" if python < (3, 8) else "")
-    return frozenset(
-        [*cpython_tags(python, [abi], platforms), *compatible_tags(python, name, platforms)]
-    )
-
-
-_tags = cache(parse_tag)
-
-
-@cache
-def _allows(requires_python: str, python: Minor) -> bool:
-    try:
-        return SpecifierSet(requires_python).contains(f"{dotted(python)}.99")
-    except InvalidSpecifier:
-        return True  # as pip does
 
 
 @cache

@@ -90,6 +90,9 @@ class Companion:
     limit: str = ""  # a specifier for the package itself
     adds: tuple[str, ...] = ()  # packages that it needs and does not declare
 
+    def limit_for(self, minor: str) -> Requirement:
+        return Requirement(self.package + self.limit.replace("{minor}", minor))
+
 
 @dataclass(frozen=True)
 class Plugin:

@@ -51,8 +51,8 @@ def _changes(
     rows = best_first([s for s in matrix.stacks if s.arch == arch and s.metal and not s.broken])
     bare = replace(request, profile=None, tensorflow=None, metal=None)
     if request.metal:
-        if other := _nearest(matrix, target, replace(request, metal=None), False):
-            yield replace(request, metal=str(other.stack.metal)), False
+        if usual := _nearest(matrix, target, replace(request, metal=None), False):
+            yield replace(request, metal=str(usual.stack.metal)), False
         paired = (replace(request, tensorflow=stack.minor) for stack in rows)
         if match := next((r for r in paired if fits(matrix, target, r)), None):
             yield match, True

@@ -39,9 +39,9 @@ def choose(matrix: Matrix, target: Target, want: Want) -> tuple[Stack, Minor]:
     try:
         return _first_fit(candidates(matrix, mac_arch(target), want), target)
     except Refusal as refusal:
-        if target.platform != "linux-x86_64" or refusal.id != "no-wheel-for-python-on-arch":
+        if target.platform != "linux-x86_64" or refusal.id in _OF_THE_PAIR:
             raise
-        try:  # a release that only Intel Macs have still has its twin
+        try:  # what only Intel Macs have still has its twin
             return _first_fit(candidates(matrix, "x86_64", want), target)
         except Refusal:
             raise refusal from None

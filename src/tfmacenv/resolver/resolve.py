@@ -86,7 +86,7 @@ def _companion_limits(
     limits, overruled = [], []
     for rule in companions:
         if rule.limit:
-            limit = Requirement(rule.package + rule.limit.replace("{minor}", stack.minor))
+            limit = rule.limit_for(stack.minor)
             asked = [
                 r for r in (*wishes.requirements, *wishes.constraints) if r.name == rule.package
             ]

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from packaging.specifiers import SpecifierSet
-
 from tfmacenv.errors import InputError
-from tfmacenv.matrix.inventory import PROJECTS, load_inventory
+from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.model import Matrix, Profile, Stack
 from tfmacenv.resolver.choose import Refusal, Want, best_first, choose, mac_arch
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
@@ -38,7 +36,7 @@ def select(matrix: Matrix, target: Target, request: Request) -> Selection:
         if target.python is None:
             # Markers may read otherwise on the Python that was chosen.
             return _on_newest_python(matrix, target, request, stack, python)
-        _check_needs(stack, target, request, wishes)
+        _check_needs(matrix, stack, target, request, wishes)
         return Selection(stack, target, want, wishes)
     assert refusal
     raise refusal
@@ -107,7 +105,9 @@ def _wants(matrix: Matrix, target: Target, request: Request, wishes: Wishes) -> 
         yield Want(profile.cpu, version, request.metal, None if known else within)
 
 
-def _check_needs(stack: Stack, target: Target, request: Request, wishes: Wishes) -> None:
+def _check_needs(
+    matrix: Matrix, stack: Stack, target: Target, request: Request, wishes: Wishes
+) -> None:
     unbuilt = [name for name in stack.build if name not in request.build]
     if unbuilt:
         raise Refusal(
@@ -116,13 +116,12 @@ def _check_needs(stack: Stack, target: Target, request: Request, wishes: Wishes)
             "tfmacenv builds from source only what you name with --build.",
             stack=stack,
         )
-    # The inventory also knows the companions that are compiled against one TensorFlow minor.
-    for line in wishes.requirements:
-        if line.name in PROJECTS and not line.url and line.name not in request.build:
-            inventory, same = load_inventory(), SpecifierSet(f"=={stack.minor}.*")
-            published = any(same.filter(inventory.versions(line.name)))
-            if published and not any(same.filter(inventory.versions(line.name, target))):
-                summary = (
-                    f"{line.name} {stack.minor}, which {stack} needs, has no wheel for {target}."
-                )
-                raise Refusal("no-wheel-for-python-on-arch", summary, stack=stack)
+    # The inventory also knows a companion that is compiled against one TensorFlow minor.
+    asked = {line.name for line in wishes.requirements if not line.url} - set(request.build)
+    for rule in matrix.companions:
+        if rule.package in asked and "{minor}" in rule.limit:
+            inventory, same = load_inventory(), rule.limit_for(stack.minor).specifier
+            published = any(same.filter(inventory.versions(rule.package)))
+            if published and not any(same.filter(inventory.versions(rule.package, target))):
+                summary = f"{rule.package} {stack.minor} has no wheel for {target}."
+                raise Refusal("no-wheel-for-python-on-arch", summary, rule.why, stack=stack)

@@ -1,0 +1,64 @@
+"""Which wheel tags a machine accepts.
+
+Its Python and its platform are asked separately, which spares building their thousands of pairs.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import compatible_tags, cpython_tags, mac_platforms, parse_tag
+
+from tfmacenv.target import PYTHONS, Minor, Target, dotted
+
+# What an unknown macOS is taken for, and the glibc that Linux pins and locks assume.
+NEWEST_MACOS = (27, 0)
+GLIBC = (2, 28)
+
+
+def accepts(target: Target, python_tag: str, platform_tag: str, requires: str = "") -> bool:
+    """With no Python chosen, whether any accepts the wheel."""
+    return platform_accepts(target.platform, target.macos, platform_tag) and any(
+        python_accepts(python, python_tag, requires)
+        for python in ([target.python] if target.python else PYTHONS)
+    )
+
+
+@cache
+def python_accepts(python: Minor, tag: str, requires: str = "") -> bool:
+    """`tag` is the interpreter's and the ABI's: "cp312-cp312"."""
+    if _python_tags(python).isdisjoint(_pairs(tag)):
+        return False
+    try:
+        return SpecifierSet(requires).contains(f"{dotted(python)}.99")
+    except InvalidSpecifier:
+        return True  # as pip does
+
+
+def platform_accepts(platform: str, macos: Minor | None, tag: str) -> bool:
+    """`platform` is one of PLATFORMS, and `tag` may be several joined by dots."""
+    return not _platform_tags(platform, macos).isdisjoint(tag.split("."))
+
+
+@cache
+def _pairs(tag: str) -> frozenset[tuple[str, str]]:
+    return frozenset((each.interpreter, each.abi) for each in parse_tag(f"{tag}-any"))
+
+
+@cache
+def _python_tags(python: Minor) -> frozenset[tuple[str, str]]:
+    name = f"cp{python[0]}{python[1]}"
+    abis = [name] if python >= (3, 8) else [f"{name}m", f"{name}mu"]
+    tags = [*cpython_tags(python, abis, ["any"]), *compatible_tags(python, name, ["any"])]
+    return frozenset((tag.interpreter, tag.abi) for tag in tags)
+
+
+@cache
+def _platform_tags(platform: str, macos: Minor | None) -> frozenset[str]:
+    system, _, machine = platform.partition("-")
+    if system == "macos":
+        return frozenset(["any", *mac_platforms(macos or NEWEST_MACOS, machine)])
+    names = [f"manylinux_2_{minor}" for minor in range(5, GLIBC[1] + 1)]
+    names += ["manylinux2014", "manylinux2010", "manylinux1"]
+    return frozenset(["any", *(f"{name}_{machine}" for name in names)])
