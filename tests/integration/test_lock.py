@@ -39,6 +39,25 @@ def test_three_platforms_in_one_standard_file_with_equal_versions_where_they_can
     assert LOCK.read_bytes().replace(b"Extra", b"extra") == first
 
 
+@pytest.mark.parametrize(
+    ("newer_needs", "older_needs", "expected"),
+    [
+        ("numpy", "numpy", ["1.26.4"] * 3),
+        ("numpy>=2", "numpy", ["2.0.2", "1.26.4", "2.0.2"]),
+        ("numpy", "numpy!=1.26.4", ["1.26.5"] * 3),
+        ("numpy", "extra", ["2.0.2", None, "2.0.2"]),
+    ],
+)
+def test_our_own_pins_give_way_only_for_equality(team, newer_needs, older_needs, expected):
+    for version in ("1.26.4", "1.26.5", "2.0.2", "2.0.3"):
+        team.add("numpy", version)
+    for name in ("tensorflow", "tensorflow-cpu"):
+        team.add(name, "2.18.1", [newer_needs])
+    team.add("tensorflow-macos", "2.9.0", [older_needs])
+    lock()
+    assert pins("numpy") == expected
+
+
 def test_pins_stay_until_they_are_told_to_move(team):
     lock(*ARM, "--with", "extra")
     for name, version in [("extra", "2.0"), ("shared", "3.0"), ("keras", "3.6.0"), ("new", "1")]:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pip
 import pytest
+from packaging.tags import sys_tags
 
 from tests.support.cli import invoke
 from tests.support.index import SmallIndex, make_wheel, tampered
@@ -58,8 +59,23 @@ def test_the_venv_follows_the_lock_from_the_teammates_own_mirror(
     assert "lacks 1 of its files" in sync("--check").text
 
 
-def test_a_failed_validation_is_not_forgotten(here):
+def test_a_newer_machine_takes_the_locked_wheel_and_not_its_own_best(index, here):
+    best = next(tag.platform for tag in sys_tags() if not tag.platform.startswith("linux_"))
+    index.add("native", "1.0", files={"native.py": "locked"})
+    lock(*here, "--with", "native")
+    index.add("native", "1.0", files={"native.py": "best"}, tag=f"py3-none-{best}")
+    assert sync().code == 0
+    assert (find_environment(VENV).site_packages / "native.py").read_text() == "locked"
+
+
+def test_a_validation_that_was_interrupted_or_failed_is_not_forgotten(here, monkeypatch):
+    def interrupted(*arguments):
+        raise KeyboardInterrupt
+
     lock(*here)
+    with monkeypatch.context() as patch:
+        patch.setattr("tfmacenv.verify.validate.validate", interrupted)
+        assert invoke("sync").code == 130
     for _ in range(2):  # the small wheel is no TensorFlow
         assert invoke("sync", "--json", "--leak-seconds", "0").checks["import"] == "fail"
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from tfmacenv.errors import InstallerFailed, TfmacenvError
 from tfmacenv.install.solve import Solution
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.parallel import in_parallel
@@ -43,8 +44,7 @@ class _Member:
 
 def solve_together(starts: Sequence[Start], solver: Solver) -> list[Solution]:
     """Each target alone first. Then each tries the older versions that the others needed."""
-    first = in_parallel(lambda start: solver(start.plan, start.preferences), starts)
-    team = [_Member(start, solution) for start, solution in zip(starts, first)]
+    team = _first_round(starts, solver)
     while moving := [(member, moves) for member in team if (moves := _moves(member, team))]:
         jobs = [_narrowed(member, moves, team) for member, moves in moving]
         for (member, moves), solution in zip(moving, in_parallel(lambda job: solver(*job), jobs)):
@@ -54,15 +54,58 @@ def solve_together(starts: Sequence[Start], solver: Solver) -> list[Solution]:
     return [member.solution for member in team]
 
 
+def _first_round(starts: Sequence[Start], solver: Solver) -> list[_Member]:
+    """The preferred pins foretell most moves, and making those at once saves a round."""
+
+    def preferred(start: Start) -> dict[str, Version]:
+        return {n: Version(v) for n, v in start.preferences.items() if v and n not in _PAIR}
+
+    def plain(start: Start) -> _Member:
+        return _Member(start, solver(start.plan, start.preferences))
+
+    def foreseeing(start: Start) -> _Member:
+        moves = _older(start, preferred(start), [(other, preferred(other)) for other in starts])
+        if not moves:
+            return plain(start)
+        limits = [Requirement(f"{name}=={version}") for name, version in moves.items()]
+        plan = replace(start.plan, constraints=(*start.plan.constraints, *limits))
+        try:
+            rest = {name: v for name, v in start.preferences.items() if name not in moves}
+            return _Member(start, solver(plan, rest), set(moves.items()))
+        except InstallerFailed:
+            raise  # the index is at fault, and not the versions
+        except TfmacenvError:
+            return plain(start)
+
+    team = in_parallel(foreseeing, starts)
+    needed = {pin for member in team for pin in member.versions.items() - member.tried}
+
+    def confirmed(member: _Member) -> _Member:
+        in_vain = (member.tried & member.versions.items()) - needed
+        return plain(member.start) if in_vain else member
+
+    return in_parallel(confirmed, team)
+
+
 def _moves(member: _Member, team: Sequence[_Member]) -> dict[str, Version]:
+    others = [(other.start, other.versions) for other in team]
+    return _older(member.start, member.versions, others, member.tried)
+
+
+def _older(
+    start: Start,
+    own: Mapping[str, Version],
+    others: Sequence[tuple[Start, Mapping[str, Version]]],
+    tried: Collection[tuple[str, Version]] = (),
+) -> dict[str, Version]:
     """For each package, the oldest of the others' versions that has not been tried."""
-    own, moves = member.versions, dict[str, Version]()
-    for other in team:
-        alike = other.start.plan.tensorflow == member.start.plan.tensorflow
-        for name, version in other.versions.items():
-            if name not in own or member.start.locked.get(name) == str(own[name]):
+    moves: dict[str, Version] = {}
+    for other, versions in others:
+        alike = other.plan.tensorflow == start.plan.tensorflow
+        for name, version in versions.items():
+            if name not in own or start.locked.get(name) == str(own[name]):
                 continue
-            open_ = (alike or name not in _OF_THE_STACK) and (name, version) not in member.tried
+            open_ = (alike or name not in _OF_THE_STACK) and (name, version) not in tried
             if open_ and version < moves.get(name, own[name]):
                 moves[name] = version
     return moves

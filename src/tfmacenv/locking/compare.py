@@ -36,11 +36,11 @@ def changes(old: Lock, new: Lock) -> list[Change]:
     """On the platforms that both have."""
     moves: dict[tuple[str, str | None, str | None], dict[str, None]] = {}
     for target in new.packages:
-        same = [other for other in old.packages if other.platform == target.platform]
-        if not same:
-            continue
-        before, after = old.versions(target) or old.versions(same[-1]), new.versions(target)
-        for name in {*before, *after}:
+        # A target on another Python succeeds the one that it replaces, if it replaces one.
+        gone = [t for t in old.packages if t.platform == target.platform and not new.versions(t)]
+        before = old.versions(target) or (old.versions(gone[-1]) if gone else {})
+        after = new.versions(target)
+        for name in {*before, *after} if before else ():
             if before.get(name) != after.get(name):
                 move = (name, before.get(name), after.get(name))
                 moves.setdefault(move, {})[target.platform] = None
