@@ -29,7 +29,11 @@ def measure(venv, runs, seconds):
             for f in ("host-leak", "")
         )
         caught += leaky.checks["leak-training"] == "fail" and "memory-growth" in leaky.ids
-        false_alarms += healthy.code != 0 or bool(ALARMS & set(healthy.ids))
+        findings = healthy.json["findings"]
+        alarms = [f for f in findings if f["id"] in ALARMS or f["severity"] == "error"]
+        false_alarms += bool(alarms)
+        for alarm in alarms:
+            print("false alarm:", alarm["summary"], *alarm["evidence"])
         print(
             f"run {number:2}: {growth(leaky):5} bytes a step leaking, {growth(healthy):5} healthy; "
             f"{caught} caught, {false_alarms} false alarms; load {os.getloadavg()[0]:.1f}",

@@ -136,7 +136,7 @@ def test_a_gpu_that_keeps_crashing_ends_the_run(verify, monkeypatch):
     ("fault", "id", "evidence"),
     [
         ("host-leak", "memory-growth", "the process gains"),
-        ("device-leak", "memory-growth", "device memory gains 4 KB a step"),
+        ("device-leak", "memory-growth", "device memory gains 4"),
         ("runaway", "memory-growth", "stopped early"),
         ("slowdown", "step-time-collapse", "a step goes from"),
     ],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from tfmacenv.findings import Check, Finding, Status
@@ -10,7 +10,7 @@ from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
 from tfmacenv.verify.outcomes import gist
-from tfmacenv.verify.sampling import Run, sample_workload
+from tfmacenv.verify.sampling import Run, race, sample_workload
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.subject import GAVE_UP, Subject
 from tfmacenv.verify.trends import Trend, read_trend, thinned
@@ -107,11 +107,17 @@ class LeakCheck:
     def _measure(
         self, workload: Workload, seconds: float, steps: int = 0, name: str = ""
     ) -> tuple[Run, Trend | None]:
-        run = sample_workload(self.subject.session, name or workload.name, seconds, steps, self.log)
+        session, name = self.subject.session, name or workload.name
+        run = sample_workload(session, name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
         if run.failure:
             return run, None
-        return run, read_trend(run.samples, workload.threshold, run.runaway)
+        trend = read_trend(run.samples, workload.threshold, run.runaway)
+        if trend and run.runaway:  # it must not take another step, and its finding is plain
+            trend = replace(trend, last_step=trend.first_step)
+        elif trend and "step-time-collapse" in trend.suspicions and (times := race(session, name)):
+            trend = replace(trend, first_step=times[0], last_step=times[1])
+        return run, trend
 
     def _attribute(
         self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
+from statistics import median
 
 from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog
@@ -15,6 +16,7 @@ from tfmacenv.verify.units import GB, MB
 _SLICES = 80
 _LONGEST_SLICE = 0.2
 _GPU_PERIOD = 2.0
+_TURNS = 7
 # Slow steps may stretch a run this far, to get enough samples to judge.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
@@ -41,6 +43,24 @@ def sample_workload(
         else:
             run.failure = failure
     return run
+
+
+def race(session: Session, workload: str) -> tuple[float, float] | None:
+    """The step times of a fresh process and of this used one.
+
+    They take turns, so that a machine that has become busy or hot slows both alike.
+    """
+    try:
+        with session.sibling() as fresh:
+            fresh.ask("prepare", workload=workload)
+            turns = [
+                [probe.ask("steps", seconds=0.1)["step_seconds"] for probe in (fresh, session)]
+                for _ in range(_TURNS)
+            ]
+    except ProbeFailed:
+        return None
+    first, last = map(median, zip(*turns))
+    return first, last
 
 
 def _sample(

@@ -49,6 +49,7 @@ class Session:
     def __init__(self, python: Interpreter, scratch: Path, write_bytecode: bool) -> None:
         self.gave_up = False
         self.pid = 0
+        self._python, self._write_bytecode = python, write_bytecode
         self._argv = [*python.command, "-c", _BOOT, probes.__file__]
         self._env = _environment(python, scratch, write_bytecode)
         self._scratch = scratch
@@ -65,6 +66,13 @@ class Session:
         """Use a fresh process from now on, with these graph options."""
         self.stop()
         self._settings = {"options": dict(options or {}), "hide_gpu": hide_gpu}
+
+    @contextmanager
+    def sibling(self) -> Iterator[Session]:
+        """A second process beside this one, set up alike."""
+        with open_session(self._python, self._write_bytecode) as other:
+            other._settings, other._env = self._settings, self._env
+            yield other
 
     def stop(self) -> None:
         self._child = None

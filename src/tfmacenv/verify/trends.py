@@ -13,7 +13,7 @@ from tfmacenv.verify.units import KB
 T = TypeVar("T")
 
 LEAST_GROWTH = 512 * KB  # over the judged part of a run
-COLLAPSE = 3.0  # healthy step times drift up to about twofold
+DRIFT, COLLAPSE = 2.0, 3.0  # times the first steps: worth a second look, and a finding
 _WARM_UP = 0.2
 _WINDOWS = 3
 _LEAST_SAMPLES = 3 * _WINDOWS
@@ -47,22 +47,24 @@ class Trend:
     @property
     def signs(self) -> frozenset[str]:
         """The ids of the findings that it points to."""
-        alarms = {
-            "memory-growth": self.growth >= self.detectable,
-            "step-time-collapse": self.last_step >= COLLAPSE * self.first_step > 0,
-        }
-        return frozenset(id for id, raised in alarms.items() if raised)
+        return self._past(self.detectable, COLLAPSE)
 
     @property
     def suspicions(self) -> frozenset[str]:
-        """The signs, and growth that is fast enough but had too few steps to add up."""
-        likely = self.growth >= max(self.threshold, self.detectable / 4)
-        return self.signs | {"memory-growth"} if likely else self.signs
+        """The signs, and those that a longer run might add up to."""
+        return self._past(max(self.threshold, self.detectable / 4), DRIFT)
 
     @property
     def steps_to_tell(self) -> int:
         """How many steps a run needs for this growth to add up, with room to spare."""
         return round(2 * LEAST_GROWTH / self.growth) if "memory-growth" in self.suspicions else 0
+
+    def _past(self, growth: float, slowing: float) -> frozenset[str]:
+        alarms = {
+            "memory-growth": self.growth >= growth,
+            "step-time-collapse": self.last_step >= slowing * self.first_step > 0,
+        }
+        return frozenset(id for id, raised in alarms.items() if raised)
 
 
 def read_trend(

@@ -28,6 +28,7 @@ class Probe:
         self.site, self.gpus, self.gave_up = site, ["METAL"], False
         self.wrong, self.cure, self.lost, self.loads_guards = {}, None, {}, True
         self.growth, self.counts, self.runs = lambda workload, gpu, attempt: 0, [], []
+        self.slowing, self.race = 0, (0.002, 0.002)
         self.restart()
 
     def restart(self, options=None, hide_gpu=False):
@@ -62,7 +63,8 @@ class Probe:
         self.runs.append((workload, gpu))
         steps = range(0, 3000, 100)
         return Run(
-            [Sample(n / 500, n, 500 * MB + n * growth, 0, 0.002) for n in steps], self.counts
+            [Sample(n / 500, n, 500 * MB + n * growth, 0, 0.002 + n * self.slowing) for n in steps],
+            self.counts,
         )
 
 
@@ -77,6 +79,7 @@ def probe(tmp_path, monkeypatch):
     monkeypatch.setattr(locate, "inspect", lambda path: python)
     monkeypatch.setattr(validate, "open_session", lambda *_, **__: contextlib.nullcontext(probe))
     monkeypatch.setattr(leaks, "sample_workload", probe.sample)
+    monkeypatch.setattr(leaks, "race", lambda session, workload: probe.race)
     return probe
 
 
@@ -207,6 +210,14 @@ def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id,
     done = verify()
     assert (done.checks[id], done.code) == (status, int(status == "fail"))
     assert done.ids == ["memory-growth"] * (status != "pass")
+
+
+def test_slowing_counts_only_if_a_fresh_process_is_still_quick(probe):
+    probe.slowing, probe.race = 1e-5, (0.028, 0.03)
+    assert (verify().code, verify().ids) == (0, [])
+    probe.race = (0.002, 0.03)
+    assert verify().code == 1
+    assert "15 times slower" in verify().finding("step-time-collapse")["summary"]
 
 
 def test_a_leak_says_what_it_means_and_offers_another_plugin(probe, mac):
