@@ -45,22 +45,31 @@ _OS: tuple[_Rule, ...] = (
         "linux",
         True,
     ),
-    (":\\|win", r"\b[A-Z]:\\\w{1,30}|\bon win32|/win-64\b", "windows", True),
+    (
+        ":\\|win|.exe|scripts",
+        r"\b[A-Z]:\\\w{1,30}|\bon win32|\bwin-64\b|\b(?:python|pip)\.exe|\\Scripts\\|MINGW64",
+        "windows",
+        True,
+    ),
     (
         "linux|ubuntu",
-        r"\bon linux\b|/linux-(?:64|aarch64)\b|-linux-gnu|\bLinux-\d|[Ii]mage: ubuntu",
+        r"\bon linux\b|\blinux-(?:64|aarch64)\b|-linux-gnu|\bLinux-\d|[Ii]mage: ubuntu|^Linux\b",
         "linux",
         True,
     ),
     (
         "/users/|darwin|dylib|osx|homebrew|/library/|metal|macos",
-        r"/Users/|darwin|\.dylib|\bosx-|macosx-|/opt/homebrew|/Library/|Metal device|macOS.\d",
+        r"/Users/|(?<!['\"])darwin|\.dylib|\bosx-|macosx-|/opt/homebrew|/Library/|Metal device"
+        r"|macOS.\d",
         "macos",
         True,
     ),
-    (
-        "/home/|/root/|dist-packages|root@|/content/|hostedtoolcache|core dumped",
-        r"/home/\w|/root/|dist-packages|\broot@\w|/content/|/opt/hostedtoolcache|core dumped",
+    (  # Linux's folders and prompt, and the services that build on it
+        "/|@|core dumped|heroku|ubuntu|debian|push rejected|colab|streamlit",
+        r"/home/\w|/root/|dist-packages|\broot@\w|core dumped|\w@[\w.-]{1,60}:[~/]\S{0,80}[$#]"
+        r"|(?<![\w.~])/(?:content|kaggle|app|mnt|mount|workspaces?|builds|vercel|var/task)/"
+        r"|/opt/(?:hostedtoolcache|render|conda|buildhome)|Push rejected"
+        r"|(?i:\b(?:heroku|ubuntu|debian|colab|streamlit cloud)\b)",
         "linux",
         False,
     ),
@@ -70,10 +79,16 @@ _ARCH: tuple[_Rule, ...] = (
     ("64", rf"(?:{_OWN}|{_CHOSEN}-)[\w.]{{1,60}}?_(arm64|aarch64|x86_64|amd64)", "", True),
     ("need", r"need ['(]?(arm64|x86_64)", "", True),
     ("translated", r"X86-64 \(Translated\)|proc_translated: 1", "x86_64", True),
-    ("-64", r"(?:/|[Pp]latform : |subdir : )(?:osx|linux)-64\b", "x86_64", True),
+    (
+        "-64",
+        r"(?:/|[Pp]latform : |subdir : |for (?:platform )?'?)(?:osx|linux)-64\b",
+        "x86_64",
+        True,
+    ),
     ("64", r"(?:/|[Pp]latform : |subdir : )(?:osx|linux)-(arm64|aarch64)", "", True),
     ("macos", rf"{_MAC}-(?:[\d.]{{2,8}}-)?(arm64|aarch64|x86_64)", "", True),
     ("machine", r"platform\.machine\(\)[)\"']{0,4} '?(arm64|x86_64)", "", True),
+    ("64", r"cpython-[\d.]{3,8}-macos-(aarch64|x86_64)", "", False),
     ("linux/", r"linux/(arm64|amd64)", "", False),
     ("mach-o", r"Mach-O 64-bit executable (arm64|x86_64)$(?! \S+ \(for)", "", False),
     ("darwin", r"x86_64-apple-darwin", "x86_64", False),
@@ -132,16 +147,25 @@ _PIP: tuple[_Rule, ...] = (
     ),
     ("versions", r"\(from versions: \)", "19.0", False),  # 19.1 began to print "none"
 )
+_INSTALLERS: tuple[_Rule, ...] = (
+    ("poetry", r"(?i)poetry", "poetry", False),
+    ("pdm", r"\bpdm\b", "pdm", False),
+    ("pipenv", r"pipenv", "pipenv", False),
+    ("uv ", r"\buv\s(?:add|sync|run|lock|tree)", "uv", False),
+    ("uv pip|no solution found", r"\buv\spip|No solution found", "uv pip", False),
+    ("conda|mamba", r"Conda\w{1,20}Error|(?:conda|mamba) (?:install|create|env)", "conda", False),
+)
 _RELEASE = r"(\d\.\d\d?\.\d(?:rc\d)?)"
 _PROJECT = r"(tensorflow(?:[-_]m[a-z]{4})?)"
 # A line of an installer's report or of a package list, and the releases on it.
 _LISTED = (
-    r"(?:^(?:\+ |(?:[^\w\s]{1,2} )?Install(?:ing)? )?(?=tensorflow)|Successfully installed)"
+    r"(?:^(?:[^\w\s]{1,2} )?(?:(?:Install(?:ing|ed)?|Downloading|Using cached) )?(?=tensorflow)"
+    r"|Successfully installed)"
     r"([^\n]{1,3000})"
 )
 _PAIR = (
-    rf"(?:^|\s){_PROJECT}(?:==|-|\s\(?){_RELEASE}"
-    r"(?=[\s)]|\.dist-info|$)(?! (?:requires|depends|has))"
+    rf"(?:^|\s){_PROJECT}(?:==|-|\s[(v]?|\s=\s\"=*){_RELEASE}"
+    r"(?=[\s)\"]|\.dist-info|-cp\d|$)(?! (?:requires|depends|has))"
 )
 # pip show, "already satisfied", and Poetry's updates.
 _SHOWN = (
@@ -167,7 +191,8 @@ class Clues:
     macos: Clue[Minor] | None = None  # as the process saw it
     pip: Clue[Version] | None = None
     macos_floor: Minor = (10, 0)  # of the wheels that it accepted
-    conda: bool = False
+    installer: str = "pip"
+    conda: bool = False  # the Python is conda's
     own_index: bool = False
     versions: dict[str, Version] = field(default_factory=dict)  # of TensorFlow's distributions
 
@@ -181,6 +206,7 @@ def read_clues(log: Log) -> Clues:
         return None
 
     floors = log.matches("macosx", rf"{_CHOSEN}-macosx_(\d\d)_(\d\d?)_\w{{1,12}}\.whl")
+    installer = read(_INSTALLERS, str)
     return Clues(
         os=read(_OS, str),
         arch=read(_ARCH, parse_arch),
@@ -189,6 +215,7 @@ def read_clues(log: Log) -> Clues:
         macos=read(_MACOS, lambda text: parse_macos(text.replace("_", "."))),
         pip=read(_PIP, Version),
         macos_floor=max(((int(m[1]), int(m[2])) for m in floors), default=(10, 0)),
+        installer=installer.value if installer else "pip",
         conda=log.mentions("conda", "(base)", "apple-darwin13"),
         own_index=log.mentions("Looking in indexes"),
         versions=_versions(log),

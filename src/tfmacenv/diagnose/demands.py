@@ -26,6 +26,7 @@ _END = r"(?=\.?(?:[\s;`'\")]|$))(?! [<>=~!,])"
 _POETRY = rf"{_NAME} \((?P<spec>[^()]{{1,80}})\)"
 _ORIGIN = r"(?:;[^\n]{0,200}?)? (?:\(from (?!versions)[^\n]{0,300}?\) )?"
 _NO_VERSION = r"(?:Could not find a version that )?satisfies the requirement"
+_PYTHONS = r"(?P<pythons>[<>=~!][<>=~!\d.,*\s]{1,60}[\d*])"
 _LIST = r"\(from versions: (?P<offered>[^()]{0,6000})\)"
 
 # Rows of (cue, pattern), the most telling first. A project keeps the first that matches.
@@ -36,7 +37,10 @@ _WORDINGS = (
     ),
     ("satisfies the requirement", rf"{_NO_VERSION} {_REQ}{_END}"),
     ("no matching distribution", rf"No matching distribution found for {_REQ}{_END}"),
-    ("requires a different python", rf"Package '?{_NAME}'? requires a different Python"),
+    (
+        "requires a different python",
+        rf"Package '?{_NAME}'? requires a different Python(?:: [\d.]+ not in '{_PYTHONS}')?",
+    ),
     ("can't be installed", rf"[Dd]istribution `?{_REQ} @ \S{{1,300}} can't be installed"),
     ("no wheels", rf"(?:ecause|and|of)\s*{_UV} ha(?:s|ve) no wheels"),
     (
@@ -54,8 +58,12 @@ _WORDINGS = (
         "match any versions|which requires python",
         rf"depends on {_POETRY} which (?:doesn't match any versions|requires Python)",
     ),
-    ("requires python", rf"^- {_NAME} requires Python"),
+    ("requires python", rf"^- {_NAME} requires Python {_PYTHONS}?"),
     ("find a matching version", rf"Could not find a matching version of package {_REQ}{_END}"),
+    (
+        "version that matches",
+        rf"a version that matches {_REQ}{_ORIGIN}Tried: (?P<offered>[\d.,\s]{{1,6000}})",
+    ),
     ("version that matches", rf"Could not find a version that matches {_REQ}{_END}"),
     (
         "to find candidates|no candidate is found",
@@ -89,6 +97,16 @@ _FILES = (
         rf"dependency is incompatible with the current platform: \S{{0,300}}?{_FILE}",
     ),
 )
+# For an installer whose wording is not above: any TensorFlow requirement in a log of a failure.
+_NAMED = (
+    r"(?<![\w/.-])(?P<name>tensorflow(?:[-_][a-z]{2,12}){0,3})(?![\w/.-])"
+    rf"(?:(?: [(@\"]? |\s=\s\")(?P<spec>[\^~]?\d\.[\d.]{{1,8}}|{_CLAUSE}(?:,{_CLAUSE})*){_END})?"
+)
+_REFUSALS = (
+    r"(?i)(?:not|n't|unable to|failed to) (?:be )?(?:find|found|install|resolve|satisf|lock|solve)"
+    r"|no (?:match|compatible|suitable|wheel|candidate|version|solution)|not available"
+    r"|(?:install|lock|resol)\w{0,8}[^\n]{0,60}failed"
+)
 _MOST = 8  # projects of each kind, TensorFlow's and others: each costs a search of the log
 
 # What a long log is searched for, besides the signatures.
@@ -107,6 +125,7 @@ class Demand:
     wheel: Wheel | None = None  # when one file was asked for
     conda: bool = False
     any_platform: bool = False  # the installer judged by Requires-Python alone
+    pythons: SpecifierSet | None = None  # that Requires-Python, if it printed it
     unpublished: bool = False  # the installer says that no release matches
     doubtful: bool = False  # the installer may have failed for another reason
 
@@ -137,6 +156,18 @@ def read_demands(log: Log) -> list[Demand]:
     return sorted(found.values(), key=lambda demand: "tensorflow" not in demand.name)[: 2 * _MOST]
 
 
+def guess_demands(log: Log) -> list[Demand]:
+    """What may have been refused. Only a replay can tell."""
+    found: dict[str, Demand] = {}
+    refusals = log.matches("tensorflow", _REFUSALS)
+    for match in log.matches("tensorflow", _NAMED) if refusals else ():
+        name = canonicalize_name(match["name"])
+        if match["spec"] or name not in found:
+            source = log.line(refusals[-1].start())
+            found[name] = Demand(name, _specifier(match["spec"] or ""), source, doubtful=True)
+    return list(found.values())[:_MOST]
+
+
 def _demands(log: Log) -> Iterator[Demand]:
     for cue, pattern in _FILES:
         for match in reversed(log.matches(cue, pattern)):
@@ -163,7 +194,8 @@ def _demands(log: Log) -> Iterator[Demand]:
                 _specifier(spec or ""),
                 shorten(match[0]),
                 _offered(parts.get("offered")),
-                any_platform=bool(re.search("(?:requires|different|on) Python$", match[0])),
+                any_platform="python" in cue and "Python" in match[0],
+                pythons=_specifier(parts["pythons"]) if parts.get("pythons") else None,
                 unpublished=cue == "find a matching version",
                 doubtful=(cue, pattern) in _DOUBTFUL,
             )
@@ -177,7 +209,8 @@ def _demands(log: Log) -> Iterator[Demand]:
 def _requested(log: Log, name: str, default: str | None) -> str | None:
     """The versions asked for, where the error names only the project."""
     project = re.escape(name).replace(r"\-", "[-_.]") + r"(?:\[[\w,-]{1,60}\])?"
-    spec = rf"{_MARKER}(?:@|=(?!=)|(?=[<>=~!]))(\^?[\d.]{{1,20}}|{_CLAUSE}(?:,{_CLAUSE})*)"
+    spec = rf"{_MARKER}(?:@|=(?!=)|(?=[<>=~!])|\s\(?(?=[\d^]\S+\sfailed|[\d^]\S+\)))"
+    spec += rf"(\^?[\d.]{{1,20}}|{_CLAUSE}(?:,{_CLAUSE})*)"
     for lead in ("(?:you require|user requested|depends on|requires)", ""):
         if found := log.matches(name[:4], rf"{lead} \b{project}(?:{spec})?(?:{_END}|(?=,\s))"):
             named = [match[1] for match in found if match[1]]

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tfmacenv.diagnose import anomalies, clues, demands, installed
+from tfmacenv.diagnose import anomalies, clues, demands, installed, values
 from tfmacenv.diagnose.availability import Catalog, shipped_catalog
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.installs import Scene, explain_demand
 from tfmacenv.diagnose.log import Log
 from tfmacenv.diagnose.reading import excerpt, split
-from tfmacenv.diagnose.remedies import finding_for
+from tfmacenv.diagnose.remedies import finding_for, in_own_words
 from tfmacenv.diagnose.signatures import Signature, load_knowledge
 from tfmacenv.diagnose.suspects import Given, is_from_elsewhere
 from tfmacenv.findings import Finding, by_importance
 from tfmacenv.target import Target
 
-_TENSORFLOW = ("tensorflow", "keras", "tensorboard", "libmetal_plugin", "import tf", "metal device")
+_TENSORFLOW = ("tensorflow", "keras", "tensorboard", "libmetal_plugin", "import tf", ">>> tf.")
 _INSTALLER = (
     *("pip install", "pip3 install", "pip download", "/simple", "pip._vendor", "pip/_vendor"),
     *("from versions:", "uv pip", "uv sync", "uv add", "uv lock", "no solution found", ".whl"),
@@ -31,12 +31,15 @@ _INSTALLER = (
         "resolved dependencies",
         "failed to fetch: http",
     ),
-    *("failed to download `", "all attempts to connect to"),
+    *("failed to download `", "all attempts to connect to", "collecting tensorflow", "pip-compile"),
+    *("pip-sync", "pixi ", "hatch ", "rye ", "mamba ", "conda env", "installing dependencies"),
+    *("installing tensorflow", "install_tensorflow", "pdm sync", "pipenv sync", "uv run"),
 )
 _METAL = (
     *("metal device", "name: metal", "metal_plugin", "tensorflow-metal", "tensorflow_metal"),
     *("platform metal", "pluggable_device", "plugin optimizer for device_type gpu", "on metal"),
 )
+_OTHER_FRAMEWORKS = ("torch", "aten::", "import jax", "jax/", "jax-metal", "mlx.", "llama")
 _NVIDIA = ("cuda_", "libcuda", "cudnn", "nvidia", "compute capability")
 
 
@@ -54,8 +57,9 @@ def explain_output(text: str, target: Target | None) -> list[Finding]:
 
 
 def read_log(chunks: Iterable[str]) -> Log:
-    modules = (*clues.PHRASES, *demands.PHRASES, *installed.PHRASES, *anomalies.PHRASES)
-    return Log(excerpt(chunks, [*load_knowledge().phrases(), *modules, *_METAL]))
+    readers = (clues, demands, installed, anomalies, values)
+    phrases = [phrase for reader in readers for phrase in reader.PHRASES]
+    return Log(excerpt(chunks, [*load_knowledge().phrases(), *phrases, *_METAL]))
 
 
 def diagnose(
@@ -80,6 +84,11 @@ def diagnose(
     findings: dict[str, Finding] = {}
     for finding in _findings(log, scene, related, holds, ours):
         findings.setdefault(finding.id, finding)
+    unexplained = not unmet and all(f.severity == "info" for f in findings.values())
+    if unexplained and "installer" in holds and not log.mentions("Successfully installed"):
+        for demand in demands.guess_demands(log):
+            for finding in explain_demand(demand, scene):
+                findings.setdefault(finding.id, finding)
     return Diagnosis(by_importance(findings.values()), scene, unmet)
 
 
@@ -93,21 +102,25 @@ def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
     process, given = scene.likeliest, scene.given
     hardware = given.hardware if given.os == "macos" else None
     hardware = hardware or (scene.clues.hardware.value if scene.clues.hardware else None)
-    on_metal = log.mentions(*_METAL)
+    named = log.mentions(*_TENSORFLOW)
+    foreign = not named and log.mentions(*_OTHER_FRAMEWORKS)
+    on_metal = log.mentions(*_METAL) and not foreign
+    known_mac = bool(given.os or scene.clues.os)
     mac = on_metal or (process.os == "macos" and not log.mentions(*_NVIDIA))
     names = (*load_knowledge().dependencies, "grpc", "google/protobuf")
     folders = [f"site-packages/{name.replace('-', '_')}" for name in names]
     conditions = {
         # A paste that shows no package at all is taken to be about ours.
         "tensorflow": ours
-        or log.mentions(*_TENSORFLOW, *folders)
-        or not log.mentions("site-packages/"),
+        or named
+        or on_metal
+        or (not foreign and (log.mentions(*folders) or not log.mentions("site-packages/"))),
         "installer": log.mentions(*_INSTALLER) or (ours and not log.mentions("Traceback")),
         "mac": mac,
         "rosetta": process.rosetta,
         "ours": ours,
         "apple-silicon": hardware == "arm64" or (mac and hardware is None),
-        "metal": on_metal or (mac and bool(given.os or scene.clues.os) and log.mentions("gpu")),
+        "metal": on_metal or (mac and known_mac and not foreign and log.mentions("gpu")),
     }
     return {name for name, holds in conditions.items() if holds}
 
@@ -126,9 +139,11 @@ def _findings(
         return knowledge.causes[signature.cause].kind == "Install"
 
     yield from signed(lambda s: not installing(s) and not s.symptom)
-    if "metal" in holds:
-        for anomaly in anomalies.anomalies(log):
-            yield finding_for(anomaly.cause, scene.usual_target, anomaly.summary, anomaly.evidence)
+    seen = [*anomalies.drifts(log)] if "metal" in holds else []
+    if holds >= {"mac", "tensorflow"}:
+        seen += values.impossible_values(log)
+    for anomaly in seen:
+        yield finding_for(anomaly.cause, scene.usual_target, anomaly.summary, anomaly.evidence)
     # With no index, "no such version" means nothing. A list of versions shows that one answered.
     unreachable = signed(lambda s: s.cause == "index-unreachable")
     if unreachable and not any(demand.offered for demand in unmet):
@@ -149,7 +164,8 @@ def _findings(
 
 
 def _signed(signature: Signature, lines: tuple[str, ...], log: Log, scene: Scene) -> Finding:
+    fix = in_own_words(signature.fix, scene.clues.installer)
     plain = finding_for(
-        signature.cause, scene.usual_target, signature.describe(log), *lines, fix=signature.fix
+        signature.cause, scene.usual_target, signature.describe(log), *lines, fix=fix
     )
     return replace(plain, severity=signature.severity, advice=signature.advice)

@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.installs import Scene, misnamed
 from tfmacenv.diagnose.log import Log, shorten
-from tfmacenv.diagnose.remedies import finding_for, usual_fixes
+from tfmacenv.diagnose.remedies import adding, finding_for, usual_fixes
 from tfmacenv.diagnose.signatures import load_knowledge
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import Finding
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
@@ -40,7 +40,10 @@ _ANONYMOUS = (
     *("egg_info failed with error code", "Backend subprocess exited", "Build backend raised error"),
 )
 _SOURCE = rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|Collecting {_NAME})"
-_NO_MODULE = "No module named 'tensorflow'"
+_HOLLOW = (
+    *("No module named 'tensorflow'", "module 'tensorflow' has no attribute"),
+    *("from 'tensorflow' (unknown location)", "Import tensorflow could not be resolved"),
+)
 _CUDA = ("the requirement nvidia-", "the requirement tensorrt", "candidates for nvidia-")
 _UNSOLVED = ("UnsatisfiableError", "could not solve")
 _GPU_STUB = ("tensorflow-gpu package has been removed",)
@@ -51,7 +54,7 @@ PHRASES = (
     *_ANONYMOUS,
     *_CUDA,
     *_GPU_STUB,
-    _NO_MODULE,
+    *_HOLLOW,
     *_UNSOLVED,
 )
 
@@ -83,7 +86,7 @@ def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding
 def conda_python(log: Log, scene: Scene) -> Iterator[Finding]:
     """conda words a Python that is too new or too old as a conflict."""
     needs = (
-        r"\b(tensorflow[a-z-]{0,12}?)(?:[-=\s][^\n]{0,60}?)? (?:requires|->) "
+        r"\b(tensorflow(?:-[a-z]{1,12})?)(?:[-=\s][^\n]{0,60}?)? (?:requires|->) "
         r"python(?:\[version=')? "
         r"(>=3\.\d{1,2},<3\.\d[\d.a,<>=|]{0,200}(?<=\d))"
     )
@@ -115,7 +118,7 @@ def cuda_extra(log: Log, scene: Scene) -> Iterator[Finding]:
 
 def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
     """The import fails although TensorFlow was installed, and what was installed is a stub."""
-    place = log.find([_NO_MODULE, "module 'tensorflow' has no attribute"])
+    place = log.find(_HOLLOW)
     process, versions = scene.likeliest, scene.clues.versions
     if not place or (process.os, process.arch) != ("macos", "arm64"):
         return
@@ -131,14 +134,7 @@ def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
                 f"left out {other}, which holds the code.",
                 log.quote(place),
             )
-            tools = {
-                "poetry": "poetry add",
-                "pdm": "pdm add",
-                "uv sync": "uv add",
-                "uv run": "uv add",
-            }
-            add = next((tools[tool] for tool in tools if log.mentions(tool)), "pip install")
-            fix = Fix(f"{add} {other}=={versions[name]}", "Add it")
+            fix = adding(scene.clues.installer, other, versions[name], "Add it")
             yield replace(finding, fix=(fix, *finding.fix), advice=())
 
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tfmacenv.diagnose.availability import Catalog, Process, newest, shipped_catalog
+from tfmacenv.diagnose.availability import ALL_PYTHONS, Catalog, Process, newest, shipped_catalog
 from tfmacenv.diagnose.clues import Clues
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason, Replay
-from tfmacenv.diagnose.remedies import native, wheel_fixes
+from tfmacenv.diagnose.remedies import adding, native, wheel_fixes
 from tfmacenv.diagnose.signatures import load_knowledge
 from tfmacenv.diagnose.suspects import Given, suspects
 from tfmacenv.findings import Finding, Fix
@@ -67,6 +67,8 @@ def explain_demand(demand: Demand, scene: Scene) -> list[Finding]:
     if demand.unpublished and not demand.specifier and replay.catalog.releases:
         summary = f"{demand.name} has no release of the version that was asked for."
         return [_plain(Reason("version-not-published", summary), demand, scene)]
+    if outside := _outside_requires_python(demand, scene):
+        return [outside]
     plausible = scene.suspects[scene.likeliest] * _WORTH_NAMING
     if demand.doubtful and any(
         replay.installs(process) for process, w in scene.suspects.items() if w >= plausible
@@ -93,12 +95,12 @@ def explain_demand(demand: Demand, scene: Scene) -> list[Finding]:
         findings.append(replace(rival, severity="warning", summary=summary))
     if rivals or (guessed and not demand.offered):
         check = _telling_apart([reasons[0].cause, *(why[0].cause for _, why in rivals)])
-        findings[0] = replace(
-            findings[0],
-            summary=f"Most likely: {findings[0].summary}",
-            fix=(check, *findings[0].fix),
-        )
+        findings[0] = _hedged(findings[0], check)
     return findings
+
+
+def _hedged(finding: Finding, check: Fix) -> Finding:
+    return replace(finding, summary=f"Most likely: {finding.summary}", fix=(check, *finding.fix))
 
 
 def judge_requirement(demand: Demand, scene: Scene) -> list[Finding]:
@@ -133,6 +135,19 @@ def _plain(reason: Reason, demand: Demand, scene: Scene) -> Finding:
     return Finding(cause.id, "error", reason.summary, evidence, tuple(fixes), cause.advice)
 
 
+def _outside_requires_python(demand: Demand, scene: Scene) -> Finding | None:
+    """The installer named no release, but did name the Pythons that it needs."""
+    python = scene.clues.python.value if scene.clues.python else scene.given.python
+    if demand.specifier or not demand.pythons or not python:
+        return None
+    allowed = [py for py in ALL_PYTHONS if f"{dotted(py)}.99" in demand.pythons]
+    if not allowed or python in allowed:
+        return None
+    cause = "python-too-old" if python < allowed[0] else "python-too-new"
+    summary = f"This {demand.name} needs Python {demand.pythons}, not {dotted(python)}."
+    return _plain(Reason(cause, summary), demand, scene)
+
+
 def _conda(demand: Demand, scene: Scene) -> list[Finding]:
     """conda's channels are not in the inventory, but the platform that it searched says enough."""
     process, name = scene.likeliest, demand.name
@@ -144,12 +159,17 @@ def _conda(demand: Demand, scene: Scene) -> list[Finding]:
     if process.os != "macos":
         summary = f"{name} exists only for macOS, and this ran on {process.os.capitalize()}."
         return [_plain(Reason("not-macos", summary), demand, scene)] if for_mac else []
-    if name == "tensorflow-deps":
-        intel = process.arch == "x86_64"
-        unsure = not scene.given.hardware and not scene.clues.hardware
-        if process.rosetta or (intel and unsure):  # it is only ever advised for Apple silicon
-            mac = replace(scene.given, hardware="arm64")
-            return [_plain(rosetta, demand, replace(scene, given=mac))]
+    if name == "tensorflow-deps":  # it is only ever advised for Apple silicon, where it exists
+        clues, given = scene.clues, scene.given
+        arch = clues.arch.value if clues.arch else given.arch
+        hardware = given.hardware or (clues.hardware.value if clues.hardware else None)
+        if arch != "arm64" and hardware != "x86_64":
+            found = _plain(rosetta, demand, replace(scene, given=replace(given, hardware="arm64")))
+            if arch:
+                return [found]
+            check = Fix("conda config --show subdir channels", "To make sure")
+            rival = replace(misnamed(demand, scene), severity="warning")
+            return [_hedged(found, check), rival]
     if name in load_knowledge().misnomers:
         return [misnamed(demand, scene)]
     if for_mac:
@@ -194,8 +214,7 @@ def _finding(reason: Reason, replay: Replay, process: Process, scene: Scene) -> 
     version = newest(replay.wanted) if replay.wanted and demand.specifier else None
     fixes = wheel_fixes(cause, reason, demand, version, scene.target(process))
     if reason.instead and reason.instead[1] in scene.catalogs(reason.instead[0]).offered(process):
-        pin = "{}=={}".format(*reason.instead)
-        fixes.append(Fix.of("python", "-m", "pip", "install", pin, label="With pip"))
+        fixes.append(adding(scene.clues.installer, *reason.instead, label="In place"))
     return Finding(cause.id, "error", reason.summary, (), tuple(fixes), cause.advice)
 
 

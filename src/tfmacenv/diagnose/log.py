@@ -108,6 +108,11 @@ class Log:
         first, last = (bisect.bisect_right(self._ends, at) for at in (place[0], place[-1]))
         return shorten(" ".join(self._pieces[first : last + 1]))
 
+    def line(self, at: int) -> str:
+        """The line that holds a place in `text`."""
+        before = self.text[max(0, at - 150) : at].rpartition("\n")[2]
+        return shorten(before + self.text[at : at + 2000].partition("\n")[0])
+
 
 def shorten(text: str) -> str:
     """A piece of the log as evidence."""

@@ -139,8 +139,10 @@ class Replay:
             for later in (replace(process, macos=(major, 0)) for major in _MACOS_MAJORS):
                 if self.installs(later) or (stuck and self.catalog.pythons(self.wanted, later)):
                     assert later.macos
+                    # The plugin's tags understate what it needs.
+                    needed = max(later.macos[0], 12 if self.demand.name == PLUGIN else 0)
                     summary = (
-                        f"{self._what} needs macOS {later.macos[0]} or later, and this is macOS "
+                        f"{self._what} needs macOS {needed} or later, and this is macOS "
                         f"{dotted(process.macos)}."
                     )
                     return [Reason("macos-too-old", summary)]

@@ -26,6 +26,34 @@ _TEXT = "tensorflow-text"
 # A new environment changes nothing about these.
 _NOT_BY_CREATE = ("index-unreachable", "not-macos", "pip-too-old")
 
+_ADD = {
+    "poetry": "poetry add",
+    "pdm": "pdm add",
+    "pipenv": "pipenv install",
+    "uv": "uv add",
+    "uv pip": "uv pip install",
+}
+_SETTINGS = {
+    "pip": "python -m pip config list",
+    "poetry": "poetry config --list",
+    "pdm": "pdm config",
+    "conda": "conda config --show-sources",
+}
+
+
+def adding(installer: str, name: str, version: Version, label: str) -> Fix:
+    """Install a release with the user's own tool."""
+    return Fix(f"{_ADD.get(installer, 'python -m pip install')} {name}=={version}", label)
+
+
+def in_own_words(fixes: Iterable[Fix], installer: str) -> Iterator[Fix]:
+    """pip's settings are no help with an installer that does not read them."""
+    for fix in fixes:
+        if fix.command != _SETTINGS["pip"]:
+            yield fix
+        elif installer in _SETTINGS:
+            yield replace(fix, command=_SETTINGS[installer])
+
 
 def native(process: Process) -> Target | None:
     """The machine of the process, with a native Python of the same version."""

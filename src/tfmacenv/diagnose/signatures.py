@@ -51,10 +51,12 @@ class Signature:
             return ()
         if log.find(self.unless) or log.find(self.unless_later, place.stop):
             return ()
-        second = log.find(self.also) if self.also else place
-        if not second or (self.pattern and not re.search(self.pattern, log.text)):
+        if self.also and not log.find(self.also):
             return ()
-        return (log.quote(place),)
+        if not self.pattern:
+            return (log.quote(place),)
+        found = re.search(self.pattern, log.text)
+        return tuple(dict.fromkeys([log.line(found.start()), log.quote(place)])) if found else ()
 
     def describe(self, log: Log) -> str:
         """The summary, with its part in [brackets] only if `detail` finds a value for its {}."""

@@ -92,7 +92,8 @@ def _agrees(value: Any, clue: Clue[Any] | None, flag: Any) -> float:
 
 
 def _platform_weight(os: str, arch: Arch, hardware: Arch, clues: Clues, given: Given) -> float:
-    weight = _agrees(os, clues.os, given.os)
+    # Owning a Mac says little about where a log with another system's paths was written.
+    weight = _agrees(os, clues.os, None if clues.os else given.os)
     if os != "macos":
         return weight * _agrees(arch, clues.arch, None if given.os == "macos" else given.arch)
     weight *= _agrees(arch, clues.arch, given.arch)

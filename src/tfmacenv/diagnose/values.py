@@ -1,0 +1,137 @@
+"""Printed results that no sound device could have computed."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+
+from tfmacenv.diagnose.anomalies import NUMBER, WRONG, Anomaly, numbers
+from tfmacenv.diagnose.log import Log, shorten
+
+PHRASES = ("tf.sort", "top_k", "random.uniform", "random.normal", "relu", "allclose")
+
+_ARRAY = r"\[{1,4}([-+\d.e,\s]{8,600})\]"
+_NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
+
+
+def impossible_values(log: Log) -> Iterator[Anomaly]:
+    """On a Mac these show that the plugin was at work, even if the log does not name it."""
+    for judge in (_zeroed, _repeated, _negative_relu, _relu_output, _disagreement):
+        yield from itertools.islice(judge(log), 1)
+
+
+def _zeroed(log: Log) -> Iterator[Anomaly]:
+    named = log.matches("sort|top_k|topk", r"(?i)sort|top_?k")
+    for match in log.matches("[", r"\[([-+\d.e,\s]{33,2000})\]") if named else ():
+        values = numbers(match[1])
+        if (
+            len(values) > 16
+            and not any(values[16:])
+            and values[:16].count(0) <= 1
+            and match.start() > named[0].start()
+        ):
+            yield Anomaly(
+                WRONG,
+                "The GPU's sort or top_k handled 16 values and gave zeros for the rest.",
+                shorten(match[1]),
+            )
+
+
+def _repeated(log: Log) -> Iterator[Anomaly]:
+    if not log.mentions("random.", "dropout") or log.mentions("stateless"):
+        return
+    draw = r"(?:tf\.Tensor\(|numpy=|^) (?:array\()?([\[\s]{0,9}-?\d\.\d{4}[-+\d.e,\s\[\]]{0,400})"
+    draws = log.matches("random.|dropout", draw)
+    for first, second in zip(draws, [*draws[1:], None]):
+        values = re.findall(NUMBER, first[1])
+        between = log.text[first.end() : second.start()] if second else ""
+        lead = log.text[max(0, first.start() - 1500) : first.start()]
+        twice = second and values == re.findall(NUMBER, second[1])
+        same = twice or (len(values) > 2 and len(set(values)) == 1 and len(values[0]) > 7)
+        drawn = re.search(r"random\.(?:uniform|normal)|[Dd]ropout", lead)
+        if same and drawn and len(between) < 300 and "seed" not in between:
+            yield Anomaly(
+                WRONG,
+                "The GPU's random numbers are the same on every call.",
+                shorten(f"Repeated: {first[1]}"),
+            )
+
+
+def _negative_relu(log: Log) -> Iterator[Anomaly]:
+    smallest = r"(?i)relu[^\n]{0,80}?(?:\n[^\n]{0,120}?){0,4}?min\b[^\d-]{0,40}(-\d+\.\d+)"
+    called = r"(?i)>>> [^\n]{0,80}relu\([^\n]{0,200}\n[^>]{0,200}?[\[\s](-\d*[1-9]\d*\.\d*)"
+    for match in [*log.matches("relu", smallest), *log.matches("relu(", called)]:
+        if float(match[1]) < 0 and not re.search("(?i)leaky|prelu|negative_slope", match[0]):
+            yield Anomaly(WRONG, _NO_RELU, shorten(match[0]))
+    # One output printed twice: once clipped at zero, and once not.
+    arrays = log.matches("relu", _ARRAY)
+    for pair in zip(arrays, arrays[1:]):
+        raw, clipped = sorted(numbers(match[1]) for match in pair)
+        between = log.text[pair[0].end() : pair[1].start()].lower()
+        rerun = re.search("predict|function|gpu|cpu|eager", between) and "relu" not in between
+        if rerun and raw != clipped and [max(value, 0) for value in raw] == clipped:
+            yield Anomaly(WRONG, _NO_RELU, shorten(f"{pair[0][0]} against {pair[1][0]}"))
+
+
+def _relu_output(log: Log) -> Iterator[Anomaly]:
+    """A model that ends in a ReLU, then a call of it, then a negative number."""
+    layers = log.matches(
+        "relu", r"(?i)(?<![a-z_])relu\b|\b(?:Dense|Conv\dD|\w{0,20}Normalization)\("
+    )
+    if not layers or layers[-1][0].lower() != "relu" or log.mentions("leaky", "negative_slope"):
+        return
+    call = (
+        r"(?i)(?:predict\w{0,9}\(|\b(?:model|layer|dense|net|fn?|\w{0,9}_fn)\(\w|output[^\n]{0,20}:)"
+        r"(?:(?<=:)|[^\n]{0,200}\n)(?:(?!>>>|In \[)[^\[\n]{0,200}(?:\[=[^\n]{0,99})?\n){0,4}?"
+        r"(?!>>>|In \[)(?:Out\[\d{1,4}\])?[^\[\n]{0,80}(\[[-+\d.e,\s\[\]]{3,600})"
+    )
+    for match in log.matches("relu", call):
+        if match.start() > layers[-1].start() and min(numbers(match[1]), default=0) < -1e-3:
+            yield Anomaly(WRONG, _NO_RELU, shorten(match[0]))
+
+
+def _disagreement(log: Log) -> Iterator[Anomaly]:
+    if not log.mentions("cpu", "eager", "predict("):
+        return
+    summary = "The GPU's results differ from the reference by far more than rounding."
+    difference = rf"(?i)max[\w\s.]{{0,12}}?(?:diff|err)[\w\s()|,/-]{{0,40}}?[:=] ({NUMBER})"
+    for match in log.matches("diff|err", difference):
+        if float(match[1]) > 0.05:
+            yield Anomaly(WRONG, summary, shorten(match[0]))
+    compared = r"(?i)(?:allclose|array_equal)\(([^\n]{0,200})\n(?:np\.)?False"
+    for match in log.matches("allclose|array_equal", compared):
+        if re.search("(?i)cpu.*(?:gpu|metal)|(?:gpu|metal).*cpu", match[1]):
+            yield Anomaly(WRONG, "The GPU's results differ from the CPU's.", shorten(match[0]))
+    # The same label and as many numbers, once for each device.
+    labelled = (
+        r"(?i)^([^\n\d]{0,30}?)(?<![a-z])(cpu|gpu|metal|eager|direct|graph|predict|tf\.function)"
+        r"(?![a-z])(?::0)?([^\n\d\[]{0,30}?)"
+        r"[:=\s] (?:tf\.Tensor\(|array\()? (\[[-+\d.e,\s\[\]]{3,600}|-?\d+\.\d+$)"
+    )
+    results: dict[tuple[str, bool], re.Match[str]] = {}
+    for match in log.matches("gpu|metal|eager|predict", labelled):
+        label = re.sub(r"\(.*\)|[\W_]|call|mode", "", f"{match[1]}{match[3]}".lower())
+        if not re.search("time|sec|took|speed|mem|util|usage|power|temp|load|/s", match[0].lower()):
+            results[label, match[2].lower() in ("cpu", "eager", "direct")] = match
+    for (label, is_reference), reference in results.items():
+        other = results.get((label, False)) if is_reference else None
+        # One bare number for each device may be anything, such as a time.
+        if other and (label or "[" in other[4]) and _differ(reference[4], other[4]):
+            yield Anomaly(WRONG, summary, shorten(f"{reference[0]} against {other[0]}"))
+    # An array after a statement on one device, and another after the same on the other.
+    placed = rf"(?i)device\(['\"/\w:]{{0,30}}?(cpu|gpu)[\d:'\"]{{0,4}}\):([^\[]{{1,300}}){_ARRAY}"
+    runs = log.matches("device(", placed)
+    for first, second in zip(runs, runs[1:]):
+        same_call = first[2].partition("\n")[0] == second[2].partition("\n")[0]
+        drawn = re.search(r"random|Dense\(", first[2])
+        other_device = first[1].lower() != second[1].lower()
+        if other_device and same_call and not drawn and _differ(first[3], second[3]):
+            yield Anomaly(WRONG, summary, shorten(f"[{first[3]}] against [{second[3]}]"))
+
+
+def _differ(one: str, other: str) -> bool:
+    """As many numbers, and not the same ones."""
+    ours, theirs = numbers(one), numbers(other)
+    far = (abs(a - b) > 0.05 * max(1, abs(a)) for a, b in zip(ours, theirs))
+    return len(ours) == len(theirs) and any(far)
