@@ -68,7 +68,7 @@ def pin_release(matrix: Matrix, engine: Engine, tensorflow: Version) -> list[str
         bounds = matrix.bounds_for(tensorflow, row.metal, row.arch)
         problem = Problem(
             target,
-            [f"{distribution}=={tensorflow}", *plugin_needs(tensorflow)],
+            [f"{distribution}=={tensorflow}", *row.adds, *plugin_needs(tensorflow)],
             [str(bound.requirement) for bound in bounds],
             lead.get(target.python, {}),
             row.build,

@@ -47,6 +47,7 @@ def solve(
                 target=plan.target,
                 requirements=[
                     *(f"{name}=={version}" for name, version in pair.items() if version),
+                    *plan.stack.adds,
                     *map(str, plan.requirements),
                     *local,
                     *added,

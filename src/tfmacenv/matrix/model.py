@@ -118,6 +118,7 @@ class Stack:
     note: str = ""  # for a broken stack, the reason
     bounds: tuple[Bound, ...] = ()
     build: tuple[str, ...] = ()  # dependencies that have no wheel
+    adds: tuple[str, ...] = ()  # packages that belong to the stack and that it does not require
     origin: str = "curated"  # or "team", or "uncurated" for a pair that has no row
 
     @property

@@ -65,7 +65,16 @@ def parse_matrix(root: Table) -> Matrix:
 def parse_stacks(row: Table) -> Iterator[Stack]:
     """One stack for each release and architecture that the row lists."""
     row.allow(
-        *_SCOPE, "distribution", "python", "macos", "prefer", "broken", "note", "bounds", "build"
+        *_SCOPE,
+        "distribution",
+        "python",
+        "macos",
+        "prefer",
+        "broken",
+        "note",
+        "bounds",
+        "build",
+        "adds",
     )
     for key in ("tensorflow", "arch"):
         if not row.values(key, str):
@@ -86,6 +95,7 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
             for limit in row.values("bounds", _limit)
         ),
         "build": row.values("build", _package),
+        "adds": row.values("adds", _package),
     }
     for tensorflow in row.values("tensorflow", _release):
         for arch in row.values("arch", parse_arch):

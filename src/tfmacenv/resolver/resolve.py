@@ -59,7 +59,7 @@ def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
         profile=(request.profile or DEFAULT_PROFILE) if by_profile else None,
         packages=packages,
         pins=dict(sorted({**pins, **packages}.items())),
-        pinned=bool(shipped) and pins == shipped,
+        pinned=bool(shipped) and pins == shipped and pins.keys() >= set(stack.adds),
         bounds=bounds,
         requirements=wishes.requirements,
         constraints=(*wishes.constraints, *(bound.requirement for bound in bounds), *limits),

@@ -37,9 +37,8 @@ def test_rows_have_the_evidence_that_they_should_and_broken_ones_claim_no_succes
 
 def test_every_profile_has_a_twin_that_passed():
     rows = [row for row in invoke("matrix", "--json").result["stacks"] if row["profiles"]]
-    pinned = [row for row in rows if "3.14" not in row["pythons"] or "twin" in row["evidence"]]
-    assert len(pinned) >= 8
-    assert all("twin" in row["evidence"] for row in pinned)
+    assert len(rows) == 9
+    assert all("twin" in row["evidence"] for row in rows)
 
 
 def test_machine_flags_filter_the_rows():
