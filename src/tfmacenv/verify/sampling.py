@@ -16,7 +16,7 @@ from tfmacenv.verify.units import GB, MB
 _SLICES = 80
 _LONGEST_SLICE = 0.2
 _GPU_PERIOD = 2.0
-_TURNS = 7
+_TURNS, _TURN_SECONDS = 7, 0.02  # brief, for the fresh process ages too
 # Slow steps may stretch a run this far, to get enough samples to judge.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
@@ -54,7 +54,10 @@ def race(session: Session, workload: str) -> tuple[float, float] | None:
         with session.sibling() as fresh:
             fresh.ask("prepare", workload=workload)
             turns = [
-                [probe.ask("steps", seconds=0.1)["step_seconds"] for probe in (fresh, session)]
+                [
+                    probe.ask("steps", seconds=_TURN_SECONDS)["step_seconds"]
+                    for probe in (fresh, session)
+                ]
                 for _ in range(_TURNS)
             ]
     except ProbeFailed:
