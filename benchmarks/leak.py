@@ -1,9 +1,10 @@
-"""How often `verify` catches a leak of 4 KB a training step, and how often it cries wolf.
+"""How often the leak check catches 4 KB a training step, and how often it cries wolf.
 
     python benchmarks/leak.py [--runs 20] [--leak-seconds 30] [--venv PATH]
 
-Each run is a whole `tfmacenv verify` on the stand-in GPU, leaking and healthy in turn. It takes
-about 45 minutes. A given --venv gets the stand-in installed.
+Runs on the stand-in GPU, leaking and healthy in turn, each in a new process. A healthy run has all
+three workloads, and a leaking one the training loop alone. It takes about 35 minutes. A given
+--venv gets the stand-in installed.
 """
 
 import argparse
@@ -14,37 +15,44 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from tests.support.cli import tfmacenv
 from tests.support.standin_gpu import build_twin, install_standin
+from tfmacenv.findings import silent
+from tfmacenv.host.interpreter import inspect
+from tfmacenv.host.kernel_log import follow_kernel_log
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.verify.leaks import WORKLOADS, LeakCheck
+from tfmacenv.verify.session import open_session
+from tfmacenv.verify.subject import Subject
 
 CAUGHT_SHARE = 19 / 20
-ALARMS = {"memory-growth", "step-time-collapse", "gpu-resource-leak", "stall"}
+
+
+def run(python, fault, workloads, seconds):
+    """The training loop's growth a step, and the findings."""
+    os.environ["STANDIN_FAULT"] = fault
+    with open_session(python, write_bytecode=False) as session, follow_kernel_log() as log:
+        leaks = LeakCheck(Subject(python, load_matrix(), session, silent, gpu=True), log)
+        checks = [leaks.examine(workload, seconds * workload.share) for workload in workloads]
+    if checks[0].status == "skipped":
+        sys.exit(f"The training loop was not judged: {checks[0].summary}")
+    return checks[0].data.get("growth_per_step", "?"), leaks.findings
 
 
 def measure(venv, runs, seconds):
-    caught = false_alarms = 0
+    python, caught, false_alarms = inspect(venv / "bin/python"), 0, 0
     for number in range(1, runs + 1):
-        leaky, healthy = (
-            tfmacenv("verify", venv, "--json", "--leak-seconds", seconds, env={"STANDIN_FAULT": f})
-            for f in ("host-leak", "")
-        )
-        caught += leaky.checks["leak-training"] == "fail" and "memory-growth" in leaky.ids
-        findings = healthy.json["findings"]
-        alarms = [f for f in findings if f["id"] in ALARMS or f["severity"] == "error"]
-        false_alarms += bool(alarms)
+        leaking, found = run(python, "host-leak", WORKLOADS[:1], seconds)
+        caught += any((f.id, f.severity) == ("memory-growth", "error") for f in found)
+        healthy, alarms = run(python, "", WORKLOADS, seconds)
+        false_alarms += bool(alarms)  # a warning counts too
         for alarm in alarms:
-            print("false alarm:", alarm["summary"], *alarm["evidence"])
+            print("false alarm:", alarm.summary, *alarm.evidence)
         print(
-            f"run {number:2}: {growth(leaky):5} bytes a step leaking, {growth(healthy):5} healthy; "
+            f"run {number:2}: {leaking:5} bytes a step leaking, {healthy:5} healthy; "
             f"{caught} caught, {false_alarms} false alarms; load {os.getloadavg()[0]:.1f}",
             flush=True,
         )
     return caught, false_alarms
-
-
-def growth(outcome):
-    check = next(check for check in outcome.result["checks"] if check["id"] == "leak-training")
-    return check.get("growth_per_step", "?")
 
 
 def main():
