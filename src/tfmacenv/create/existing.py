@@ -47,6 +47,8 @@ def reusable(
     python = inspect(slot.path / "bin/python")
     if python is None:
         problems.append("its Python no longer runs: the one that it was built on may be gone")
+    elif (python.minor, python.arch) != (plan.target.python, plan.target.arch):
+        problems.append(f"its Python has become {python.release} for {python.arch}")
     if not problems:
         return python
     if versions.items() <= record.installed.items():
