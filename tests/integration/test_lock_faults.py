@@ -93,6 +93,18 @@ def test_bundle_names_index_faults_and_keeps_no_bad_file(index, locked, monkeypa
         assert list(WHEELS.glob("extra*")) == []
 
 
+def test_no_password_reaches_the_screen_a_log_or_a_file(index, locked, monkeypatch):
+    index.login, said = ("ann", "right-horse-battery"), ""
+    for url, code in [(index.url.replace("right", "wrong"), 4), (index.url, 0)]:
+        monkeypatch.setenv("PIP_INDEX_URL", url)
+        for command in (RELOCK, BUNDLE, SYNC):
+            done = invoke(*command, "-v")
+            assert done.code == code, done.text
+            said += done.text
+    stored = [LOCK, VENV / "tfmacenv.json", *Path(os.environ["TFMACENV_CACHE_DIR"]).rglob("*.log")]
+    assert "horse" not in said + "".join(path.read_text() for path in stored)
+
+
 def test_a_stopped_lock_keeps_the_old_file(index, locked):
     for stop in STOPS:
         stopped(index, RELOCK, "/simple/extra", stop)

@@ -11,10 +11,12 @@ import pytest
 from packaging.tags import sys_tags
 
 from tests.support.cli import invoke
+from tests.support.fake_mac import fake_mac
 from tests.support.index import SmallIndex, make_wheel, tampered
 from tests.support.team import lock, pins, run_fix, serve_here, serve_team
 from tests.support.venvs import is_whole, snapshot, versions
 from tfmacenv.host.environment import find_environment
+from tfmacenv.host.machine import host_target
 
 VENV = Path(".venv")
 
@@ -119,6 +121,19 @@ def test_a_machine_that_is_not_covered_is_told_the_command_that_adds_it(index, h
     assert (sync("--check").ids, pins("extra")) == (["venv-drift"], ["1.0", "1.0"])
 
 
+@pytest.mark.skipif(sys.platform == "darwin", reason="it is a real Mac")
+def test_a_mac_gets_its_own_wheels_if_it_is_new_enough(index, tmp_path_factory, monkeypatch):
+    arch, tools = host_target().arch, tmp_path_factory.mktemp("mac")
+    fake_mac(tools, monkeypatch, arch, "15.1")
+    here = serve_here(index)
+    index.add("native", "1.0", files={"mac.py": ""}, tag=f"py3-none-macosx_13_0_{arch}")
+    lock(*here, "--with", "native", "--macos", "14")
+    assert sync().result["target"]["platform"] == f"macos-{arch}"
+    assert (find_environment(VENV).site_packages / "mac.py").exists()
+    fake_mac(tools, monkeypatch, arch, "13.6")
+    assert sync().finding("not-covered")["fix"] == ["tfmacenv lock --macos 13.6"]
+
+
 def test_the_pip_engine_and_pip_sync_take_the_requirements_format(here):
     lock(*here, "--with", "extra", "-o", "all.txt")
     assert sync("--lock", "all.txt", "--engine", "pip").code == 0
@@ -136,7 +151,7 @@ def test_a_bundle_installs_offline_and_a_tampered_wheel_is_refused(index, here, 
     direct = index.url.replace("simple/", f"files/direct/{index.add('direct', '1.0')}")
     lock(*here, "-o", name, "--with", f"direct @ {direct}")
     folder = Path("wheels, caf\u00e9 [1]")
-    assert len(invoke("bundle", folder, "--json").result["fetched"]) == 3
+    assert len(invoke("bundle", folder, "--json").result["fetched"]) == 4
     index.fault = 503
     index.requests.clear()
     monkeypatch.setenv("UV_NO_CACHE", "1")

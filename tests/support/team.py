@@ -26,11 +26,10 @@ def serve_team(index):
 
 def serve_here(index):
     """A stack for this machine and this Python. Returns the flags that lock it."""
-    packages = invoke("resolve", "--json", "--profile", "cpu", "--python", PYTHON).result[
-        "packages"
-    ]
-    for name, version in packages.items():
-        index.add(name, version, ["shared"])
+    plan = invoke("resolve", "--json", "--profile", "cpu", "--python", PYTHON).result
+    for name, version in plan["packages"].items():
+        index.add(name, version, ["shared", "tensorboard"])
+    index.add("tensorboard", plan["pins"]["tensorboard"])
     index.add("shared", "1.0")
     index.add("extra", "1.0")
     return ("--profile", "cpu", "--python", PYTHON, "--platform", host_target().platform)

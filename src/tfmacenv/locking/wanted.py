@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
+from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, read_toml
 from tfmacenv.findings import Finding
 from tfmacenv.inputs.extras import Extras, LocalProject, read_extras
 from tfmacenv.inputs.settings import Config, Settings, find_config
-from tfmacenv.locking.model import Lock, portable
+from tfmacenv.locking.model import Lock, flag_words, portable
 from tfmacenv.matrix.model import DISTRIBUTIONS
 from tfmacenv.resolver.request import DEFAULT_PROFILE
 from tfmacenv.target import PLATFORMS, dotted
@@ -79,7 +81,13 @@ def gather(path: Path, given: Settings, previous: Lock | None, forget: bool = Fa
     settings = replace(settings, **added)
 
     source = str(config.path) if config and not flags.requirements else "--with"
-    extras = read_extras(settings.requirements, settings.requirements_files, source=source)
+    try:
+        extras = read_extras(settings.requirements, settings.requirements_files, source=source)
+    except InputError as error:
+        if flags == given:
+            raise
+        advice = (f"{path} remembers: {shlex.join(flag_words(flags))}. --forget drops them.",)
+        raise InputError.of([replace(error.findings[0], advice=advice)]) from None
     platforms = tuple(p for p in PLATFORMS if p in (settings.platforms or DEFAULT_PLATFORMS))
     pythons = settings.pythons or ((extras.python,) if extras.python else ())
     settings = replace(settings, platforms=platforms, pythons=tuple(sorted(set(pythons))))

@@ -159,6 +159,12 @@ def test_a_version_that_was_edited_apart_from_its_files_is_noticed(sample):
     assert check(sample).ids == ["lock-inconsistent"]
 
 
+def test_a_remembered_file_that_is_gone_is_traced_to_the_lock(sample):
+    lock = read_lock(sample)
+    write_lock(replace(lock, flags=replace(lock.flags, requirements_files=(Path("gone.txt"),))))
+    assert "-r gone.txt. --forget drops them" in check(sample).text
+
+
 def test_check_tells_a_change_of_flags_from_another_spelling(sample):
     assert check(sample, "--profile", "Stable", "--python", "3.10", "--with", "TQDM >= 4").code == 0
     stale = check(sample, "--profile", "latest").finding("lock-stale")
