@@ -11,9 +11,12 @@ from typing import NamedTuple
 from tfmacenv.diagnose.log import Log
 
 LEAK, WRONG = "gpu-resource-leak", "gpu-wrong-results"
-PHRASES = ("/step", "loss")
+PHRASES = ("/step", "s/it", "it/s", "loss")
 NUMBER = r"-?\d{1,40}(?:\.\d{0,20})?(?:e[+-]?\d{1,3})?"
 
+_CLIMBS = (
+    "The loss climbs on the Metal GPU, which matches the plugin's faulty fusion of Dense and ReLU."
+)
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1}
 _MEGABYTES = {"": 2**-20, "k": 2**-10, "m": 1, "g": 1024}
 
@@ -37,11 +40,16 @@ def drifts(log: Log) -> Iterator[Anomaly]:
 def _slowing(log: Log) -> Iterator[Anomaly]:
     # Loops of different lengths are different jobs: fit and predict do not compare.
     loops: dict[str, list[float]] = {}
-    keras = r"(?:\b\d{1,9}/(\d{1,9})\s[^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) (us|ms|s)/(?:step|it\b)"
-    for match in log.matches("s/step|s/it", keras):
-        loops.setdefault(match[1] or "", []).append(float(match[2]) * _SECONDS[match[3]])
-    own = r"(?i)(took|time|latency|duration|\d(?=:))[:=]? (\d{1,9}(?:\.\d+)?) (ms|s)(?:ec|\b)"
+    keras = r"(?:\b\d{1,9}/(\d{1,9})\s[^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) "
+    keras += r"(?:(us|ms|s)/(?:step|it\b|batch)|it/s)"
+    for match in log.matches("s/step|s/it|s/batch|it/s", keras):
+        seconds = float(match[2]) * _SECONDS[match[3]] if match[3] else 1 / (float(match[2]) or 1)
+        loops.setdefault(match[1] or "", []).append(seconds)
+    own = r"(?i)(took|time|latency|duration|\d(?=:|\s-)) [:=-]? "
+    own += r"(\d{1,9}(?:\.\d+)?) (ms|s)(?:ec|\b(?!/))"
     for match in log.matches("s", own):
+        if re.search("(?i)total|elapsed|cumul", log.text[max(0, match.start() - 16) : match.end()]):
+            continue
         label = "" if match[1].isdigit() else match[1].lower()
         loops.setdefault(f"own {label}", []).append(float(match[2]) * _SECONDS[match[3].lower()])
     for times in loops.values():
@@ -59,21 +67,26 @@ def _slowing(log: Log) -> Iterator[Anomaly]:
             )
 
 
+def _sizes(line: str) -> Iterator[tuple[str, float]]:
+    """Each size in MB, with the word before it. One without a unit must be called memory."""
+    named = r"(?i)(?<![a-z])(rss|mem|footprint|current)[a-z_\s(]{0,16}?(?:([kmg])i?b)?[\s)'\"]{0,3}"
+    for match in re.finditer(rf"{named}[:=]\s?(\d{{1,13}}(?:\.\d+)?)\b(?!\.|\s?[kmgKMG%])", line):
+        yield match[1], float(match[3]) * _MEGABYTES[(match[2] or "").lower()]
+    measured = r"(?i)(?<![\w./])(\d{1,9}(?:,\d{3})?(?:\.\d+)?)\s?([kmg])(?:i?b)?\b(?!/|\s[km]?B/s)"
+    for match in re.finditer(measured, line):
+        words = re.findall(r"[A-Za-z]+", line[max(0, match.start() - 30) : match.start()])
+        yield "".join(words[-1:]), float(match[1].replace(",", "")) * _MEGABYTES[match[2].lower()]
+
+
 def _growing(log: Log) -> Iterator[Anomaly]:
-    # A size in bytes must be called memory. With a unit, any label will do but a download's.
-    reading = (
-        r"(?i)(?:(?<![a-z])(?:rss|mem|footprint|current)[a-z_\s():='\"]{0,16}(\d{9,13})\b"
-        r"|(?<![\w./])(\d{1,9}(?:,\d{3})?(?:\.\d+)?)\s?([kmg])(?:i?b)?\b(?!/|\s[km]?B/s))"
+    not_memory = (
+        r"(?i)download|\bdl\b|size|sav(?:ed|ing)|checkpoint|wr[io]te|token|param|loaded|disk"
     )
     series: dict[tuple[str, int], list[float]] = {}
     for line in log.text.splitlines():
-        if re.search(r"(?i)download|sav(?:ed|ing)|checkpoint|wr[io]te|token|param", line):
-            continue
-        for column, match in enumerate(re.finditer(reading, line)):
-            label = re.findall(r"[A-Za-z]+", line[max(0, match.start() - 30) : match.start()])[-1:]
-            size = float((match[1] or match[2]).replace(",", ""))
-            key = ("".join(label), column)
-            series.setdefault(key, []).append(size * _MEGABYTES[(match[3] or "").lower()])
+        if re.search("(?i)rss|mem|footprint", line) or not re.search(not_memory, line):
+            for column, (label, size) in enumerate(_sizes(line)):
+                series.setdefault((label, column), []).append(size)
     for sizes in series.values():
         rises = sum(after > before for before, after in zip(sizes, sizes[1:]))
         if len(sizes) < 3 or rises < 0.8 * (len(sizes) - 1):
@@ -101,6 +114,8 @@ def _loss(log: Log) -> Iterator[Anomaly]:
             runs[-1][order if epoch is None else epoch] = float(match[2])
     histories = log.matches("loss", r"(?<!\w)loss['\"\])]{0,3}:? \[([-+\d.e,\s]{8,4000})\]")
     for losses in [*(list(run.values()) for run in runs), *(numbers(h[1]) for h in histories)]:
+        if losses and 1e15 < losses[-1] < math.inf:  # no sound start is that bad
+            yield Anomaly(WRONG, _CLIMBS, f"The training loss reached {losses[-1]:g}.")
         if len(losses) < 2 or not math.isfinite(losses[0]):
             continue
         low = min(loss for loss in losses if math.isfinite(loss))
@@ -108,12 +123,7 @@ def _loss(log: Log) -> Iterator[Anomaly]:
         last = losses[-1]
         lasting = high[-2:] == [True, True] and not last <= max(3 * low, losses[0] * 1.2)
         # Noise goes both ways. Three rises in a row, to twice the best, do not.
-        steady = len(losses) > 4 and all(a < b for a, b in zip(losses[-4:], losses[-3:]))
+        steady = len(losses) > 3 and all(a < b for a, b in zip(losses[-4:], losses[-3:]))
         lasting |= steady and last > max(2 * low, low + 0.15)
         if low >= 0 and (lasting or not last <= max(100 * low, 10 * losses[0])):
-            yield Anomaly(
-                WRONG,
-                "The loss climbs on the Metal GPU, which matches the plugin's faulty fusion of "
-                "Dense and ReLU.",
-                f"The training loss went from {low:g} to {last:g}.",
-            )
+            yield Anomaly(WRONG, _CLIMBS, f"The training loss went from {low:g} to {last:g}.")

@@ -152,7 +152,12 @@ _INSTALLERS: tuple[_Rule, ...] = (
     ("pdm", r"\bpdm\b", "pdm", False),
     ("pipenv", r"pipenv", "pipenv", False),
     ("uv ", r"\buv\s(?:add|sync|run|lock|tree)", "uv", False),
-    ("uv pip|no solution found", r"\buv\spip|No solution found", "uv pip", False),
+    (
+        "uv pip|no solution|failed to fetch",
+        r"\buv\spip|No solution found|Failed to fetch: `",
+        "uv pip",
+        False,
+    ),
     ("conda|mamba", r"Conda\w{1,20}Error|(?:conda|mamba) (?:install|create|env)", "conda", False),
 )
 _RELEASE = r"(\d\.\d\d?\.\d(?:rc\d)?)"

@@ -37,11 +37,13 @@ _WORDINGS = (
     ),
     ("satisfies the requirement", rf"{_NO_VERSION} {_REQ}{_END}"),
     ("no matching distribution", rf"No matching distribution found for {_REQ}{_END}"),
+    ("0 links for project", rf"check 0 links for project '{_NAME}'(?P<offered>)"),
     (
         "requires a different python",
         rf"Package '?{_NAME}'? requires a different Python(?:: [\d.]+ not in '{_PYTHONS}')?",
     ),
     ("can't be installed", rf"[Dd]istribution `?{_REQ} @ \S{{1,300}} can't be installed"),
+    ("only has wheels", rf"but `?{_NAME}`? \(v(?P<spec>\d[\w.]{{0,20}})\) only has wheels"),
     ("no wheels", rf"(?:ecause|and|of)\s*{_UV} ha(?:s|ve) no wheels"),
     (
         "there is no version|there are no versions",
@@ -51,6 +53,7 @@ _WORDINGS = (
         "not found in the package registry",
         rf"(?:ecause|and) {_NAME} was not found in the package registry(?P<offered>)",
     ),
+    ("only found wheels", rf"only found wheels for `?{_NAME}`? \(v(?P<spec>\d[\w.]{{0,20}})\)"),
     ("because only", rf"ecause only {_NAME} [<>=][^\n]{{1,60}}? is available"),
     ("does not satisfy python", rf"does not satisfy Python\S{{1,40}} and {_UV} depends? on Python"),
     ("find installation candidates", rf"Unable to find installation candidates for {_POETRY}"),
@@ -105,6 +108,7 @@ _NAMED = (
 _REFUSALS = (
     r"(?i)(?:not|n't|unable to|failed to) (?:be )?(?:find|found|install|resolve|satisf|lock|solve)"
     r"|no (?:match|compatible|suitable|wheel|candidate|version|solution)|not available"
+    r"|none of the wheel's tags|incompatible with the current"
     r"|(?:install|lock|resol)\w{0,8}[^\n]{0,60}failed"
 )
 _MOST = 8  # projects of each kind, TensorFlow's and others: each costs a search of the log

@@ -40,7 +40,7 @@ _METAL = (
     *("platform metal", "pluggable_device", "plugin optimizer for device_type gpu", "on metal"),
 )
 _OTHER_FRAMEWORKS = ("torch", "aten::", "import jax", "jax/", "jax-metal", "mlx.", "llama")
-_NVIDIA = ("cuda_", "libcuda", "cudnn", "nvidia", "compute capability")
+_NVIDIA = ("cuda_", "libcuda", "libcudnn", "cudnn version", "nvidia", "compute capability")
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.installs import Scene, misnamed
@@ -38,22 +39,28 @@ _BUILDS = (
 _ANONYMOUS = (
     *("metadata-generation-failed", "did not run successfully", "Command errored out with exit"),
     *("egg_info failed with error code", "Backend subprocess exited", "Build backend raised error"),
+    *("subprocess-exited-with-error", "legacy-install-failure", "Cannot import 'setuptools.build"),
 )
 _SOURCE = rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|Collecting {_NAME})"
 _HOLLOW = (
     *("No module named 'tensorflow'", "module 'tensorflow' has no attribute"),
     *("from 'tensorflow' (unknown location)", "Import tensorflow could not be resolved"),
 )
+_ASKED = r"Using version \^(2\.\d\d\.\d) for tensorflow$|\btensorflow(?:==|@\^?)(2\.\d\d(?:\.\d)?)"
 _CUDA = ("the requirement nvidia-", "the requirement tensorrt", "candidates for nvidia-")
 _UNSOLVED = ("UnsatisfiableError", "could not solve")
-_GPU_STUB = ("tensorflow-gpu package has been removed",)
+# What only one project's build prints.
+_OWN_WORDS = {
+    "h5py": ("Unable to load dependency HDF5", "hdf5.h file not found"),
+    "tensorflow-gpu": ("tensorflow-gpu package has been removed",),
+}
 
 # What a long log is searched for, besides the signatures.
 PHRASES = (
     *(phrase for cue, _ in _BUILDS for phrase in cue.split("|")),
     *_ANONYMOUS,
     *_CUDA,
-    *_GPU_STUB,
+    *(phrase for phrases in _OWN_WORDS.values() for phrase in phrases),
     *_HOLLOW,
     *_UNSOLVED,
 )
@@ -70,17 +77,29 @@ def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding
         sources = log.matches(".tar.gz|.zip|collecting", _SOURCE)
         for match in ([match for match in sources if match[1]] or sources)[-1:]:
             failed[canonicalize_name(match[1] or match[2])] = log.quote(place)
-    if place := log.find(_GPU_STUB):
-        failed = {canonicalize_name("tensorflow-gpu"): log.quote(place)}
+    for name, phrases in _OWN_WORDS.items():
+        if place := log.find(phrases):
+            failed = {canonicalize_name(name): log.quote(place)}
     for name, line in failed.items():
         if name in knowledge.misnomers:
             yield misnamed(Demand(name, SpecifierSet(), line), scene)
-        elif any_package or name in knowledge.dependencies or name.startswith("tensorflow"):
+        elif any_package or _is_for_tensorflow(name, log):
             if scene.likeliest.blind == "pip":
                 summary = f"This pip is too old to recognise the wheels of {name}, so it built it."
                 yield finding_for("pip-too-old", scene.usual_target, summary, line)
             summary = f"{name} has no wheel here, and building it from source failed."
             yield finding_for("source-build-failed", scene.usual_target, summary, line)
+
+
+def _is_for_tensorflow(name: str, log: Log) -> bool:
+    """A usual dependency, one traced to TensorFlow, or one of an install of TensorFlow alone."""
+    if name in load_knowledge().dependencies or name.startswith("tensorflow"):
+        return True
+    project = re.escape(name).replace(r"\-", "[-_.]")
+    traced = rf"(?i)\b{project}\b[^\n]{{0,80}}(?:\(from|included because)[^\n]{{0,200}}tensorflow"
+    alone = r"(?:install|add)(?:\s(?:-U|--[\w-]{1,30}|['\"]?tensorflow\S{0,40})){1,8}$"
+    commands = log.matches("tensorflow", alone)
+    return bool(log.matches("tensorflow", traced)) or any("tensorflow" in c[0] for c in commands)
 
 
 def conda_python(log: Log, scene: Scene) -> Iterator[Finding]:
@@ -122,6 +141,10 @@ def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
     process, versions = scene.likeliest, scene.clues.versions
     if not place or (process.os, process.arch) != ("macos", "arm64"):
         return
+    if not versions and scene.clues.installer not in ("pip", "conda"):
+        # A locking installer may have printed nothing but what it was asked for.
+        asked = log.matches("tensorflow", _ASKED)
+        versions = {"tensorflow": Version(asked[-1][1] or asked[-1][2])} if asked else {}
     for name, other in (MAC_DISTRIBUTIONS, MAC_DISTRIBUTIONS[::-1]):
         if name not in versions or other in versions:
             continue

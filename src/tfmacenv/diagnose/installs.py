@@ -11,10 +11,11 @@ from tfmacenv.diagnose.availability import ALL_PYTHONS, Catalog, Process, newest
 from tfmacenv.diagnose.clues import Clues
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason, Replay
-from tfmacenv.diagnose.remedies import adding, native, wheel_fixes
+from tfmacenv.diagnose.remedies import adding, native, usual_fixes, wheel_fixes
 from tfmacenv.diagnose.signatures import load_knowledge
 from tfmacenv.diagnose.suspects import Given, suspects
 from tfmacenv.findings import Finding, Fix
+from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import PLUGIN
 from tfmacenv.target import Target, dotted, span
 
@@ -145,7 +146,10 @@ def _outside_requires_python(demand: Demand, scene: Scene) -> Finding | None:
         return None
     cause = "python-too-old" if python < allowed[0] else "python-too-new"
     summary = f"This {demand.name} needs Python {demand.pythons}, not {dotted(python)}."
-    return _plain(Reason(cause, summary), demand, scene)
+    found = _plain(Reason(cause, summary), demand, scene)
+    nearest = min(allowed, key=lambda py: abs(py[1] - 12))
+    target = scene.usual_target
+    return replace(found, fix=tuple(usual_fixes(target and replace(target, python=nearest))))
 
 
 def _conda(demand: Demand, scene: Scene) -> list[Finding]:
@@ -211,7 +215,9 @@ def _by_weight(weights: dict[Process, float]) -> list[Process]:
 
 def _finding(reason: Reason, replay: Replay, process: Process, scene: Scene) -> Finding:
     cause, demand = load_knowledge().causes[reason.cause], replay.demand
-    version = newest(replay.wanted) if replay.wanted and demand.specifier else None
+    with_gpu = {stack.tensorflow for stack in load_matrix().stacks if stack.metal}
+    version = newest(replay.wanted & with_gpu or replay.wanted) if replay.wanted else None
+    version = version if demand.specifier else None
     fixes = wheel_fixes(cause, reason, demand, version, scene.target(process))
     if reason.instead and reason.instead[1] in scene.catalogs(reason.instead[0]).offered(process):
         fixes.append(adding(scene.clues.installer, *reason.instead, label="In place"))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable
 
@@ -50,6 +51,7 @@ _TERMINAL_WIDTHS = {60, 70, 72, 79, 80, 100, 120, 132}
 _PIECE = re.compile(r"\S(?:.{0,298}(?:\s|$)|.{299})")
 _SITE = re.compile(r"[^\s'\"(]{0,200}/(?:site|dist)-packages/")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{600})\S+")
+_SHAPE = str.maketrans(string.ascii_letters + string.digits, "a" * 52 + "0" * 10)
 _GAP = 300
 
 
@@ -135,6 +137,11 @@ def _unwrapped(lines: list[str]) -> list[str]:
     """The lines without their margins, joined where a terminal or a hyphen broke them."""
     bodies = [_MARGIN.sub("", line, count=1).rstrip() for line in lines]
     widths = [len(line.rstrip()) for line in lines]
+    # A terminal does not indent the rest of a word.
+    sequels = [
+        "" if line[:2].isspace() and line.strip() == body else body
+        for line, body in zip(lines, bodies)
+    ]
     counts = Counter(widths)
     widest = max(counts)
     full = {width for width in _TERMINAL_WIDTHS if counts[width] > 1}
@@ -142,16 +149,22 @@ def _unwrapped(lines: list[str]) -> list[str]:
         full = {widest}
     parts = [
         body if following and _goes_on(body, following, width in full) else f"{body}\n"
-        for body, width, following in zip(bodies, widths, [*bodies[1:], ""])
+        for body, width, following in zip(bodies, widths, [*sequels[1:], ""])
     ]
     return "".join(parts).splitlines()
+
+
+def _is_next_row(line: str, following: str) -> bool:
+    """The rows of a table or of a loop's output are equally wide, and begin alike."""
+    shape = line[:10].translate(_SHAPE)
+    return len(set(shape)) > 1 and shape == following[:10].translate(_SHAPE)
 
 
 def _goes_on(line: str, following: str, full: bool) -> bool:
     """Whether a word was cut. In doubt no: a line may be as wide as a terminal by chance."""
     if full and "://" in line.rpartition(" ")[2] and "@" in following.partition(" ")[0]:
         return True  # a password is masked only when its URL is whole
-    if _NEW_WORD.match(following):
+    if _NEW_WORD.match(following) or _is_next_row(line, following):
         return False
     hyphen = line.endswith("-") and line[-2:-1].isalnum()
     in_name = "tensorflow" in line[-9:] + following[:9]

@@ -183,6 +183,10 @@ class Replay:
         if by_age and not only_here:
             return by_age
         summary = f"{lacks} on {process.place}, where it supports {listed}."
+        if by_age and process.arch == "x86_64":
+            last = max(self._project.ever(process))
+            if min(self.installs(other)) > last:
+                return [replace(by_age[0], summary=f"{summary} Intel builds end at {last}.")]
         return [Reason("no-wheel-for-python-on-arch", summary, best)]
 
     def _misnamed(self, process: Process, wanted: frozenset[Version]) -> list[Reason]:

@@ -42,19 +42,22 @@ def _repeated(log: Log) -> Iterator[Anomaly]:
     if not log.mentions("random.", "dropout") or log.mentions("stateless"):
         return
     draw = r"(?:tf\.Tensor\(|numpy=|^) (?:array\()?([\[\s]{0,9}-?\d\.\d{4}[-+\d.e,\s\[\]]{0,400})"
+    if log.mentions("training=True"):  # a dropout mask has round numbers
+        draw += r"|(?:array\(|Tensor\(|^) (\[{1,3} (?:\d\.\d{0,9}[,\s] ){7,80}\d\.)"
     draws = log.matches("random.|dropout", draw)
     for first, second in zip(draws, [*draws[1:], None]):
-        values = re.findall(NUMBER, first[1])
+        values = re.findall(NUMBER, first[1] or first[2])
         between = log.text[first.end() : second.start()] if second else ""
         lead = log.text[max(0, first.start() - 1500) : first.start()]
-        twice = second and values == re.findall(NUMBER, second[1])
+        twice = second and values == re.findall(NUMBER, second[1] or second[2])
         same = twice or (len(values) > 2 and len(set(values)) == 1 and len(values[0]) > 7)
         drawn = re.search(r"random\.(?:uniform|normal)|[Dd]ropout", lead)
-        if same and drawn and len(between) < 300 and "seed" not in between:
+        mask = first[1] or 0 < numbers(first[2]).count(0) < len(values)
+        if same and drawn and mask and len(between) < 300 and "seed" not in between:
             yield Anomaly(
                 WRONG,
                 "The GPU's random numbers are the same on every call.",
-                shorten(f"Repeated: {first[1]}"),
+                shorten(f"Repeated: {first[1] or first[2]}"),
             )
 
 
@@ -96,7 +99,11 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
         return
     summary = "The GPU's results differ from the reference by far more than rounding."
     difference = rf"(?i)max[\w\s.]{{0,12}}?(?:diff|err)[\w\s()|,/-]{{0,40}}?[:=] ({NUMBER})"
-    for match in log.matches("diff|err", difference):
+    # Both sides of the subtraction must be outputs: against the labels, a gap is normal.
+    side = r"[^\n]{0,60}?(?:predict|[cg]pu|eager|graph|model\()[^\n]{0,60}?"
+    subtracted = rf"(?i)abs\({side}-{side}\n(?:Out\S{{1,8}} )?(?:\S{{1,20}}\()?({NUMBER})"
+    gaps = log.matches("abs(", subtracted)
+    for match in [*log.matches("diff|err", difference), *gaps]:
         if float(match[1]) > 0.05:
             yield Anomaly(WRONG, summary, shorten(match[0]))
     compared = r"(?i)(?:allclose|array_equal)\(([^\n]{0,200})\n(?:np\.)?False"
@@ -107,7 +114,8 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
     labelled = (
         r"(?i)^([^\n\d]{0,30}?)(?<![a-z])(cpu|gpu|metal|eager|direct|graph|predict|tf\.function)"
         r"(?![a-z])(?::0)?([^\n\d\[]{0,30}?)"
-        r"[:=\s] (?:tf\.Tensor\(|array\()? (\[[-+\d.e,\s\[\]]{3,600}|-?\d+\.\d+$)"
+        r"[:=\s] (?:tf\.Tensor\(|array\()? (\[[-+\d.e,\s\[\]]{3,600}|-?\d+\.\d+"
+        r"(?:,? [a-z]{1,8} [:=] -?\d+\.\d+){0,4}$)"
     )
     results: dict[tuple[str, bool], re.Match[str]] = {}
     for match in log.matches("gpu|metal|eager|predict", labelled):
@@ -133,5 +141,7 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
 def _differ(one: str, other: str) -> bool:
     """As many numbers, and not the same ones."""
     ours, theirs = numbers(one), numbers(other)
-    far = (abs(a - b) > 0.05 * max(1, abs(a)) for a, b in zip(ours, theirs))
+    # A lone number is a score, in which two runs differ a little anyway.
+    scale = max([1e-4 if len(ours) > 1 else 1, *map(abs, ours)])
+    far = (abs(a - b) > 0.05 * min(scale, max(1, abs(a))) for a, b in zip(ours, theirs))
     return len(ours) == len(theirs) and any(far)

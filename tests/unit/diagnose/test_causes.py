@@ -3,12 +3,13 @@
 import json
 import shlex
 import textwrap
+from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import invoke
-from tests.support.logs import ALL, BASIC
+from tests.support.logs import ALL, BASIC, named
 from tfmacenv.diagnose import reading
 from tfmacenv.diagnose.demands import read_demands
 from tfmacenv.diagnose.log import Log
@@ -21,6 +22,12 @@ def diagnose(case, content=None):
     outcome = invoke("diagnose", "log", *case.flags, "--json")
     assert outcome.code == 0
     return outcome
+
+
+@cache
+def resolves(command, hardware, macos):
+    mac = ["--hardware", hardware, "--macos", macos]
+    return invoke("resolve", *shlex.split(command)[2:], *mac).code == 0
 
 
 @pytest.mark.parametrize("case", ALL, ids=lambda case: case.name)
@@ -38,8 +45,7 @@ def test_the_first_cause_is_right_and_the_resolver_accepts_its_fixes(case):
     for finding in outcome.json["findings"] if "hardware" in case.facts else ():
         for command in finding["fix"]:
             if command.startswith("tfmacenv create"):
-                mac = ["--hardware", case.facts["hardware"], "--macos", case.facts["macos"]]
-                assert invoke("resolve", *shlex.split(command)[2:], *mac).code == 0, command
+                assert resolves(command, case.facts["hardware"], case.facts["macos"]), command
 
 
 def test_every_cause_has_a_log():
@@ -90,6 +96,25 @@ def test_a_failure_is_found_in_the_middle_of_a_long_log(monkeypatch):
     noise = "".join(f"INFO worker {n} finished its shard in good order\n" for n in range(700))
     causes = {case.name: diagnose(case, noise + case.log + noise).result["cause"] for case in BASIC}
     assert causes == {case.name: case.cause for case in BASIC}
+
+
+def test_rows_of_equal_width_are_not_joined():
+    rows = [f"step {n} of the run used {n}.5 GB of memory in all" for n in range(1, 5)]
+    assert Log("\n".join(rows)).text.splitlines() == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("poetry-all-attempts", "poetry config --list"),
+        ("conda-http", "conda config --show-sources"),
+        ("pdm-stub", "pdm add tensorflow-macos==2.14.0"),
+        ("get-prototype", "python -m pip install 'protobuf<6'"),
+        ("poetry-upper-bound", "tfmacenv create --python 3.11"),
+    ],
+)
+def test_the_first_fix_suits_the_log(name, command):
+    assert diagnose(named(name)).json["findings"][0]["fix"][0] == command
 
 
 def test_a_line_as_wide_as_a_terminal_by_chance_is_not_joined_to_the_next():
