@@ -75,6 +75,12 @@ def test_a_venv_whose_base_python_is_gone_is_rebuilt(pins):
     assert is_whole(VENV)
 
 
+def test_a_venv_can_be_replaced_on_its_own_python(pins):
+    create()
+    assert create("--force", "--python", VENV / "bin/python").result["changed"]
+    assert is_whole(VENV)
+
+
 @pytest.mark.parametrize("files", [["notes.txt"], ["pyvenv.cfg", "train.py"]])
 def test_a_folder_of_the_users_is_never_replaced(files):
     VENV.mkdir()

@@ -1,14 +1,14 @@
 from __future__ import annotations
 
 import os
-import shlex
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tfmacenv.cli.base import examples, reporting, yes_option
+from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.building import DEFAULT_PATH, building_options, conclude, validation_choice
 from tfmacenv.cli.flags import (
     FILE,
     MachineFlags,
@@ -19,15 +19,11 @@ from tfmacenv.cli.flags import (
 )
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.cli.plan import show_choice, show_plan
-from tfmacenv.cli.validation import show_validation, validation_options
-from tfmacenv.create.build import Finished
 from tfmacenv.create.job import Job, create, existing_python
 from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
 from tfmacenv.create.python import pick_python
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.host.environment import Environment
-from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.log import Log
 from tfmacenv.install.record import read_record
 from tfmacenv.install.transaction import Slot
@@ -38,11 +34,6 @@ from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.resolve import resolve
 from tfmacenv.resolver.select import fitting_pythons
 from tfmacenv.target import Minor, Target, dotted
-
-if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options
-
-DEFAULT_PATH = Path(".venv")
 
 
 @click.command(
@@ -60,10 +51,8 @@ DEFAULT_PATH = Path(".venv")
 @click.option("--lock", "lock_file", type=FILE, metavar="FILE", help="Install exactly this lock.")
 @click.option("--force", is_flag=True, help="Replace the venv that is there.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and change nothing.")
-@click.option("--no-verify", is_flag=True, help="Skip validation, and so guards.")
 @click.option("--kernel", is_flag=True, help="Register it as a Jupyter kernel.")
-@validation_options
-@yes_option
+@building_options
 @reporting
 def command(
     out: Output,
@@ -84,7 +73,7 @@ def command(
     path = Path(os.path.expanduser(path))
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
     if lock_file:
-        from tfmacenv.cli.sync import SyncFlags, create_from_lock
+        from tfmacenv.cli.from_lock import SyncFlags, create_from_lock
 
         flags = SyncFlags(path, lock_file, machine, engine, validation, yes)
         return create_from_lock(out, replace(flags, force=force, dry_run=dry_run), stack, kernel)
@@ -116,7 +105,7 @@ def command(
     base = pick_python(
         target,
         minors,
-        machine.interpreter,
+        slot.outside(machine.interpreter),
         lambda question: not dry_run and out.confirm(question, yes),
         request.argv(),
     )
@@ -135,71 +124,12 @@ def command(
     log = Log("create")
     with out.progress() as progress:
         created = create(job, matrix, log, progress)
-    python, finished = created.python, created.finished
+    python = created.python
+    name = register_kernel(python, str(plan.tensorflow), log) if kernel else None
     show_choice(out, plan)
-    show_finished(out, finished)
-    result.update(
-        finished.to_json(),
-        changed=created.changed,
-        installed=Environment(python.site_packages).versions(),
-        activate=activation(path),
-        log=str(log.path) if created.changed else None,
-        kernel=register_kernel(python, str(plan.tensorflow), log) if kernel else None,
-    )
-    closing = closing_lines(path, python, finished, created.changed)
-    if kernel:
-        closing.insert(0, f"Registered the Jupyter kernel {result['kernel']}.")
     findings = (*created.findings, *_still_relevant(plan), *extras.notes)
-    return Report(result, findings, 0 if finished.ok else 1, closing)
-
-
-def validation_choice(
-    no_verify: bool, require_gpu: bool | None, leak_seconds: float
-) -> Options | None:
-    if no_verify:
-        if require_gpu:
-            raise InputError(
-                "--require-gpu needs the validation that --no-verify skips.", id="bad-usage"
-            )
-        return None
-    from tfmacenv.verify.validate import Options
-
-    return Options(require_gpu, leak_seconds, fix=True)
-
-
-def show_finished(out: Output, finished: Finished) -> None:
-    out.line()
-    own = [
-        c for c in finished.checks if out.verbose or c.id != "plugin-links" or c.status != "skipped"
-    ]
-    if finished.validation:
-        show_validation(
-            out, replace(finished.validation, checks=(*own, *finished.validation.checks))
-        )
-    else:
-        out.checks(own)
-
-
-def activation(path: Path) -> str:
-    shell = os.path.basename(os.environ.get("SHELL", ""))
-    suffix = {"fish": ".fish", "csh": ".csh", "tcsh": ".csh"}.get(shell, "")
-    return f"source {shlex.quote(str(path / 'bin' / f'activate{suffix}'))}"
-
-
-def closing_lines(path: Path, python: Interpreter, finished: Finished, changed: bool) -> list[str]:
-    if not finished.ok:
-        state = "failed validation, and was kept for you to examine"
-    else:
-        state = "is ready" if changed else "was already built, and is unchanged"
-    lines = [f"{path} {state}. To use it:", "", f"  {activation(path)}"]
-    if python.launcher:
-        lines += [
-            "",
-            "This shell runs under Rosetta. Start a native one first:",
-            "",
-            "  arch -arm64 zsh",
-        ]
-    return lines
+    built = log.path if created.changed else None
+    return conclude(out, path, python, created.finished, result, findings, log=built, kernel=name)
 
 
 def _python_flag(machine: MachineFlags) -> list[str]:

@@ -1,71 +1,19 @@
 from __future__ import annotations
 
 import os
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfmacenv.cli.base import examples, reporting, yes_option
-from tfmacenv.cli.create import (
-    DEFAULT_PATH,
-    activation,
-    closing_lines,
-    show_finished,
-    validation_choice,
-)
-from tfmacenv.cli.flags import FILE, MachineFlags, StackFlags, engine_option, machine_options
+from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.building import DEFAULT_PATH, building_options, validation_choice
+from tfmacenv.cli.flags import FILE, MachineFlags, engine_option, machine_options
+from tfmacenv.cli.from_lock import SyncFlags, install_lock
 from tfmacenv.cli.lock import lock_option
 from tfmacenv.cli.output import Output, Report
-from tfmacenv.cli.validation import validation_options
-from tfmacenv.create.build import FILES_WHOLE, Finished, finish, not_validated
-from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
-from tfmacenv.create.python import pick_python
-from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.findings import Check, Finding, Fix
-from tfmacenv.host.environment import Environment
-from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.inputs.settings import Settings
-from tfmacenv.install.log import Log
-from tfmacenv.install.transaction import Slot
-from tfmacenv.locking.coverage import targets_for
-from tfmacenv.locking.drift import known_bad, staleness
-from tfmacenv.locking.model import Lock, flag_words, lock_command, naming
-from tfmacenv.locking.store import default_lock, read_lock
-from tfmacenv.locking.sync import Drift, Job, awaits_validation, examine, rebuild
-from tfmacenv.locking.wanted import gather
-from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import Matrix
-from tfmacenv.target import Target
-
-if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options
-
-
-@dataclass(frozen=True)
-class SyncFlags:
-    path: Path
-    lock_file: Path
-    machine: MachineFlags
-    engine: str
-    validation: Options | None  # None for --no-verify
-    yes: bool
-    wheelhouse: Path | None = None
-    check: bool = False
-    # create's own: it replaces a venv only with --force, and then always.
-    force: bool | None = None
-    dry_run: bool = False
-    kernel: bool = False
-
-    def again(self) -> list[str]:
-        """This command, for fixes."""
-        words = [] if self.path == DEFAULT_PATH else [str(self.path)]
-        words += naming("--lock", self.lock_file)
-        words += ["--wheelhouse", str(self.wheelhouse)] if self.wheelhouse else []
-        words += ["--engine", self.engine] if self.engine != "uv" else []
-        return ["tfmacenv", "sync", *words]
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Fix
+from tfmacenv.locking.store import default_lock
 
 
 @click.command(
@@ -82,9 +30,7 @@ class SyncFlags:
 @click.option("--wheelhouse", type=FILE, metavar="DIR", help="Install from a bundle, offline.")
 @machine_options
 @engine_option
-@click.option("--no-verify", is_flag=True, help="Skip validation, and so guards.")
-@validation_options
-@yes_option
+@building_options
 @reporting
 def command(
     out: Output,
@@ -105,167 +51,6 @@ def command(
         raise InputError(f"The wheelhouse {wheelhouse} is not a folder.", fix=[fix])
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
     path, lock_file = Path(os.path.expanduser(path)), lock_file or default_lock()
-    return _sync(
+    return install_lock(
         out, SyncFlags(path, lock_file, machine, engine, validation, yes, wheelhouse, check)
     )
-
-
-def create_from_lock(out: Output, flags: SyncFlags, stack: StackFlags, kernel: bool) -> Report:
-    if stack != StackFlags():
-        raise InputError(
-            "--lock installs exactly what the lock holds, so it takes no stack or packages.",
-            id="bad-usage",
-            advice=["Give those flags to `tfmacenv lock`."],
-        )
-    return _sync(out, replace(flags, kernel=kernel))
-
-
-def _sync(out: Output, flags: SyncFlags) -> Report:
-    lock, slot = read_lock(flags.lock_file), Slot(flags.path)
-    targets = targets_for(lock, _machine(flags))
-    if flags.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
-        extras = Settings(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
-        fix = lock_command(lock.path, *flag_words(extras), label="Add it")
-        raise InputError(f"--kernel needs {KERNEL_PACKAGE}, which is not in the lock.", fix=[fix])
-    if flags.check or flags.dry_run:
-        return _report_drift(flags, slot, lock, targets)
-    log, findings = Log("sync"), list[Finding]()
-    with ExitStack() as held:
-        with out.progress() as progress:
-            held.enter_context(slot.held(progress))
-        target, drift = examine(slot, lock, targets)
-        python, changed = drift.python, bool(drift.lines() or flags.force)
-        options = flags.validation
-        if changed or python is None:
-            job = _approved_job(out, flags, slot, lock, targets, drift)
-            with out.progress() as progress:
-                python, findings = rebuild(job, log, progress)
-            target = job.target
-        if changed or (options and (options.require_gpu or awaits_validation(drift.record))):
-            with out.progress() as progress:
-                finished = finish(slot, python, _matrix(lock), options, progress)
-        else:
-            past = "It passed before" if drift.record and drift.record.validated else "Never run"
-            reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."
-            finished = Finished((FILES_WHOLE, *not_validated(reason)))
-    out.line(" + ".join(f"{name} {v}" for name, v in lock.stack(target).items()), bold=True)
-    out.paragraph(f"for {replace(target, macos=None)}, from {lock.path}")
-    show_finished(out, finished)
-    result = {
-        **_described(slot, lock, target, drift),
-        **finished.to_json(),
-        "changed": changed,
-        "installed": Environment(python.site_packages).versions(),
-        "activate": activation(flags.path),
-        "log": str(log.path) if changed else None,
-    }
-    if changed and not target.is_mac:
-        summary = "This is not a Mac, so it gets the lock's CPU twin. Metal is not tested here."
-        findings.append(Finding("cpu-twin", "info", summary))
-    closing = closing_lines(flags.path, python, finished, changed)
-    if flags.kernel:
-        result["kernel"] = register_kernel(python, next(iter(lock.stack(target).values())), log)
-        closing.insert(0, f"Registered the Jupyter kernel {result['kernel']}.")
-    return Report(
-        result, (*finished.findings, *findings, *_stale(lock)), int(not finished.ok), closing
-    )
-
-
-def _machine(flags: SyncFlags) -> Target:
-    machine, host = flags.machine.target(), MachineFlags().target()
-    if (machine.os, machine.hardware) != (host.os, host.hardware):
-        raise InputError(
-            f"sync installs for this machine, and the flags describe another: {machine}.",
-            id="bad-usage",
-            advice=["bundle fetches another machine's wheels."],
-        )
-    waived = flags.validation and flags.validation.require_gpu is False
-    return replace(machine, metal_gpu=None) if waived else machine
-
-
-def _approved_job(
-    out: Output, flags: SyncFlags, slot: Slot, lock: Lock, targets: list[Target], drift: Drift
-) -> Job:
-    slot.check_replaceable()
-    # A venv keeps its Python, unless another is asked for.
-    minors = [drift.python.minor] if drift.python else [t.python for t in targets if t.python]
-    given = _outside(flags.machine.interpreter or drift.python, slot)
-    base = pick_python(
-        targets[0], minors, given, lambda q: out.confirm(q, flags.yes), flags.again()
-    )
-    target = next(target for target in targets if target.python == base.minor)
-    if bad := known_bad(lock, target, _matrix(lock)):
-        raise TfmacenvError.of(bad)
-    if not slot.vacant:
-        _approve_replacing(out, flags, slot, drift)
-    return Job(slot, lock, target, base, flags.engine, flags.wheelhouse, bool(flags.validation))
-
-
-def _outside(python: Interpreter | None, slot: Slot) -> Interpreter | None:
-    """The venv's own Python is moved away with it, so this gives the one that it links to."""
-    if python is None or Path(os.path.realpath(python.prefix)) != slot.path:
-        return python
-    real = Path(os.path.realpath(python.path))
-    return None if real.is_relative_to(slot.path) else replace(python, path=real)
-
-
-def _approve_replacing(out: Output, flags: SyncFlags, slot: Slot, drift: Drift) -> None:
-    if flags.force is False:
-        raise InputError(
-            f"The venv {slot.shown} does not match the lock, so it is replaced only with --force.",
-            id="venv-exists",
-            evidence=drift.lines(),
-            fix=[Fix.of(*flags.again(), label="Make it match")],
-        )
-    if drift.remove:
-        out.paragraph(f"Not in the lock, so to be removed: {', '.join(drift.remove)}.")
-    question = f"tfmacenv did not build {slot.shown}. Replace it?"
-    if drift.record is None and not flags.force and not out.confirm(question, flags.yes):
-        error = InputError(
-            f"The venv {slot.shown} is not one of ours, so it is replaced only if you agree.",
-            id="venv-exists",
-            evidence=drift.lines(),
-            fix=[Fix.of(*flags.again(), "--yes", label="Replace it")],
-        )
-        error.result = {"drift": drift.to_json()}
-        raise error
-
-
-def _report_drift(flags: SyncFlags, slot: Slot, lock: Lock, targets: list[Target]) -> Report:
-    target, drift = examine(slot, lock, targets)
-    lines = tuple(drift.lines())
-    summary = f"{slot.shown} {'does not match' if lines else 'matches'} {lock.path}."
-    checks = [Check("lock", "fail" if lines else "pass", summary).to_json()]
-    result = {**_described(slot, lock, target, drift), "changed": False, "checks": checks}
-    if not lines:
-        return Report(result, _stale(lock), closing=[summary])
-    fix = (Fix.of(*flags.again(), label="Make it match"),)
-    finding = Finding("venv-drift", "error" if flags.check else "info", summary, lines, fix)
-    return Report(result, (finding, *_stale(lock)), int(flags.check))
-
-
-def _described(slot: Slot, lock: Lock, target: Target, drift: Drift) -> dict[str, Any]:
-    return {
-        "path": str(slot.path),
-        "lock": os.path.abspath(lock.path),
-        "target": target.to_json(),
-        "python": target.to_json()["python"],
-        "packages": lock.stack(target),
-        "drift": drift.to_json(),
-    }
-
-
-def _matrix(lock: Lock) -> Matrix:
-    """With the team's rows, if they came along with the lock."""
-    try:
-        return load_matrix(gather(lock.path, Settings(), lock).settings.matrix)
-    except InputError:
-        return load_matrix()
-
-
-def _stale(lock: Lock) -> list[Finding]:
-    try:
-        stale = staleness(lock, gather(lock.path, Settings(), lock))
-    except InputError:
-        return []  # a lock may travel without its inputs
-    return [replace(finding, severity="warning") for finding in stale]

@@ -73,7 +73,7 @@ def create(job: Job, matrix: Matrix, log: Log, progress: Progress) -> Created:
             finished = Finished((FILES_WHOLE, *not_validated(reason)))
         else:
             finished = finish(slot, python, matrix, job.validation, progress)
-    return Created(python, changed, finished, (*finished.findings, *findings))
+    return Created(python, changed, finished, tuple(findings))
 
 
 def existing_python(job: Job) -> Interpreter | None:

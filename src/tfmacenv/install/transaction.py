@@ -14,12 +14,14 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError, InstallError
 from tfmacenv.files import os_error
 from tfmacenv.findings import Progress
 from tfmacenv.host.environment import UNFINISHED, is_venv
+from tfmacenv.host.interpreter import Interpreter
 
 SPACE_NEEDED = 1_500_000_000  # an installed stack is 0.9 to 1.4 GB
 _PROJECT_FILES = (".git", "pyproject.toml", "requirements.txt", "*.py", "*.ipynb")
@@ -44,6 +46,13 @@ class Slot:
         if not self.path.is_dir():
             return not os.path.lexists(self.path)
         return (self.path / UNFINISHED).exists() or set(os.listdir(self.path)) <= {".DS_Store"}
+
+    def outside(self, python: Interpreter | None) -> Interpreter | None:
+        """The venv's own Python is moved away with it, so this gives the one that it links to."""
+        if python is None or Path(os.path.realpath(python.prefix)) != self.path:
+            return python
+        real = Path(os.path.realpath(python.path))
+        return None if real.is_relative_to(self.path) else replace(python, path=real)
 
     def check_replaceable(self) -> None:
         if os.pathsep in str(self.path):

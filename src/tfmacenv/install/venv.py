@@ -19,7 +19,7 @@ from tfmacenv.install.log import Log
 
 def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
     """Returns the venv's own interpreter. pip is seeded, so that `pip install` works inside."""
-    # The other venv may be the very one that is being replaced.
+    # Another venv's link would tie this one to it.
     python = os.path.realpath(base.path) if is_venv(base.prefix) else str(base.path)
     env = {k: v for k, v in process.child_env().items() if not k.startswith("VIRTUALENV_")}
     env["VIRTUALENV_CONFIG_FILE"] = os.devnull

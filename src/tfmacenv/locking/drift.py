@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from packaging.utils import canonicalize_version
 from packaging.version import Version
 
+from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
+from tfmacenv.inputs.settings import Settings
 from tfmacenv.locking.model import Lock, flag_words, label, lock_command
-from tfmacenv.locking.wanted import Wanted
+from tfmacenv.locking.wanted import Wanted, gather
 from tfmacenv.matrix.evidence import link_problem
+from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.wishes import read_wishes
@@ -99,3 +103,19 @@ def _fault(stack: Stack, target: Target, matrix: Matrix) -> tuple[str, str] | No
         if row.broken and row.distribution == stack.distribution and target.python in row.pythons:
             return row.broken, row.note
     return None
+
+
+def team_matrix(lock: Lock) -> Matrix:
+    """With the team's rows, if they came along with the lock."""
+    try:
+        return load_matrix(gather(lock.path, Settings(), lock).settings.matrix)
+    except InputError:
+        return load_matrix()
+
+
+def stale_warnings(lock: Lock) -> list[Finding]:
+    try:
+        stale = staleness(lock, gather(lock.path, Settings(), lock))
+    except InputError:
+        return []  # a lock may travel without its inputs
+    return [replace(finding, severity="warning") for finding in stale]

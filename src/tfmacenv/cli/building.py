@@ -1,0 +1,92 @@
+"""What create and sync share: whether to validate, and how a finished build is reported."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfmacenv.cli.base import options, yes_option
+from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.create.build import Finished
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Finding
+from tfmacenv.host.environment import Environment
+from tfmacenv.host.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from tfmacenv.verify.validate import Options
+
+DEFAULT_PATH = Path(".venv")
+
+building_options = options(
+    click.option("--no-verify", is_flag=True, help="Skip validation, and so guards."),
+    validation_options,
+    yes_option,
+)
+
+
+def validation_choice(
+    no_verify: bool, require_gpu: bool | None, leak_seconds: float
+) -> Options | None:
+    if no_verify:
+        if require_gpu:
+            raise InputError(
+                "--require-gpu needs the validation that --no-verify skips.", id="bad-usage"
+            )
+        return None
+    from tfmacenv.verify.validate import Options
+
+    return Options(require_gpu, leak_seconds, fix=True)
+
+
+def conclude(
+    out: Output,
+    path: Path,
+    python: Interpreter,
+    finished: Finished,
+    result: Mapping[str, Any],
+    findings: Iterable[Finding],
+    *,
+    log: Path | None,
+    kernel: str | None,
+) -> Report:
+    """Show the checks, and end with how to activate. `log` is None if nothing was built."""
+    _show_checks(out, finished)
+    shell = os.path.basename(os.environ.get("SHELL", ""))
+    suffix = {"fish": ".fish", "csh": ".csh", "tcsh": ".csh"}.get(shell, "")
+    activate = f"source {shlex.quote(str(path / 'bin' / f'activate{suffix}'))}"
+    if not finished.ok:
+        state = "failed validation, and was kept for you to examine"
+    else:
+        state = "is ready" if log else "was already built, and is unchanged"
+    closing = [f"Registered the Jupyter kernel {kernel}."] if kernel else []
+    if python.launcher:
+        closing += ["This shell runs under Rosetta. Start a native one first:", ""]
+        closing += ["  arch -arm64 zsh", ""]
+    closing += [f"{path} {state}. To use it:", "", f"  {activate}"]
+    built = {
+        "changed": log is not None,
+        "installed": Environment(python.site_packages).versions(),
+        "activate": activate,
+        "log": log,
+        "kernel": kernel,
+    }
+    everything = {**result, **finished.to_json(), **built}
+    return Report(everything, (*finished.findings, *findings), int(not finished.ok), closing)
+
+
+def _show_checks(out: Output, finished: Finished) -> None:
+    out.line()
+    routine = () if out.verbose else (("plugin-links", "skipped"),)
+    own = [check for check in finished.checks if (check.id, check.status) not in routine]
+    if validation := finished.validation:
+        show_validation(out, replace(validation, checks=(*own, *validation.checks)))
+    else:
+        out.checks(own)
