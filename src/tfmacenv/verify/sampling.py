@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from dataclasses import dataclass, field
-from statistics import median
 
 from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog
@@ -16,7 +15,7 @@ from tfmacenv.verify.units import GB, MB
 _SLICES = 80
 _LONGEST_SLICE = 0.2
 _GPU_PERIOD = 2.0
-_TURNS, _TURN_SECONDS = 7, 0.02  # brief, for the fresh process ages too
+_TURNS, _TURN_SECONDS = 10, 0.1
 # Slow steps may stretch a run this far, to get enough samples to judge.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
@@ -62,7 +61,7 @@ def race(session: Session, workload: str) -> tuple[float, float] | None:
             ]
     except ProbeFailed:
         return None
-    first, last = map(median, zip(*turns))
+    first, last = map(min, zip(*turns))  # a collapse has no quick turn; a busy machine has some
     return first, last
 
 
