@@ -40,11 +40,17 @@ def drifts(log: Log) -> Iterator[Anomaly]:
 def _slowing(log: Log) -> Iterator[Anomaly]:
     # Loops of different lengths are different jobs: fit and predict do not compare.
     loops: dict[str, list[float]] = {}
-    keras = r"(?:\b\d{1,9}/(\d{1,9})\s[^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) "
+    keras = r"(?:\b\d{1,9}/(\d{1,9})[^\S\n][^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) "
     keras += r"(?:(us|ms|s)/(?:step|it\b|batch)|it/s)"
     for match in log.matches("s/step|s/it|s/batch|it/s", keras):
         seconds = float(match[2]) * _SECONDS[match[3]] if match[3] else 1 / (float(match[2]) or 1)
         loops.setdefault(match[1] or "", []).append(seconds)
+    # A run that stalls in mid-epoch shows it only in its estimate. Early estimates are wild.
+    for match in log.matches("ETA:", r"\b(\d{1,9})/(\d{1,9})\s\S{1,60} - ETA: ([\d:]{4,9})")[-1:]:
+        done, total = int(match[1]), int(match[2])
+        left = sum(int(n or 0) * 60**at for at, n in enumerate(reversed(match[3].split(":"))))
+        if total / 10 < done < total and match.end() > log.text.rfind("/step"):
+            loops.setdefault(match[2], []).append(left / (total - done))
     own = r"(?i)(took|time|latency|duration|\d(?=:|\s-)) [:=-]? "
     own += r"(\d{1,9}(?:\.\d+)?) (ms|s)(?:ec|\b(?!/))"
     for match in log.matches("s", own):

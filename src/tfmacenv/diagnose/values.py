@@ -11,7 +11,8 @@ from tfmacenv.diagnose.log import Log, shorten
 
 PHRASES = ("tf.sort", "top_k", "random.uniform", "random.normal", "relu", "allclose")
 
-_ARRAY = r"\[{1,4}([-+\d.e,\s]{8,600})\]"
+_ARRAY = r"\[{1,4}([-+\d.e,\s]{3,600})\]"
+_OUTPUT = r"(?i)predict|[cg]pu|eager|graph|model\("
 _NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
 
 
@@ -100,10 +101,12 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
     summary = "The GPU's results differ from the reference by far more than rounding."
     difference = rf"(?i)max[\w\s.]{{0,12}}?(?:diff|err)[\w\s()|,/-]{{0,40}}?[:=] ({NUMBER})"
     # Both sides of the subtraction must be outputs: against the labels, a gap is normal.
-    side = r"[^\n]{0,60}?(?:predict|[cg]pu|eager|graph|model\()[^\n]{0,60}?"
-    subtracted = rf"(?i)abs\({side}-{side}\n(?:Out\S{{1,8}} )?(?:\S{{1,20}}\()?({NUMBER})"
-    gaps = log.matches("abs(", subtracted)
-    for match in [*log.matches("diff|err", difference), *gaps]:
+    subtracted = rf"abs\(([^\n]{{1,160}})\n(?:Out\S{{1,8}} )?(?:\S{{1,20}}\()?({NUMBER})"
+    for match in log.matches("abs(", subtracted):
+        outputs = [re.search(_OUTPUT, side) for side in match[1].split("-")]
+        if len(outputs) > 1 and all(outputs) and float(match[2]) > 0.05:
+            yield Anomaly(WRONG, summary, shorten(match[0]))
+    for match in log.matches("diff|err", difference):
         if float(match[1]) > 0.05:
             yield Anomaly(WRONG, summary, shorten(match[0]))
     compared = r"(?i)(?:allclose|array_equal)\(([^\n]{0,200})\n(?:np\.)?False"
@@ -127,9 +130,10 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
         # One bare number for each device may be anything, such as a time.
         if other and (label or "[" in other[4]) and _differ(reference[4], other[4]):
             yield Anomaly(WRONG, summary, shorten(f"{reference[0]} against {other[0]}"))
-    # An array after a statement on one device, and another after the same on the other.
+    # An array after a statement or heading for one device, and another for the other.
     placed = rf"(?i)device\(['\"/\w:]{{0,30}}?(cpu|gpu)[\d:'\"]{{0,4}}\):([^\[]{{1,300}}){_ARRAY}"
-    runs = log.matches("device(", placed)
+    headed = rf"(?i)\b(cpu|gpu)\b[^\w\n]{{0,20}}\n([^\[\n]{{0,60}}){_ARRAY}"
+    runs = log.matches("device(", placed) or log.matches("gpu", headed)
     for first, second in zip(runs, runs[1:]):
         same_call = first[2].partition("\n")[0] == second[2].partition("\n")[0]
         drawn = re.search(r"random|Dense\(", first[2])
