@@ -33,8 +33,10 @@ _MISLEADING = {
     "CONDA_PREFIX",
 }
 # macOS cannot tie a child's life to its parent's. This leads the child's process group, and
-# kills the group when our end of its stdin closes, as it does even after `kill -9`.
-_LIFELINE = ("/bin/sh", "-c", "read _; kill -9 0")
+# kills the group when our end of its stdin closes, as it does even after `kill -9`. It
+# also kills a group that reaches for the terminal, which would otherwise be stopped for ever.
+_LIFELINE = ("/bin/sh", "-c", "trap 'kill -9 0' TTIN TTOU; read _; kill -9 0")
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Completed:
 
 def child_env(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name not in _MISLEADING}
-    return {**env, "SYSTEM_VERSION_COMPAT": "0", **(extra or {})}
+    return {**_NO_PROMPTS, **env, "SYSTEM_VERSION_COMPAT": "0", **(extra or {})}
 
 
 @contextmanager

@@ -57,7 +57,7 @@ def test_a_damaged_venv_is_rebuilt_unless_that_would_lose_the_users_packages(pin
     create()
     site = find_environment(VENV).site_packages
     (site / "tensorflow/__init__.py").unlink()
-    assert create().result["changed"]
+    assert "venv-rebuilt" in create().ids
     assert is_whole(VENV)
 
     (site / "tensorflow/__init__.py").unlink()
@@ -65,6 +65,10 @@ def test_a_damaged_venv_is_rebuilt_unless_that_would_lose_the_users_packages(pin
     refused = create()
     assert (refused.code, refused.ids) == (2, ["venv-exists"])
     assert "tensorflow/__init__.py" in refused.text
+
+    (site / "mine-1.0.dist-info").rmdir()
+    (VENV / "notes.txt").touch()
+    assert create().ids == ["venv-exists"]
 
 
 def test_a_venv_whose_base_python_is_gone_is_rebuilt(pins):
@@ -81,10 +85,13 @@ def test_a_venv_can_be_replaced_on_its_own_python(pins):
     assert is_whole(VENV)
 
 
-@pytest.mark.parametrize("files", [["notes.txt"], ["pyvenv.cfg", "train.py"]])
+@pytest.mark.parametrize(
+    "files", [["notes.txt"], ["pyvenv.cfg", "train.py"], ["pyvenv.cfg", "runs/1"]]
+)
 def test_a_folder_of_the_users_is_never_replaced(files):
     VENV.mkdir()
     for name in files:
+        (VENV / name).parent.mkdir(exist_ok=True)
         (VENV / name).write_text("mine")
     before = snapshot(VENV)
     done = create("--force")
@@ -132,6 +139,7 @@ def test_a_conflict_with_the_pair_is_called_a_conflict(index, pins):
     assert "needy" in Path(done.result["log"]).read_text()
     (fix,) = done.finding("dependency-conflict")["fix"]
     assert "needy" not in fix
+    assert "--no-verify" in fix
 
 
 def test_a_conflict_is_answered_with_a_profile_that_resolves(index, pins):
@@ -142,7 +150,8 @@ def test_a_conflict_is_answered_with_a_profile_that_resolves(index, pins):
     assert invoke(*fix.split()[1:]).code == 0
 
 
-def test_a_misspelt_package_is_named(pins):
+def test_a_misspelt_package_or_version_is_named(pins):
+    assert create("--with", "absl-py==99").ids[0] == "version-not-published"
     assert "has pandsa" in create("--with", "pandsa").finding("package-not-found")["summary"]
 
 
@@ -155,7 +164,7 @@ def test_transformers_gets_tensorflow_models_and_tensorflow_has_one_owner(index,
     }.items():
         for release in releases:
             index.add(name, release, ["tensorflow"] if name == "tf-keras" else ())
-    index.add("wrapper", "1.0", ["transformers", "tensorflow-macos"])
+    index.add("wrapper", "1.0", ["transformers", "tensorflow-macos", "tensorflow-metal"])
     done = create("--with", "wrapper")
     installed = versions(VENV)
     assert (installed["transformers"], installed["tf-keras"]) == ("4.57.0", version)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from packaging.requirements import Requirement
 
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.building import DEFAULT_PATH, building_options, conclude, validation_choice
@@ -19,11 +20,13 @@ from tfmacenv.cli.flags import (
 )
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.cli.plan import show_choice, show_plan
-from tfmacenv.create.job import Job, create, existing_python
+from tfmacenv.cli.validation import DEFAULT_LEAK_SECONDS
+from tfmacenv.create.job import Job, create, examine
 from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
 from tfmacenv.create.python import pick_python
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Fix
+from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.log import Log
 from tfmacenv.install.record import read_record
 from tfmacenv.install.transaction import Slot
@@ -77,11 +80,22 @@ def command(
 
         flags = SyncFlags(path, lock_file, machine, engine, validation, yes)
         return create_from_lock(out, replace(flags, force=force, dry_run=dry_run), stack, kernel)
-    if kernel:
-        stack = replace(stack, extras=(*stack.extras, KERNEL_PACKAGE))
     request, extras = stack.read("create", *([] if path == DEFAULT_PATH else [str(path)]))
-    switches = {"--force": force, "--kernel": kernel, "--no-verify": no_verify}
-    request = replace(request, carry=(*request.carry, *(f for f, on in switches.items() if on)))
+    switches = {
+        f"--engine {engine}": engine != "uv",
+        "--force": force,
+        "--kernel": kernel,
+        "--no-verify": no_verify,
+        "--require-gpu": require_gpu,
+        "--no-require-gpu": require_gpu is False,
+        f"--leak-seconds {leak_seconds:g}": leak_seconds != DEFAULT_LEAK_SECONDS,
+    }
+    given = [word for flag, on in switches.items() if on for word in flag.split()]
+    request = replace(
+        request,
+        requirements=(*request.requirements, *([Requirement(KERNEL_PACKAGE)] if kernel else ())),
+        carry=(*request.carry, *given),
+    )
     matrix, slot = load_matrix(stack.matrix_file), Slot(path)
     target = machine.target()
     target = replace(target, python=target.python or extras.python)
@@ -164,7 +178,13 @@ def _dry_run(
     out: Output, job: Job, result: dict[str, Any], findings: tuple[Finding, ...]
 ) -> Report:
     job.slot.check_replaceable()
-    action = "keep" if existing_python(job) else "create" if job.slot.vacant else "replace"
+    action = (
+        "keep"
+        if isinstance(examine(job), Interpreter)
+        else "create"
+        if job.slot.vacant
+        else "replace"
+    )
     show_plan(out, job.plan)
     closing = [f"Dry run: would {action} {job.slot.shown}, with {job.base.path}."]
     return Report({**result, "action": action, "checks": []}, findings, closing=closing)

@@ -19,6 +19,7 @@ from tfmacenv.verify.units import MB, duration, size
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Validation
 
+DEFAULT_LEAK_SECONDS = 30
 _LONGEST = 24 * 3600
 _CHART_WIDTH = 24
 _TOTALS = {
@@ -50,7 +51,7 @@ validation_options = options(
     click.option(
         "--leak-seconds",
         metavar="N",
-        default="30",
+        default=str(DEFAULT_LEAK_SECONDS),
         show_default=True,
         callback=parsed(parse_seconds),
         help="Time to spend looking for leaks; 0 skips it.",

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from packaging.version import Version
+
 from tfmacenv.errors import InstallError
 from tfmacenv.findings import Check, Finding, Fix, Progress
 from tfmacenv.host.environment import Environment
@@ -15,7 +17,7 @@ from tfmacenv.install.log import Log
 from tfmacenv.install.record import Record, read_record, write_record
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage, make_venv
-from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options, Validation
@@ -84,7 +86,7 @@ def finish(
 
     links, link_findings = check_links(python.site_packages, python.arch)
     if options is None:
-        warnings = _unguarded(slot, python, matrix)
+        warnings = [*_failed_before(slot), *_unguarded(slot, python, matrix)]
         return Finished(
             (FILES_WHOLE, links, *not_validated("--no-verify was given.")),
             (*link_findings, *warnings),
@@ -107,11 +109,16 @@ def not_validated(reason: str) -> tuple[Check, ...]:
     return tuple(Check(id, "skipped", reason) for id in ("import", "gpu-visible"))
 
 
+def _failed_before(slot: Slot) -> list[Finding]:
+    record = read_record(slot.path)
+    if record is None or record.validated is not False:
+        return []
+    fix = Fix.of("tfmacenv", "verify", slot.shown, "--fix", label="Run it again")
+    summary = f"{slot.shown} failed its last validation."
+    return [Finding("validation-failed", "warning", summary, fix=(fix,))]
+
+
 def _unguarded(slot: Slot, python: Interpreter, matrix: Matrix) -> list[Finding]:
-    from packaging.version import Version
-
-    from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
-
     versions = Environment(python.site_packages).versions()
     tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), None)
     if not tensorflow or PLUGIN not in versions:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.environment import find_environment
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.install.record import Record
@@ -18,17 +18,18 @@ from tfmacenv.resolver.plan import Plan
 
 def reusable(
     slot: Slot, record: Record | None, plan: Plan, inputs: Mapping[str, Any], again: Sequence[str]
-) -> Interpreter | None:
-    """The venv's Python if it is just what was asked for. None if building anew loses nothing."""
+) -> Interpreter | Finding:
+    """The venv's Python if it is just what was asked for, or else why it may be built anew."""
     if record is None:
         raise _needs_force(slot, "was not built by tfmacenv", [], again)
-    if record.inputs != inputs:
-        changed = [key for key in inputs if record.inputs.get(key) != inputs[key]]
-        was = [
-            f"{key}: was {_words(record.inputs.get(key))}, now {_words(inputs[key])}"
-            for key in changed
-        ]
-        raise _needs_force(slot, "was built for another request", was, again)
+    python = inspect(slot.path / "bin/python")
+    differences = [
+        f"{key}: was {_words(record.inputs.get(key))}, now {_words(value)}"
+        for key, value in inputs.items()
+        if record.inputs.get(key) != value and (python or key != "python")
+    ]
+    if differences:
+        raise _needs_force(slot, "was built for another request", differences, again)
 
     environment = find_environment(slot.path)
     versions = environment.versions() if environment else {}
@@ -44,18 +45,16 @@ def reusable(
         for limit in (bound.requirement for bound in plan.bounds)
         if limit.name in versions and not limit.specifier.contains(versions[limit.name], True)
     ]
-    python = inspect(slot.path / "bin/python")
     if python is None:
         problems.append("its Python no longer runs: the one that it was built on may be gone")
     elif (python.minor, python.arch) != (plan.target.python, plan.target.arch):
         problems.append(f"its Python has become {python.release} for {python.arch}")
-    if not problems:
+    if python and not problems:
         return python
-    if versions.items() <= record.installed.items():
-        return None  # it holds nothing that the user added
-    raise _needs_force(
-        slot, "is damaged or changed, and holds packages of your own", problems, again
-    )
+    if versions.items() <= record.installed.items() and not slot.strays():
+        summary = f"{slot.shown} was damaged, and held nothing of your own, so it was built anew."
+        return Finding("venv-rebuilt", "warning", summary, tuple(problems))
+    raise _needs_force(slot, "is damaged or changed, and holds things of your own", problems, again)
 
 
 def _needs_force(slot: Slot, state: str, evidence: list[str], again: Sequence[str]) -> InputError:

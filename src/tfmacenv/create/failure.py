@@ -14,7 +14,11 @@ _LOCAL = {
     "disk-full": ("The disk is full.", ("no space left on device", "disk quota exceeded")),
     "permission-denied": (
         "The installer may not write where it has to.",
-        ("permission denied", "read-only file system"),
+        ("os error 13", "errno 13", "read-only file system"),
+    ),
+    "git-login": (
+        "git needs a login and cannot ask for one. Run ssh-add, or set up a credential helper.",
+        ("(publickey", "terminal prompts disabled", "host key verification failed"),
     ),
     "hash-mismatch": (
         "A download does not have the expected hash, so it was refused.",
@@ -66,6 +70,9 @@ def _of_extras(failure: InstallerFailed) -> list[Finding]:
         summary = f"No package index that pip is set to use has {missing[1]}."
         advice = ("Check its spelling, and the indexes that `pip config list` shows.",)
         return [Finding("package-not-found", "error", summary, advice=advice)]
+    if absent := re.search(r"there is no version of (?!tensorflow)(\S+)", failure.output):
+        summary = f"No package index that pip is set to use has {absent[1]}."
+        return [Finding("version-not-published", "error", summary)]
     if re.search(r"only tensorflow[\w-]*[<>=!]\S* is available", failure.output):
         summary = "One of your packages needs another TensorFlow than this stack has."
         return [Finding("dependency-conflict", "error", summary)]

@@ -20,7 +20,7 @@ from tfmacenv.install.settings import read_settings
 from tfmacenv.install.solve import Solution, pinned_solution, solve
 from tfmacenv.install.transaction import Slot
 from tfmacenv.matrix.model import Matrix
-from tfmacenv.redact import redact
+from tfmacenv.redact import without_credentials
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import Request
 
@@ -47,8 +47,10 @@ class Job:
             "stack": [f"{name}=={version}" for name, version in plan.packages.items()],
             "platform": plan.target.platform,
             "python": plan.target.to_json()["python"],
-            "extras": sorted(redact(str(line)) for line in (*plan.requirements, *self.local)),
-            "constraints": sorted(redact(str(line)) for line in plan.user_constraints),
+            "extras": sorted(
+                without_credentials(str(line)) for line in (*plan.requirements, *self.local)
+            ),
+            "constraints": sorted(without_credentials(str(line)) for line in plan.user_constraints),
         }
 
 
@@ -63,10 +65,14 @@ class Created:
 def create(job: Job, matrix: Matrix, log: Log, progress: Progress) -> Created:
     slot, findings = job.slot, list[Finding]()
     with slot.held(progress):
-        python = existing_python(job)
-        changed = python is None
-        if python is None:
-            python = _build(job, matrix, log, progress, findings)
+        found = examine(job)
+        changed = not isinstance(found, Interpreter)
+        findings += [found] if isinstance(found, Finding) else []
+        python = (
+            found
+            if isinstance(found, Interpreter)
+            else _build(job, matrix, log, progress, findings)
+        )
         record = read_record(slot.path)
         if not changed and record and record.validated and not _stricter(job.validation):
             reason = "It passed when it was built. `tfmacenv verify` runs it again."
@@ -76,8 +82,8 @@ def create(job: Job, matrix: Matrix, log: Log, progress: Progress) -> Created:
     return Created(python, changed, finished, tuple(findings))
 
 
-def existing_python(job: Job) -> Interpreter | None:
-    """The Python of a venv that needs no building. Raises if one is in the way."""
+def examine(job: Job) -> Interpreter | Finding | None:
+    """The Python of a venv that needs no building, or why it does. Raises if one is in the way."""
     if job.slot.vacant:
         return None
     record = None if job.force else read_record(job.slot.path)

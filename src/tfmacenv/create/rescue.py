@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tfmacenv.errors import InstallerFailed, NoFitError
+from tfmacenv.errors import InstallerFailed, TfmacenvError
 from tfmacenv.findings import Fix
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.engine import Engine
@@ -15,6 +15,7 @@ from tfmacenv.matrix.model import Matrix
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.resolve import resolve
+from tfmacenv.resolver.select import fits
 from tfmacenv.target import dotted
 
 
@@ -35,17 +36,19 @@ def rescues(
     tried = {plan.stack}
     for profile in () if "not found in" in failure.output else matrix.profiles:
         other = replace(request, profile=profile.name, tensorflow=None, metal=None)
+        target = (
+            plan.target if fits(matrix, plan.target, other) else replace(plan.target, python=None)
+        )
         try:
-            candidate = resolve(matrix, plan.target, other)
+            candidate = resolve(matrix, target, other)
             if candidate.stack in tried:
                 continue
             tried.add(candidate.stack)
-            solve(candidate, engine, local=local, python=python)
-        except (NoFitError, InstallerFailed):
+            solve(candidate, engine, local=local, python=python if target.python else None)
+        except TfmacenvError:
             continue
         device = "" if candidate.stack.metal else ", CPU only,"
-        yield Fix.of(
-            *other.argv(*flag), label=f"TensorFlow {candidate.tensorflow}{device} resolves"
-        )
+        label = f"TensorFlow {candidate.tensorflow}{device} resolves"
+        yield Fix.of(*other.argv("--python", candidate.target.to_json()["python"]), label=label)
         return
     yield Fix.of(*request.without_extras().argv(*flag), label="Without your extras")

@@ -151,6 +151,6 @@ def local_path(url: str) -> Path:
 def _remember_password(url: str) -> None:
     userinfo = url.partition("://")[2].rpartition("@")[0]
     user, _, password = userinfo.partition(":")
-    secret = password or user  # a token stands alone
+    secret = password or (user if len(user) >= 20 else "")  # a token, but not a name, stands alone
     remember_secret(secret)
     remember_secret(unquote(secret))

@@ -131,6 +131,9 @@ def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
         real = plan.target.is_mac and load_inventory().wheel(name, plan.tensorflow, plan.target)
         if not (real and real.stub):
             wheels[name] = _empty_wheel(folder, name, str(plan.tensorflow))
+    if not plan.has_plugin:  # a package must not slip in a plugin that nobody checked
+        plugin = plan.stack.metal or load_inventory().versions(PLUGIN)[-1]
+        wheels[PLUGIN] = _empty_wheel(folder, PLUGIN, str(plugin))
     return wheels
 
 
@@ -150,6 +153,9 @@ def _empty_wheel(folder: Path, name: str, version: str) -> Path:
 
 
 def _stand_in_note(name: str, distribution: str) -> Finding:
+    if name == PLUGIN:
+        summary = f"A package requires {PLUGIN}. It was left out: this stack has no plugin."
+        return Finding("requirement-dropped", "warning", summary)
     return Finding(
         "distribution-substituted",
         "info",

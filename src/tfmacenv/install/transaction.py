@@ -18,13 +18,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError, InstallError
-from tfmacenv.files import os_error
+from tfmacenv.files import MB, os_error
 from tfmacenv.findings import Progress
-from tfmacenv.host.environment import UNFINISHED, is_venv
+from tfmacenv.host.environment import UNFINISHED, find_environment, is_venv
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.record import RECORD
 
 SPACE_NEEDED = 1_500_000_000  # an installed stack is 0.9 to 1.4 GB
-_PROJECT_FILES = (".git", "pyproject.toml", "requirements.txt", "*.py", "*.ipynb")
+_VENV_ENTRIES = {
+    *("bin", "etc", "include", "lib", "lib64", "man", "share", "pyvenv.cfg", "CACHEDIR.TAG"),
+    *(".DS_Store", ".gitignore", ".lock", RECORD),
+}
+_WORK = (".py", ".ipynb", ".toml", ".keras", ".h5", ".csv")
 
 
 class Slot:
@@ -61,19 +66,33 @@ class Slot:
             return
         if not is_venv(self.path):
             problem = "exists and is not a venv"
-        elif Path(os.path.realpath(sys.prefix)).is_relative_to(self.path):
+        elif self._holds(Path(sys.prefix)):
             problem = "is the venv that tfmacenv runs from"
-        elif Path.cwd().is_relative_to(self.path):
+        elif self._holds(Path.cwd()):
             problem = "holds the working directory"
-        elif own := next((f for name in _PROJECT_FILES for f in self.path.glob(name)), None):
-            problem = f"holds files of your own, such as {own.name}"
+        elif own := [entry.name for entry in self.strays() if _looks_like_work(entry)]:
+            problem = f"holds files of your own ({', '.join(own[:5])})"
         else:
             return
         raise InputError(
             f"{self.shown} {problem}, so it is left alone.",
             id="not-a-venv",
-            advice=["Give another PATH."],
+            advice=["Give another PATH, or move what you want to keep and delete it."],
         )
+
+    def strays(self) -> list[Path]:
+        """What lies at the top of the venv that neither a venv tool nor a package put there."""
+        names = set(os.listdir(self.path)) - _VENV_ENTRIES
+        environment = find_environment(self.path) if names else None
+        for dist in environment.distributions() if environment else ():
+            outer = (file.split("/") for file in dist.files() or () if file.startswith("../../../"))
+            names -= {parts[3] for parts in outer}
+        return [self.path / name for name in sorted(names)]
+
+    def _holds(self, place: Path) -> bool:
+        """By identity, since a Mac's disk takes any letter case."""
+        real = Path(os.path.realpath(place))
+        return any(folder.samefile(self.path) for folder in (real, *real.parents))
 
     @contextmanager
     def held(self, progress: Progress) -> Iterator[None]:
@@ -148,6 +167,15 @@ class Slot:
                 f"and {free / 1e9:.1f} GB is free.",
                 id="disk-full",
             )
+
+
+def _looks_like_work(entry: Path) -> bool:
+    """Not even --force is taken as leave to delete these."""
+    if entry.is_symlink():
+        return False
+    if entry.is_dir():
+        return any(entry.iterdir())
+    return entry.suffix in _WORK or entry.stat().st_size > MB
 
 
 def _remove(path: Path) -> None:

@@ -49,6 +49,17 @@ def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
     ]
 
 
+def _remainder(ours: Stack, theirs: Matrix) -> Stack | None:
+    """A team's row replaces ours. One that only bans some Pythons leaves us the others."""
+    rows = theirs.rows(ours.tensorflow, ours.metal, ours.arch)
+    if not rows:
+        return ours
+    left = tuple(
+        py for py in ours.pythons if all(row.broken and py not in row.pythons for row in rows)
+    )
+    return replace(ours, pythons=left) if left else None
+
+
 def _overlay(ours: Matrix, root: Table) -> Matrix:
     """A team's entry replaces ours of the same name, version or id. The rest add up."""
     team = parse_matrix(root)
@@ -62,7 +73,7 @@ def _overlay(ours: Matrix, root: Table) -> Matrix:
         companions=(*ours.companions, *team.companions),
     )
     theirs = Matrix(tuple(replace(s, origin="team") for s in _checked_stacks(root, merged)))
-    kept = [s for s in ours.stacks if not theirs.rows(s.tensorflow, s.metal, s.arch)]
+    kept = [rest for stack in ours.stacks if (rest := _remainder(stack, theirs))]
     merged = replace(merged, stacks=(*theirs.stacks, *kept))
     check_references(root, merged)
     return merged

@@ -79,6 +79,10 @@ class Bound:
     why: str
     scope: Scope = Scope()
 
+    def excludes(self, other: Requirement) -> bool:
+        own = self.requirement
+        return own.name == other.name and (own.specifier & other.specifier).is_unsatisfiable()
+
 
 @dataclass(frozen=True)
 class Companion:

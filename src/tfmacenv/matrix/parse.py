@@ -97,7 +97,7 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
         "build": row.values("build", _package),
         "adds": row.values("adds", _package),
     }
-    for tensorflow in row.values("tensorflow", _release):
+    for tensorflow in row.values("tensorflow", _exact):
         for arch in row.values("arch", parse_arch):
             yield Stack(tensorflow=tensorflow, arch=arch, **shared)
 
@@ -114,7 +114,8 @@ def _profile(name: str, row: Table) -> Profile:
             table.fail("metal", "cannot be set in a profile with cpu = true")
         if not row.flag("cpu") and "tensorflow" not in table:
             table.fail("tensorflow", "is missing")
-        choices[arch] = Choice(*(table.optional(key, parse_wanted) for key in _SCOPE[:2]))
+        metal = table.optional("metal", parse_wanted) or row.optional("metal", parse_wanted)
+        choices[arch] = Choice(table.optional("tensorflow", parse_wanted), metal)
     return Profile(name, row.text("summary", ""), choices, row.flag("cpu"))
 
 
@@ -126,7 +127,7 @@ def _plugins(row: Table) -> Iterator[Plugin]:
     for key, present in (("macos", macos), ("version", row.values("version", str))):
         if not present:
             row.fail(key, "is missing")
-    links = row.value("links", SpecifierSet)
+    links = row.value("links", _range)
     for version in row.values("version", _release):
         yield Plugin(version, links, macos, row.text("too-old", ""), row.text("too-new", ""))
 
@@ -200,6 +201,20 @@ def _specifier(text: str) -> SpecifierSet:
 def _release(text: str) -> Version:
     version = Version(text)
     return version if len(version.release) > 2 else Version(f"{version.major}.{version.minor}.0")
+
+
+def _exact(text: str) -> Version:
+    version = Version(text)
+    if len(version.release) < 3:
+        raise ValueError(f"a row needs whole releases, such as {_release(text)}, not {text}")
+    return version
+
+
+def _range(text: str) -> SpecifierSet:
+    limits = SpecifierSet(text)
+    if any(limit.operator == "===" for limit in limits):
+        raise ValueError(f"{text!r} is not a range such as >=2.12,<2.20")
+    return limits
 
 
 def _pythons(text: str) -> list[Minor]:

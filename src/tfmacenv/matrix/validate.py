@@ -32,6 +32,9 @@ def complete_stack(stack: Stack, row: Table, matrix: Matrix) -> Stack:
         pythons = inventory.pythons(project, version, platform)
         if not pythons:
             row.fail(key, f"names {project} {version}, which has no wheel for {stack.arch} Macs")
+        wheel = inventory.wheel(project, version, Target.of(platform))
+        if wheel and wheel.stub:
+            row.fail("distribution", f"is only a stub at {version}: use {_distribution(stack)}")
         for python in stack.pythons:
             if python not in pythons:
                 row.fail(
@@ -47,6 +50,9 @@ def complete_stack(stack: Stack, row: Table, matrix: Matrix) -> Stack:
         row.fail("python", "is missing, and the wheels do not tell it")
     if not stack.broken and (problem := link_problem(stack, matrix)):
         row.fail("metal", f"cannot load with {stack.distribution} {stack.tensorflow}: {problem}")
+    for ours in matrix.bounds_for(stack.tensorflow, stack.metal, stack.arch):
+        if any(ours.excludes(bound.requirement) for bound in stack.bounds):
+            row.fail("bounds", f"contradicts {ours.requirement}. {ours.why}")
     floor = _floor(stack, matrix)
     if UNSET < stack.macos < floor:
         row.fail("macos", f"is {dotted(stack.macos)}, but {stack} needs {dotted(floor)}")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfmacenv.findings import Fix
-from tfmacenv.matrix.model import Matrix, Stack
+from tfmacenv.matrix.model import Matrix, Stack, names
 from tfmacenv.resolver.choose import Refusal, best_first, mac_arch
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import Selection, fits, profile_of
@@ -35,6 +35,8 @@ def alternatives(matrix: Matrix, target: Target, request: Request, refusal: Refu
     upgrade = []
     if refusal.id == "macos-too-old":
         upgrade = [Fix("softwareupdate --list-full-installers", "Upgrade macOS")]
+    if refusal.id == "macos-version-compat":
+        upgrade = [Fix("sw_vers -productVersion", "Find the real version")]
     return [*fixes.values(), *upgrade]
 
 
@@ -53,7 +55,8 @@ def _changes(
     if request.metal:
         if usual := _nearest(matrix, target, replace(request, metal=None), False):
             yield replace(request, metal=str(usual.stack.metal)), False
-        paired = (replace(request, tensorflow=stack.minor) for stack in rows)
+        made_for = sorted(rows, key=lambda row: not (row.metal and names(request.metal, row.metal)))
+        paired = (replace(request, tensorflow=stack.minor) for stack in made_for)
         if match := next((r for r in paired if fits(matrix, target, r)), None):
             yield match, True
     if asked and asked.count(".") > 1:

@@ -119,6 +119,12 @@ def _check_machine(target: Target, want: Want) -> None:
             "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
             "Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",
         )
+    if target.macos == (10, 16):
+        raise Refusal(
+            "macos-version-compat",
+            "There is no macOS 10.16: that is what old programs are told on macOS 11 and later.",
+            "`sw_vers -productVersion` prints the real version.",
+        )
     if target.metal_gpu is False and not want.cpu:
         raise Refusal(
             "no-supported-gpu",

@@ -116,6 +116,11 @@ def _check_needs(
             "tfmacenv builds from source only what you name with --build.",
             stack=stack,
         )
+    for bound in matrix.bounds_for(stack.tensorflow, stack.metal, stack.arch):
+        for line in wishes.requirements:
+            if bound.excludes(line):
+                summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
+                raise Refusal("dependency-conflict", summary, bound.why, stack=stack)
     # The inventory also knows a companion that is compiled against one TensorFlow minor.
     asked = {line.name for line in wishes.requirements if not line.url} - set(request.build)
     for rule in matrix.companions:

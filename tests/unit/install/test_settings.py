@@ -41,6 +41,12 @@ def test_pips_settings_become_uvs(pip_conf, tmp_path, monkeypatch):
     assert redact("bad password s3cr3t!pw") == "bad password ****"
 
 
+def test_a_user_name_in_an_index_url_is_not_masked_in_paths(pip_conf, monkeypatch):
+    monkeypatch.setenv("PIP_INDEX_URL", "https://annsmith@index.example/simple")
+    read_settings()
+    assert redact("/Users/annsmith/.venv") == "/Users/annsmith/.venv"
+
+
 def test_a_malformed_pip_conf_is_named_and_not_quoted(pip_conf):
     pip_conf.write_text("index-url = https://ann:hunter22@example.org\n")
     with pytest.raises(InputError, match=r"pip\.conf is malformed") as error:

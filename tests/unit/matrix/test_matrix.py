@@ -65,6 +65,15 @@ def test_a_team_file_of_format_1_lays_its_rows_over_ours(tmp_path, encoding):
     assert invoke(*flags).result["packages"]["tensorflow"] == "2.18.1"
 
 
+def test_a_ban_on_one_python_leaves_the_others_and_a_profile_shares_its_plugin(tmp_path):
+    profile = '[profile.x]\nmetal = "1.1.0"\narm64 = { tensorflow = "2.17" }\n'
+    assert check(tmp_path, profile + ROW + 'python = "3.9"\nbroken = "ban"\nnote = "No."').code == 0
+    flags = ("resolve", "--json", "--matrix", "team.toml", "--macos", "14")
+    assert invoke(*flags, "--python", "3.9").ids == ["ban"]
+    assert invoke(*flags, "--python", "3.12").code == 0
+    assert invoke(*flags, "--profile", "x").result["packages"]["tensorflow-metal"] == "1.1.0"
+
+
 def test_a_team_may_list_a_release_that_is_newer_than_we_know(tmp_path):
     row = '[[stack]]\ntensorflow = "2.40.0"\nmetal = "3.0.0"\narch = "arm64"\npython = ["3.14"]'
     assert check(tmp_path, row).code == 0
@@ -95,6 +104,10 @@ def test_a_team_may_list_a_release_that_is_newer_than_we_know(tmp_path):
         ('[profile.x]\ntensorflow = "2.21"', "profile.x.tensorflow names a pair that no usable"),
         ('[profile.x]\nx86_64 = { tensorflow = "2.18" }', "profile.x.x86-64 names a pair"),
         ('[[issue]]\nid = "a"\nsummary = "b"\nreports = ["c"]', "issue[0].reports names c"),
+        (ROW.replace("2.18.1", "2.18"), "stack[0].tensorflow is wrong: a row needs whole releases"),
+        (ROW.replace("2.18.1", "2.14.0") + 'distribution = "tensorflow"', "use tensorflow-macos"),
+        (ROW + 'bounds = "setuptools>=82"', "stack[0].bounds contradicts setuptools<82"),
+        ('[[plugin]]\nversion = "2"\nlinks = "===x"\nmacos.arm64 = "14"', "plugin[0].links is"),
         ("schema = 2", "newer format"),
         ("<<<<<<< HEAD\n", "merge conflict at line 1"),
         ("[[stack]", "not valid TOML"),

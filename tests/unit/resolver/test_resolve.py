@@ -124,6 +124,14 @@ def test_every_python_gets_a_pinned_stack_or_commands_that_work(profile, arch):
             "no-wheel-for-python-on-arch",
             "--with tensorflow-text",
         ),
+        (
+            "--macos 15",
+            "--profile legacy --with numpy>=2",
+            "dependency-conflict",
+            "--profile stable",
+        ),
+        ("--macos 15", "--metal 0.5.0", "plugin-abi-mismatch", "--tensorflow 2.9 --metal 0.5.0"),
+        ("--macos 10.16", "", "macos-version-compat", "sw_vers"),
         ("--macos 11.7", "--profile legacy", "macos-too-old", "needs macOS 12.0"),
         (
             "--macos 12.6 --arch x86_64",

@@ -79,6 +79,7 @@ def test_a_twin_follows_the_line_for_the_macs_and_keeps_their_versions():
 
 def test_companions_are_limited_unless_the_user_asks_otherwise():
     assert {"transformers<5", "tf-keras==2.18.*"} <= set(map(str, plan().constraints))
+    assert "transformers<4.37" in map(str, plan(platform="macos-x86_64").constraints)
     overruled = plan("transformers>=5")
     assert "transformers<5" not in map(str, overruled.constraints)
     assert "companion-mismatch" in [finding.id for finding in overruled.findings]
