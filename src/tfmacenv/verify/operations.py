@@ -15,7 +15,8 @@ from tfmacenv.verify.units import listed
 LOSS_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
 _LOSS_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
 _NOISE = re.compile(
-    r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} |To enable the foll"
+    r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} "
+    r"|To enable the following|WARNING: All log messages"
 )
 
 
