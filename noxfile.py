@@ -5,13 +5,11 @@ from pathlib import Path
 
 import nox
 
-nox.options.sessions = ["lint", "quick", "real"]
+nox.options.sessions = ["lint", "quick", "integration", "real"]
 nox.options.default_venv_backend = "venv"
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 # Without cached bytecode, every process that a test starts compiles its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-
-QUICK = ("tests/unit", "tests/integration")
 
 
 @nox.session
@@ -25,9 +23,16 @@ def lint(session):
 
 @nox.session
 def quick(session):
-    """The tests that need neither TensorFlow nor the package index."""
+    """The unit tests."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-q", "-n", "auto", *(session.posargs or QUICK))
+    session.run("pytest", "-q", "-n", "auto", *(session.posargs or ["tests/unit"]))
+
+
+@nox.session
+def integration(session):
+    """Real uv, pip and venvs against small wheels on loopback, with faults and kills."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "auto", *(session.posargs or ["tests/integration"]))
 
 
 @nox.session

@@ -46,9 +46,8 @@ class SmallIndex:
         self.login = None  # (user, password)
         self.fault, self.fault_on = None, ""
         self.reached, self.released = threading.Event(), threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
-        self._server.handle_error = lambda *_: None  # clients get killed on purpose
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
@@ -82,6 +81,13 @@ class SmallIndex:
         self.released.set()
         self._server.shutdown()
         self._server.server_close()
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # uv opens dozens at once, and each one turned away waits a second
+
+    def handle_error(self, request, client_address):
+        """Clients get killed on purpose."""
 
 
 class _Handler(BaseHTTPRequestHandler):
