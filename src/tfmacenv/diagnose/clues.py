@@ -140,7 +140,9 @@ _MACOS: tuple[_Rule, ...] = (
 _PIP: tuple[_Rule, ...] = (
     (
         "pip",
-        r"(?:using pip version|\bpip(?= [\d.]+ from)|pip (?:is )?available:|\bpip in \S+ \()"
+        r"(?:using pip version|\bpip(?= [\d.]+ from)|pip (?:is )?available:|\bpip in \S+ \("
+        # A package list, or an upgrade of pip itself.
+        r"|^(?:[-+] )?pip(?:==?|\s)|Name: pip Version:|Successfully installed pip-)"
         r" (\d{1,2}\.\d+(?:\.\d)?)",
         "",
         True,

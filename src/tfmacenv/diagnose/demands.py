@@ -37,6 +37,7 @@ _WORDINGS = (
     ),
     ("satisfies the requirement", rf"{_NO_VERSION} {_REQ}{_END}"),
     ("no matching distribution", rf"No matching distribution found for {_REQ}{_END}"),
+    ("suitable distribution for", rf"suitable distribution for Requirement\.parse\('{_REQ}'"),
     ("0 links for project", rf"check 0 links for project '{_NAME}'(?P<offered>)"),
     (
         "requires a different python",

@@ -25,7 +25,10 @@ _NAME = r"([A-Za-z][\w.-]{0,80})"
 _BUILDS = (
     ("failed building wheel", rf"Failed building wheel for {_NAME}"),
     ("could not build wheels", rf"Could not build wheels for {_NAME}"),
-    ("failed to build|download and build", rf"Failed to (?:download and )?build:? [`']?{_NAME}"),
+    (
+        "failed to build|download and build",
+        rf"(?:Failed to (?:download and )?build|pip failed to build packages?):? [`']?{_NAME}",
+    ),
     (
         "building wheel|setup.py install",
         rf"(?:wheel|install) for {_NAME}[^\n]{{0,60}}(?:error|not run)",
@@ -40,8 +43,11 @@ _ANONYMOUS = (
     *("metadata-generation-failed", "did not run successfully", "Command errored out with exit"),
     *("egg_info failed with error code", "Backend subprocess exited", "Build backend raised error"),
     *("subprocess-exited-with-error", "legacy-install-failure", "Cannot import 'setuptools.build"),
+    *("Build backend failed", "build backend returned an error"),
 )
-_SOURCE = rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|Collecting {_NAME})"
+_SOURCE = (
+    rf"(?:(?<![\w.-]){_NAME}-\d[\w.]{{0,30}}\.(?:tar\.gz|zip)|(?:Collecting|fetch wheel:) {_NAME})"
+)
 _HOLLOW = (
     *("No module named 'tensorflow'", "module 'tensorflow' has no attribute"),
     *("from 'tensorflow' (unknown location)", "Import tensorflow could not be resolved"),
@@ -74,7 +80,7 @@ def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding
         for match in log.matches(cue, pattern)
     }
     if not failed and (place := log.find(_ANONYMOUS)):
-        sources = log.matches(".tar.gz|.zip|collecting", _SOURCE)
+        sources = log.matches(".tar.gz|.zip|collecting|fetch wheel", _SOURCE)
         for match in ([match for match in sources if match[1]] or sources)[-1:]:
             failed[canonicalize_name(match[1] or match[2])] = log.quote(place)
     for name, phrases in _OWN_WORDS.items():

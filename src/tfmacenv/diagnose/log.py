@@ -52,6 +52,7 @@ _PIECE = re.compile(r"\S(?:.{0,298}(?:\s|$)|.{299})")
 _SITE = re.compile(r"[^\s'\"(]{0,200}/(?:site|dist)-packages/")
 _LONG_WORD = re.compile(r"(?<!\S)(\S{600})\S+")
 _SHAPE = str.maketrans(string.ascii_letters + string.digits, "a" * 52 + "0" * 10)
+_LAST_FIGURE = re.compile(r"([A-Za-z]{3,20}[:=]?) \d+\.\d+$")
 _GAP = 300
 
 
@@ -155,7 +156,10 @@ def _unwrapped(lines: list[str]) -> list[str]:
 
 
 def _is_next_row(line: str, following: str) -> bool:
-    """The rows of a table or of a loop's output are equally wide, and begin alike."""
+    """The rows of a table or of a loop's output are equally wide, and begin or end alike."""
+    ends = [_LAST_FIGURE.search(row[-40:]) for row in (line, following)]
+    if ends[0] and ends[1] and ends[0][1] == ends[1][1]:
+        return True
     shape = line[:10].translate(_SHAPE)
     return len(set(shape)) > 1 and shape == following[:10].translate(_SHAPE)
 

@@ -13,6 +13,7 @@ PHRASES = ("tf.sort", "top_k", "random.uniform", "random.normal", "relu", "allcl
 
 _ARRAY = r"\[{1,4}([-+\d.e,\s]{3,600})\]"
 _OUTPUT = r"(?i)predict|[cg]pu|eager|graph|model\("
+_REFERENCES = ("cpu", "eager", "direct", "without")
 _NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
 
 
@@ -96,7 +97,7 @@ def _relu_output(log: Log) -> Iterator[Anomaly]:
 
 
 def _disagreement(log: Log) -> Iterator[Anomaly]:
-    if not log.mentions("cpu", "eager", "predict("):
+    if not log.mentions("cpu", "eager", "predict(", "without"):
         return
     summary = "The GPU's results differ from the reference by far more than rounding."
     difference = rf"(?i)max[\w\s.]{{0,12}}?(?:diff|err)[\w\s()|,/-]{{0,40}}?[:=] ({NUMBER})"
@@ -115,7 +116,8 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
             yield Anomaly(WRONG, "The GPU's results differ from the CPU's.", shorten(match[0]))
     # The same label and as many numbers, once for each device.
     labelled = (
-        r"(?i)^([^\n\d]{0,30}?)(?<![a-z])(cpu|gpu|metal|eager|direct|graph|predict|tf\.function)"
+        r"(?i)^([^\n\d]{0,30}?)(?<![a-z])(cpu|gpu|metal|eager|direct|graph|predict|tf\.function"
+        r"|with(?:out)?\s(?:the\s)?(?:tensorflow-)?(?:metal|gpu))"
         r"(?![a-z])(?::0)?([^\n\d\[]{0,30}?)"
         r"[:=\s] (?:tf\.Tensor\(|array\()? (\[[-+\d.e,\s\[\]]{3,600}|-?\d+\.\d+"
         r"(?:,? [a-z]{1,8} [:=] -?\d+\.\d+){0,4}$)"
@@ -124,7 +126,7 @@ def _disagreement(log: Log) -> Iterator[Anomaly]:
     for match in log.matches("gpu|metal|eager|predict", labelled):
         label = re.sub(r"\(.*\)|[\W_]|call|mode", "", f"{match[1]}{match[3]}".lower())
         if not re.search("time|sec|took|speed|mem|util|usage|power|temp|load|/s", match[0].lower()):
-            results[label, match[2].lower() in ("cpu", "eager", "direct")] = match
+            results[label, match[2].lower().startswith(_REFERENCES)] = match
     for (label, is_reference), reference in results.items():
         other = results.get((label, False)) if is_reference else None
         # One bare number for each device may be anything, such as a time.
