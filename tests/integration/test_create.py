@@ -155,6 +155,7 @@ def test_a_misspelt_package_or_version_is_named(pins):
     assert "has pandsa" in create("--with", "pandsa").finding("package-not-found")["summary"]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="about the names of the twin")
 def test_transformers_gets_tensorflow_models_and_tensorflow_has_one_owner(index, pins):
     version = pins["tensorflow-cpu"]
     index.add("tensorflow", version)

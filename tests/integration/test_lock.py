@@ -31,7 +31,7 @@ def test_three_platforms_in_one_standard_file_with_equal_versions_where_they_can
         {"tensorflow-cpu": "2.18.1"},
     ]
     assert (pins("shared"), pins("keras")) == (["1.0"] * 3, ["3.5.0", "2.9.0", "3.5.0"])
-    assert "could share is 2." in done.finding("targets-differ")["summary"]
+    assert "could share is 2.12." in done.finding("targets-differ")["summary"]
 
     first = LOCK.read_bytes()
     LOCK.unlink()

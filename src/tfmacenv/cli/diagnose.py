@@ -45,7 +45,10 @@ _BOTH_STREAMS = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
 def command(
     out: Output, log: Path | None, requirement: str | None, online: bool, machine: MachineFlags
 ) -> Report:
-    """Explain a failure from its output, in the file LOG or, with -, piped in."""
+    """Explain a failure from its output.
+
+    LOG is a file, or - for what is piped in.
+    """
     if requirement is not None and log is not None:
         raise InputError("Give a log or --requirement, not both.", id="bad-usage")
     given = _given(machine)

@@ -45,7 +45,7 @@ def command(
     leak_seconds: float,
     yes: bool,
 ) -> Report:
-    """Make a venv (default .venv) match the lock exactly, and validate it."""
+    """Make a venv (default .venv) match the lock, and validate it."""
     if wheelhouse and not wheelhouse.is_dir():
         fix = Fix.of("tfmacenv", "bundle", wheelhouse, label="Make it")
         raise InputError(f"The wheelhouse {wheelhouse} is not a folder.", fix=[fix])

@@ -52,7 +52,7 @@ class Planner:
         return [self._plan(*pair) for pair in fitting], [note] if left else []
 
     def shared_choice(self) -> tuple[str, Fix] | None:
-        """The newest TensorFlow that every platform can have, and the command for it."""
+        """The newest pair that every platform can have, and the command for it."""
         versions = sorted({s.tensorflow for s in self._matrix.stacks if not s.broken}, reverse=True)
         # Intel Macs rule out most, and do so without reading any pins.
         platforms = sorted(self._settings.platforms, key=lambda name: name != "macos-x86_64")
@@ -61,13 +61,23 @@ class Planner:
             for version in map(str, versions):
                 request = replace(self._request, tensorflow=version, metal=None, carry=())
                 for pythons in choices:
-                    if all(self._fits(p, python, request) for p in platforms for python in pythons):
+                    if all(self._share(platforms, python, request) for python in pythons):
                         more = [w for python in pythons for w in ("--python", dotted(python))]
                         profile = self._matrix.profile(request.profile or "")
                         more += ["--profile", profile.name] if profile and profile.cpu else []
                         words = ("--tensorflow", version, *more)
                         return version, lock_command(self._wanted.path, *words, label="Share it")
         return None
+
+    def _share(self, platforms: list[str], python: Minor, request: Request) -> bool:
+        """Whether all can have it, and the Macs with the same plugin."""
+        plugins = set()
+        for platform in platforms:
+            found = fits(self._matrix, self._target(platform, python), request)
+            if found is None:
+                return False
+            plugins.add(found.stack.metal)
+        return len(plugins) == 1
 
     def _on_default_python(self) -> tuple[list[Plan], list[Finding]]:
         platforms = self._settings.platforms
