@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
@@ -193,12 +194,15 @@ def _broken(stack: Stack) -> str:
 
 
 def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> Refusal:
-    inventory, asked = load_inventory(), dotted(python)
-    releases = [(name, Version(version)) for name, version in reversed(stack.packages.items())]
-    lacking = [r for r in releases if python not in inventory.pythons(*r, f"macos-{stack.arch}")]
-    other = "x86_64" if stack.arch == "arm64" else "arm64"
-    subject = f"{lacking[0][0]} {lacking[0][1]} has no wheel" if lacking else f"{stack} is not"
-    if lacking and all(python in inventory.pythons(*r, f"macos-{other}") for r in lacking):
+    def wheelless(arch: Arch) -> Iterator[str]:
+        """The plugin first: it is the usual cause, and its inventory is quick to read."""
+        for name, version in reversed(stack.packages.items()):
+            if python not in load_inventory().pythons(name, Version(version), f"macos-{arch}"):
+                yield f"{name} {version}"
+
+    asked, lacking = dotted(python), next(wheelless(stack.arch), None)
+    subject = f"{lacking} has no wheel" if lacking else f"{stack} is not"
+    if lacking and not any(wheelless("x86_64" if stack.arch == "arm64" else "arm64")):
         id, where = "no-wheel-for-python-on-arch", f" on {_macs(stack.arch)}"
     else:
         id, where = "python-too-new" if python > min(pythons) else "python-too-old", ""
