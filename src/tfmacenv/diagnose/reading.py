@@ -9,7 +9,7 @@ import json
 import os
 import re
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import IO
 
 from tfmacenv.diagnose.log import COLOUR, IGNORED, squash
@@ -79,9 +79,10 @@ def excerpt(chunks: Iterable[str], phrases: Sequence[str]) -> str:
     start = list(itertools.islice(rest, 2))
     if len(start) < 2:
         return "".join(start)
-    cues = {cue: _words(cue.encode()) for cue in (max(p.split("*"), key=len) for p in phrases)}
+    longest = (max(phrase.split("*"), key=len) for phrase in phrases)
+    cues = {squash(cue).encode(): _words(cue.encode()) for cue in longest}
     kept: dict[int, str] = {}
-    places: dict[str, list[dict[int, str]]] = {}
+    places: dict[bytes, list[dict[int, str]]] = {}
     blocks: list[str] = []
     count = 0
     for chunk in itertools.chain(start, rest):
@@ -92,7 +93,7 @@ def excerpt(chunks: Iterable[str], phrases: Sequence[str]) -> str:
         blocks = before + fresh
         searched = before[-3:] + fresh
         first = count - len(searched)
-        for cue, at in _find(cues, searched):
+        for cue, at in _find(cues, searched, places):
             low = max(0, at - 1)
             seen = places.setdefault(cue, [])
             seen.append(dict(enumerate(searched[low : at + 2], first + low)))
@@ -107,8 +108,10 @@ def _words(data: bytes) -> set[bytes]:
     return set(data.translate(_LETTERS).split())
 
 
-def _find(cues: dict[str, set[bytes]], blocks: list[str]) -> Iterator[tuple[str, int]]:
-    """Each cue's first and last block. The vocabulary rules most cues out without a search."""
+def _find(
+    cues: dict[bytes, set[bytes]], blocks: list[str], seen: Container[bytes]
+) -> Iterator[tuple[bytes, int]]:
+    """Each cue's last block, and its first if it is new. The vocabulary rules most cues out."""
     plain = [COLOUR.sub("", block).encode("ascii", "ignore") for block in blocks]
     vocabulary = _words(b"".join(plain))
     # One word of a long cue may have been cut in two by a wrapped line.
@@ -119,9 +122,8 @@ def _find(cues: dict[str, set[bytes]], blocks: list[str]) -> Iterator[tuple[str,
     ends = list(itertools.accumulate(map(len, squashed)))
     text = b"".join(squashed)
     for cue in likely:
-        needle = squash(cue).encode()
-        if (first := text.find(needle)) >= 0:
-            for at in sorted({first, text.rfind(needle)}):
+        if (first := text.find(cue)) >= 0:
+            for at in sorted({text.rfind(cue), *([] if cue in seen else [first])}):
                 yield cue, bisect.bisect_right(ends, at)
 
 

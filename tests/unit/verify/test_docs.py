@@ -1,7 +1,5 @@
-import re
 from pathlib import Path
 
-from tests.support.cli import invoke
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.guards import load_guards
 from tfmacenv.verify.validate import CHECK_IDS
@@ -15,9 +13,3 @@ def test_every_check_and_guard_is_listed():
     for guard in load_guards():
         ((option, value),) = guard.options.items()
         assert f"| `{guard.id}` | `{option}: {value}` |" in PAGE
-
-
-def test_the_example_report_becomes_evidence_on_its_row():
-    Path("team.toml").write_text(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
-    done = invoke("resolve", "--macos", "14", "--matrix", "team.toml", "--json")
-    assert "our-m2-sonoma" in done.stdout

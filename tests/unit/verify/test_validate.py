@@ -249,6 +249,9 @@ def test_the_report_names_the_machine_and_nobody(probe, mac, tmp_path, monkeypat
     for ours, kept in ((record, sample), (record["result"], sample["result"])):
         assert set(kept) <= set(ours)
     assert set(sample["result"]["machine"]) <= set(record["result"]["machine"])
+    assert (
+        invoke("matrix", "evidence", "report.json", "--json").result["report"]["outcome"] == "crash"
+    )
 
 
 @pytest.mark.parametrize(
