@@ -122,18 +122,10 @@ def test_a_bad_file_is_refused_by_its_key(tmp_path, text, words):
 
 
 def synthetic_record(**machine):
-    checks = [{"id": id, "status": "pass"} for id in ("import", "gpu-visible")]
-    packages = {"tensorflow": "2.17.1", "tensorflow-metal": "1.2.0"}
-    facts = {"os": "macos", "macos": "15.1", "chip": "Apple M2", "gpus": [], "virtual": False}
-    result = {
-        "tfmacenv": "0.1.0",
-        "date": "2026-12-25",
-        "machine": {**facts, **machine},
-        "stack": {"python": "3.12.1", "arch": "arm64", "packages": packages},
-        "checks": checks,
-        "guards": [],
-    }
-    return {"schema": 1, "result": result, "findings": []}
+    record = json.loads(SAMPLE.with_name("verify-report-1.json").read_text())
+    record["result"]["machine"].update(machine)
+    record["result"]["stack"]["packages"]["tensorflow"] = "2.17.1"  # a row without reports
+    return record
 
 
 @pytest.mark.parametrize(("errors", "outcome"), [([], "works"), (["memory-growth"], "leak")])
