@@ -16,6 +16,7 @@ MAC = ("--hardware", "arm64", "--macos", "14")
 def uv_output(index, tmp_path, requirement, python="3.12"):
     (tmp_path / "in.txt").write_text(requirement)
     argv = [find_uv_bin(), "pip", "compile", "in.txt", "--no-config", "--default-index", index.url]
+    argv += ["--no-cache"]
     argv += ["--python", sys.executable, "--python-version", python]
     argv += ["--python-platform", "aarch64-apple-darwin"]
     done = process.run(argv, env={"UV_HTTP_RETRIES": "0"}, timeout=60)
