@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import errno
+import itertools
 import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -119,6 +121,19 @@ def os_error(error: OSError, action: str | None = None) -> TfmacenvError:
     return InputError(
         f"Cannot {action}: {error.strerror or error}.", id="permission-denied" if denied else None
     )
+
+
+def free_name(path: Path) -> Path:
+    """The path if nothing is there, and otherwise the first free one of NAME-2, NAME-3..."""
+    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
+    return next(free for free in itertools.chain([path], numbered) if not os.path.lexists(free))
+
+
+def short_path(path: Path) -> Path:
+    """An absolute path as it is shown: relative, if it is under the working directory."""
+    with suppress(ValueError, OSError):
+        return path.relative_to(Path.cwd())
+    return path
 
 
 def cache_dir() -> Path:

@@ -36,7 +36,10 @@ _MISLEADING = {
 # kills the group when our end of its stdin closes, as it does even after `kill -9`. It
 # also kills a group that reaches for the terminal, which would otherwise be stopped for ever.
 _LIFELINE = ("/bin/sh", "-c", "trap 'kill -9 0' TTIN TTOU; read _; kill -9 0")
+_STAMP = ("/bin/sh", "-c", 'read _; test -e "$0" && echo killed >> "$0"')
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
+# Pipes that each group's leader holds too, so that they close only when its children are dead.
+_stamp_pipes: list[int] = []
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,12 @@ def spawn(
     """Start a child. It and its descendants are killed when the block ends, or when we do."""
     with (
         subprocess.Popen(
-            _LIFELINE, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, **_in_group(0)
+            _LIFELINE,
+            stdin=PIPE,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            pass_fds=tuple(_stamp_pipes),
+            **_in_group(0),
         ) as leader,
         subprocess.Popen(
             argv,
@@ -87,6 +95,25 @@ def spawn(
             with suppress(OSError):
                 os.killpg(leader.pid, signal.SIGKILL)
             child.kill()
+
+
+@contextmanager
+def stamp_if_killed(path: os.PathLike[str], lock: int) -> Iterator[None]:
+    """If we are killed inside the block, append to `path` once our children are dead too.
+
+    The file's time then tells what they wrote from what came later. The file descriptor `lock`
+    stays open until that is done.
+    """
+    with subprocess.Popen(
+        [*_STAMP, path], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[lock], **_in_group(0)
+    ) as stamper:
+        assert stamper.stdin
+        _stamp_pipes.append(stamper.stdin.fileno())
+        try:
+            yield
+        finally:
+            _stamp_pipes.pop()
+            stamper.kill()
 
 
 def attach(argv: Argv, stdin: Stream = None, stdout: Stream = None) -> Child:

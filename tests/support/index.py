@@ -22,7 +22,7 @@ def make_wheel(name, version, requires=(), files=None, tag="py3-none-any"):
         files = {f"{module}/__init__.py": f"__version__ = {version!r}\n"}
     needs = "".join(f"Requires-Dist: {line}\n" for line in requires)
     files = {
-        **files,
+        **{path.replace("{info}", info): content for path, content in files.items()},
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }

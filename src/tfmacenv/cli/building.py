@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +17,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
 from tfmacenv.host.environment import Environment
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.install.scripts import activate_command
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
@@ -59,9 +58,7 @@ def conclude(
 ) -> Report:
     """Show the checks, and end with how to activate. `log` is None if nothing was built."""
     _show_checks(out, finished)
-    shell = os.path.basename(os.environ.get("SHELL", ""))
-    suffix = {"fish": ".fish", "csh": ".csh", "tcsh": ".csh"}.get(shell, "")
-    activate = f"source {shlex.quote(str(path / 'bin' / f'activate{suffix}'))}"
+    activate = activate_command(path)
     if not finished.ok:
         state = "failed validation, and was kept for you to examine"
     else:

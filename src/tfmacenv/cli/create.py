@@ -96,7 +96,7 @@ def command(
         requirements=(*request.requirements, *([Requirement(KERNEL_PACKAGE)] if kernel else ())),
         carry=(*request.carry, *given),
     )
-    matrix, slot = load_matrix(stack.matrix_file), Slot(path)
+    matrix, slot = load_matrix(stack.matrix_file), Slot(path, out.pending.append)
     target = machine.target()
     target = replace(target, python=target.python or extras.python)
     plan = resolve(matrix, target, request)
@@ -124,8 +124,7 @@ def command(
         request.argv(),
     )
     plan = resolve(matrix, replace(target, python=base.minor), request)
-    local = [project.line for project in extras.local]
-    job = Job(slot, request, plan, base, local, engine, force, validation, again)
+    job = Job(slot, request, plan, base, extras.local, engine, force, validation, again)
     result = {
         **plan.to_json(),
         "path": str(slot.path),
@@ -177,7 +176,7 @@ def _still_relevant(plan: Plan) -> list[Finding]:
 def _dry_run(
     out: Output, job: Job, result: dict[str, Any], findings: tuple[Finding, ...]
 ) -> Report:
-    job.slot.check_replaceable()
+    job.slot.check_replaceable(project.path for project in job.projects)
     action = (
         "keep"
         if isinstance(examine(job), Interpreter)

@@ -65,7 +65,7 @@ def create_from_lock(out: Output, flags: SyncFlags, stack: StackFlags, kernel: b
 
 
 def install_lock(out: Output, flags: SyncFlags) -> Report:
-    lock, slot = read_lock(flags.lock_file), Slot(flags.path)
+    lock, slot = read_lock(flags.lock_file), Slot(flags.path, out.pending.append)
     targets = targets_for(lock, _machine(flags))
     if flags.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
         extras = Settings(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))

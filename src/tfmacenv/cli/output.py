@@ -10,7 +10,7 @@ import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import click
@@ -80,6 +80,7 @@ class Output:
     json: bool = False
     quiet: bool = False
     verbose: bool = False
+    pending: list[Finding] = field(default_factory=list)  # reported however the command ends
 
     @property
     def width(self) -> int:
@@ -139,6 +140,7 @@ class Output:
         return click.confirm(safe(question), err=True)
 
     def finish(self, command: str | None, report: Report, err: bool = False) -> None:
+        report = replace(report, findings=(*report.findings, *self.pending))
         if self.json:
             self._echo(envelope(command, report))
             return

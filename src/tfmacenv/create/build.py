@@ -15,6 +15,7 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.engine import Package
 from tfmacenv.install.log import Log
 from tfmacenv.install.record import Record, read_record, write_record
+from tfmacenv.install.scripts import requote_launchers
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage, make_venv
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
@@ -61,6 +62,7 @@ def build_venv(
         progress(f"Creating {slot.shown} with Python {base.release} ({base.path})")
         python = make_venv(slot.path, base, log)
         packages = install(python)
+        requote_launchers(slot.path)
         environment = Environment(python.site_packages, slot.path)
         if problems := damage(environment, ((p.name, p.version) for p in packages)):
             raise InstallError(

@@ -51,10 +51,11 @@ def reusable(
         problems.append(f"its Python has become {python.release} for {python.arch}")
     if python and not problems:
         return python
-    if versions.items() <= record.installed.items() and not slot.strays():
-        summary = f"{slot.shown} was damaged, and held nothing of your own, so it was built anew."
+    if versions.items() <= record.installed.items():
+        summary = f"{slot.shown} was damaged, so it was built anew."
         return Finding("venv-rebuilt", "warning", summary, tuple(problems))
-    raise _needs_force(slot, "is damaged or changed, and holds things of your own", problems, again)
+    state = "is damaged or changed, and has packages that you installed"
+    raise _needs_force(slot, state, problems, again)
 
 
 def _needs_force(slot: Slot, state: str, evidence: list[str], again: Sequence[str]) -> InputError:

@@ -12,6 +12,7 @@ from tfmacenv.create.rescue import rescues
 from tfmacenv.errors import InstallerFailed
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.inputs.entries import LocalProject
 from tfmacenv.install.engine import Engine, Package
 from tfmacenv.install.engines import open_engine
 from tfmacenv.install.log import Log
@@ -34,11 +35,16 @@ class Job:
     request: Request
     plan: Plan
     base: Interpreter
-    local: Sequence[str]  # local projects, as an installer takes them
+    projects: Sequence[LocalProject]
     engine: str
     force: bool
     validation: Options | None  # None for --no-verify
     again: Sequence[str]  # the command that was run, for fixes
+
+    @property
+    def local(self) -> list[str]:
+        """The local projects, as an installer takes them."""
+        return [project.line for project in self.projects]
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -100,6 +106,7 @@ def _build(
     job: Job, matrix: Matrix, log: Log, progress: Progress, findings: list[Finding]
 ) -> Interpreter:
     plan = job.plan
+    job.slot.check_replaceable(project.path for project in job.projects)
     engine, fallback = open_engine(job.engine, read_settings(), log, progress)
     findings += fallback
 

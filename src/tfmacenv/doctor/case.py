@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-import os
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from tfmacenv.doctor.installation import Installation
+from tfmacenv.files import free_name
 from tfmacenv.findings import Check, Finding, Fix, status_of
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.record import read_record
@@ -112,10 +112,8 @@ class Case:
 
 def _free_place() -> tuple[str, ...]:
     """A path for a new venv, so that nothing of the user's is replaced."""
-    if not os.path.lexists(".venv"):
-        return ()
-    names = (f".venv-{number}" for number in itertools.count(2))
-    return (next(name for name in names if not os.path.lexists(name)),)
+    place = str(free_name(Path(".venv")))
+    return () if place == ".venv" else (place,)
 
 
 def skipped(id: str, reason: str) -> Outcome:

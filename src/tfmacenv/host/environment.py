@@ -14,8 +14,13 @@ from tfmacenv.target import Minor
 
 # Exists in a venv from the start of a build to its end.
 UNFINISHED = "tfmacenv-unfinished"
+# A guard's two files in site-packages.
+GUARD_PTH, GUARD_MODULE = "tfmacenv-guard.pth", "_tfmacenv_guard"
+# In site-packages, if installers need help with the venv's path.
+PATHS_PTH = "tfmacenv-paths.pth"
 
 _SITE_PACKAGES = ("lib/python*/site-packages", "lib64/python*/site-packages", "Lib/site-packages")
+_EGG = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.+)?)?\.egg(?:-info|-link)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -86,16 +91,29 @@ class Environment:
         found = []
         for entry in sorted(_listing(str(self.site_packages))):
             if match := re.fullmatch(r"(.+)-([^-]+)\.dist-info", entry):
-                name = re.sub(r"[-_.]+", "-", match[1]).lower()
-                found.append(Distribution(name, match[2], self.site_packages / entry))
+                found.append(Distribution(_normal(match[1]), match[2], self.site_packages / entry))
         return found
 
     def versions(self) -> dict[str, str]:
         return {dist.name: dist.version for dist in self.distributions()}
 
+    def eggs(self) -> list[tuple[str, str]]:
+        """The names and versions of packages that setup.py installed. A version may be empty."""
+        entries = sorted(_listing(str(self.site_packages)))
+        found = [match for entry in entries if (match := _EGG.fullmatch(entry))]
+        # Some wheels hold an .egg-info by mistake.
+        files = (file for dist in self.distributions() for file in dist.files() or ())
+        listed = {file.partition("/")[0] for file in files} if found else set()
+        return [(_normal(egg[1]), egg[2] or "") for egg in found if egg[0] not in listed]
+
 
 def is_venv(path: Path) -> bool:
     return (path / "pyvenv.cfg").is_file()
+
+
+def site_folders(prefix: Path) -> list[Path]:
+    """Every site-packages of a prefix. An upgraded venv has one for each of its Pythons."""
+    return [folder for pattern in _SITE_PACKAGES for folder in sorted(prefix.glob(pattern))]
 
 
 def find_environment(path: Path) -> Environment | None:
@@ -130,6 +148,10 @@ def default_environment() -> Path | None:
         return Path(".venv")
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
     return Path(active) if active else None
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _listing(folder: str) -> set[str]:

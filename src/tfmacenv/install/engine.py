@@ -42,6 +42,11 @@ class Package:
     def hashes(self) -> list[str]:
         return sorted({a.sha256 for a in (*self.wheels, self.sdist) if a and a.sha256})
 
+    @property
+    def is_local(self) -> bool:
+        """Whether its source is a folder or a file on this disk."""
+        return (self.source or "").startswith("file:")
+
     def archived(self, file: Artifact) -> Package:
         """With this as its one file."""
         is_wheel = file.filename.endswith(".whl")

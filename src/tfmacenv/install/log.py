@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import tempfile
 import threading
@@ -18,6 +19,7 @@ from tfmacenv.redact import redact
 from tfmacenv.target import Target
 
 _KEPT = 30
+_NAME = re.compile(r"\d{8}-\d{6}-\d+-(create|sync|lock|python)\.log")  # the folder may be shared
 
 
 class Log:
@@ -65,6 +67,6 @@ def _folder() -> Path:
     folder = cache_dir() / "logs"
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
-        for old in sorted(folder.glob("*.log"))[:-_KEPT]:
-            old.unlink()
+        for old in sorted(filter(_NAME.fullmatch, os.listdir(folder)))[:-_KEPT]:
+            (folder / old).unlink()
     return folder if os.access(folder, os.W_OK) else Path(tempfile.gettempdir())

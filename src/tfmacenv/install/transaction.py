@@ -1,56 +1,63 @@
 """Replacing a venv so that the old one or the new one is always whole.
 
 A renamed venv has broken scripts, so the new one is built in its final place, under the
-UNFINISHED mark, while the old one waits beside it. Removing the mark is the commit.
+UNFINISHED mark, while the old one waits beside it. Removing the mark is the commit. Only
+then do the user's files leave the old venv.
 """
 
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from tfmacenv import process
 from tfmacenv.errors import InputError, InstallError
-from tfmacenv.files import MB, os_error
-from tfmacenv.findings import Progress
-from tfmacenv.host.environment import UNFINISHED, find_environment, is_venv
+from tfmacenv.files import os_error, short_path
+from tfmacenv.findings import Finding, Progress
+from tfmacenv.host.environment import UNFINISHED, is_venv
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.install.record import RECORD
+from tfmacenv.install.disposal import Disposal, delete_disposable
+from tfmacenv.install.ownership import sort_files
 
 SPACE_NEEDED = 1_500_000_000  # an installed stack is 0.9 to 1.4 GB
-_VENV_ENTRIES = {
-    *("bin", "etc", "include", "lib", "lib64", "man", "share", "pyvenv.cfg", "CACHEDIR.TAG"),
-    *(".DS_Store", ".gitignore", ".lock", RECORD),
-}
-_WORK = (".py", ".ipynb", ".toml", ".keras", ".h5", ".csv")
+_FINDERS = {".DS_Store"}  # a folder that holds only this looks empty
 
 
 class Slot:
-    """The place of one venv. A symlink to it stays a symlink."""
+    """The place of one venv. A symlink to it stays a symlink.
 
-    def __init__(self, path: Path) -> None:
-        self.shown = path
+    `notify` is told where the user's files went, even if the command then fails.
+    """
+
+    def __init__(self, path: Path, notify: Callable[[Finding], None] = lambda _: None) -> None:
+        self.shown, self._notify = path, notify
         self.path = Path(os.path.realpath(path))
         if self.path.parent == self.path:
             raise InputError(f"{path} is not a venv, so it is left alone.", id="not-a-venv")
-        self._old, self._trash, self._lock = (
+        # Visible, because after a kill it holds the user's files until the next run.
+        self._old = self.path.with_name(f"tfmacenv-old-{self.path.name}")
+        self._hidden_old, self._trash, self._lock = (
             self.path.with_name(f".{self.path.name}.tfmacenv-{role}")
             for role in ("old", "trash", "lock")
         )
+        self._mark = self.path / UNFINISHED
+        self._lock_file = -1
 
     @property
     def vacant(self) -> bool:
-        """Nothing is there that anyone could miss."""
+        """Whether there is nothing to replace: no folder, an empty one, or a half-built venv."""
         if not self.path.is_dir():
             return not os.path.lexists(self.path)
-        return (self.path / UNFINISHED).exists() or set(os.listdir(self.path)) <= {".DS_Store"}
+        return self._mark.exists() or self._names() <= _FINDERS
 
     def outside(self, python: Interpreter | None) -> Interpreter | None:
         """The venv's own Python is moved away with it, so this gives the one that it links to."""
@@ -59,7 +66,8 @@ class Slot:
         real = Path(os.path.realpath(python.path))
         return None if real.is_relative_to(self.path) else replace(python, path=real)
 
-    def check_replaceable(self) -> None:
+    def check_replaceable(self, inputs: Iterable[Path] = ()) -> None:
+        """`inputs` are files and folders that the build reads, while the old venv is away."""
         if os.pathsep in str(self.path):
             raise InputError(f"{self.path} has a colon in it, so it could not be put on PATH.")
         if self.vacant:
@@ -70,8 +78,8 @@ class Slot:
             problem = "is the venv that tfmacenv runs from"
         elif self._holds(Path.cwd()):
             problem = "holds the working directory"
-        elif own := [entry.name for entry in self.strays() if _looks_like_work(entry)]:
-            problem = f"holds files of your own ({', '.join(own[:5])})"
+        elif needed := next(filter(self._holds, inputs), None):
+            problem = f"holds {short_path(needed)}, which the new venv is built from"
         else:
             return
         raise InputError(
@@ -80,37 +88,35 @@ class Slot:
             advice=["Give another PATH, or move what you want to keep and delete it."],
         )
 
-    def strays(self) -> list[Path]:
-        """What lies at the top of the venv that neither a venv tool nor a package put there."""
-        names = set(os.listdir(self.path)) - _VENV_ENTRIES
-        environment = find_environment(self.path) if names else None
-        for dist in environment.distributions() if environment else ():
-            outer = (file.split("/") for file in dist.files() or () if file.startswith("../../../"))
-            names -= {parts[3] for parts in outer}
-        return [self.path / name for name in sorted(names)]
+    def _names(self) -> set[str]:
+        return set(os.listdir(self.path))
 
     def _holds(self, place: Path) -> bool:
         """By identity, since a Mac's disk takes any letter case."""
         real = Path(os.path.realpath(place))
-        return any(folder.samefile(self.path) for folder in (real, *real.parents))
+        return any(
+            folder.exists() and folder.samefile(self.path) for folder in (real, *real.parents)
+        )
 
     @contextmanager
     def held(self, progress: Progress) -> Iterator[None]:
         """Keep other runs out, and first settle whatever a killed one left."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            lock = self._acquire(progress)
+            self._lock_file = self._acquire(progress)
         except OSError as error:
             raise os_error(error, f"write in {self.path.parent}") from error
         try:
-            if (self.path / UNFINISHED).exists():
+            if self._mark.exists():
                 progress(f"Undoing an interrupted build of {self.shown}")
-            self._settle()
+            if self._hidden_old.exists() and not self._old.exists():  # release 0.1.0's name
+                self._hidden_old.rename(self._old)
+            self._settle(self._killed_at())
             yield
         finally:
             with suppress(OSError):
                 self._lock.unlink()
-            os.close(lock)
+            os.close(self._lock_file)
 
     @contextmanager
     def replacing(self) -> Iterator[None]:
@@ -122,33 +128,69 @@ class Slot:
             if not self.vacant:
                 self.path.rename(self._old)
             self.path.mkdir(exist_ok=True)
-            (self.path / UNFINISHED).touch()
-            yield
-            (self.path / UNFINISHED).unlink()
+            self._mark.touch()
+            with process.stamp_if_killed(self._mark, self._lock_file):
+                yield
+                self._mark.unlink()
         finally:
-            with _uninterrupted():
-                self._settle(keep_folder=existed)
+            self._settle(math.inf, keep_folder=existed)
 
-    def _settle(self, keep_folder: bool = True) -> None:
+    def _killed_at(self) -> float:
+        """When the build that left the mark was killed. 0 if unknown, as after a power cut."""
+        with suppress(OSError):
+            stamp = self._mark.stat()
+            return stamp.st_mtime if stamp.st_size else 0
+        return 0
+
+    def _settle(self, installed_until: float, keep_folder: bool = True) -> None:
         """Undo a build that did not commit, or clear up after one that did. Safe to repeat."""
-        if (self.path / UNFINISHED).exists():
-            for entry in self.path.iterdir():
-                if entry.name != UNFINISHED:
-                    _remove(entry)
-            (self.path / UNFINISHED).unlink()
-        _remove(self._trash)
-        if self.path.is_dir() and self.vacant and (self._old.exists() or not keep_folder):
-            _remove(self.path)
-        if self._old.exists():
-            # The old venv is renamed first, so that half of it can never come back.
-            self._old.rename(self._trash if os.path.lexists(self.path) else self.path)
-            with suppress(OSError):
-                _remove(self._trash)
+        disposal = Disposal(self.path)
+        with _uninterrupted():
+            try:
+                if self._mark.exists():
+                    self._undo(disposal, installed_until)
+                if self._old.exists() and self.vacant and self.path.is_dir():
+                    self._discard(disposal, self.path)
+                if self._old.exists() and not os.path.lexists(self.path):
+                    self._old.rename(self.path)
+                for folder in filter(os.path.isdir, (self._trash, self._old)):
+                    self._discard(disposal, folder)
+                if not keep_folder:
+                    with suppress(OSError):
+                        self.path.rmdir()
+            finally:
+                for finding in disposal.findings():
+                    self._notify(finding)
+
+    def _undo(self, disposal: Disposal, installed_until: float) -> None:
+        """Empty a half-built venv in its place, which may be a mount point. The mark goes last."""
+        contents = sort_files(self.path, installed_until)
+        contents.users = [path for path in contents.users if path not in _FINDERS]
+        disposal.save_user_files(self.path, contents, carry=False)
+        delete_disposable(self.path, contents)
+        if self._names() <= {UNFINISHED, *_FINDERS} and os.access(self.path, os.W_OK):
+            self._mark.unlink()
+        else:
+            disposal.abandon(self.path)
+
+    def _discard(self, disposal: Disposal, folder: Path) -> None:
+        contents = sort_files(folder)
+        disposal.save_user_files(folder, contents, carry=is_venv(self.path))
+        if folder == self._old and not os.path.lexists(self._trash):
+            folder = folder.rename(self._trash)  # so that half of it can never come back
+        delete_disposable(folder, contents)
+        try:
+            folder.rmdir()
+        except OSError:
+            disposal.abandon(folder)
 
     def _acquire(self, progress: Progress) -> int:
         """filelock would leave its file in the user's project, so this locks one it can remove."""
         while True:
-            lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
+            try:
+                lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
+            except PermissionError:  # it may be one that a run under sudo left
+                lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o666)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -169,25 +211,9 @@ class Slot:
             )
 
 
-def _looks_like_work(entry: Path) -> bool:
-    """Not even --force is taken as leave to delete these."""
-    if entry.is_symlink():
-        return False
-    if entry.is_dir():
-        return any(entry.iterdir())
-    return entry.suffix in _WORK or entry.stat().st_size > MB
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """A second Ctrl-C must not cut short the undoing of the first."""
+    """Ctrl-C must not cut short the moving of the user's files, nor the undoing of a build."""
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, signal.SIG_IGN) for number in stops if main}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-import shlex
+import re
+import shutil
 import sys
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,9 +13,18 @@ from pathlib import Path
 from packaging.utils import canonicalize_version
 
 from tfmacenv import process
-from tfmacenv.host.environment import Environment, is_venv, require_environment
+from tfmacenv.errors import InstallerFailed
+from tfmacenv.host.environment import PATHS_PTH, Environment, is_venv, require_environment
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.log import Log
+from tfmacenv.install.scripts import requote_activation, requote_launchers, write_pip_launchers
+
+_ACTION = "create the venv"
+_NO_DISTUTILS = "import sysconfig; sysconfig._PIP_USE_SYSCONFIG = True\n"
+_BUNDLED_PIP = """
+import ensurepip, pathlib
+print(max(pathlib.Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")))
+"""
 
 
 def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
@@ -25,19 +35,49 @@ def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
     env["VIRTUALENV_CONFIG_FILE"] = os.devnull
     env["PYTHONUTF8"] = "1"  # in an ASCII locale it would refuse a path with an accent
     argv = [sys.executable, "-m", "virtualenv", "--python", python, str(path)]
-    argv += ["--no-setuptools", "--no-periodic-update", "--no-download"]
-    log.run(argv, "create the venv", env=env, cwd=path)
-    for script in (path / "bin").glob("pip*"):
-        _requote(script, path / "bin/python")
+    argv += ["--no-setuptools", "--no-periodic-update", "--no-download", "--no-venv-redirect"]
+    try:
+        log.run(argv, _ACTION, env=env, cwd=path)
+    except InstallerFailed:
+        # virtualenv drops old Pythons over time, but never the one that it runs on.
+        if base.minor >= sys.version_info[:2]:
+            raise
+        _with_own_module(path, python, base, env, log)
+    requote_launchers(path)
     site_packages = require_environment(path).site_packages
+    if "$" in str(path) and base.minor < (3, 10):
+        # Through distutils, pip and uv would read it as a variable, and install elsewhere.
+        (site_packages / PATHS_PTH).write_text(_NO_DISTUTILS)
     return replace(base, path=path / "bin/python", prefix=path, site_packages=site_packages)
 
 
-def _requote(script: Path, python: Path) -> None:
-    """For a path with a space, pip's launcher uses double quotes, in which a shell expands `$`."""
-    text, quoted = script.read_bytes(), os.fsencode(f'"{python}"')
-    if quoted in text:
-        script.write_bytes(text.replace(quoted, os.fsencode(shlex.quote(str(python)))))
+def _with_own_module(
+    path: Path, python: str, base: Interpreter, env: dict[str, str], log: Log
+) -> None:
+    """Make the venv with `python -m venv`, and leave it as virtualenv would: with pip alone."""
+
+    def run(program: str | Path, *arguments: str | Path) -> None:
+        log.run([*base.launcher, program, "-m", *arguments], _ACTION, env=env, cwd=Path("/"))
+
+    prompt = re.sub(r"[^\w. -]", "_", path.name)  # a shell would expand `$` in it at each line
+    run(python, "venv", "--without-pip", f"--prompt={prompt}", path)
+    requote_activation(path)
+    (path / ".gitignore").write_text("*\n")
+    # ensurepip takes seconds, and before Python 3.10 it reads a `$` in the path as a variable.
+    if wheel := process.output([*base.launcher, python, "-I", "-c", _BUNDLED_PIP]):
+        shutil.unpack_archive(wheel, require_environment(path).site_packages, "zip")
+        write_pip_launchers(path, base.minor)
+    else:  # some Linux distributions keep the wheel elsewhere
+        run(path / "bin/python", "ensurepip", "--default-pip")
+        run(
+            path / "bin/python",
+            "pip",
+            "--isolated",
+            "uninstall",
+            "-y",
+            "setuptools",
+            "pkg-resources",
+        )
 
 
 def damage(environment: Environment, expected: Iterable[tuple[str, str]]) -> list[str]:

@@ -38,7 +38,7 @@ def bundle(lock: Lock, targets: Sequence[Target], folder: Path, progress: Progre
     projects: dict[str, list[tuple[Package, Target]]] = {}
     for target in targets:
         for package in lock.packages[target]:
-            if package.hashes and not (package.source or "").startswith("file:"):
+            if package.hashes and not package.is_local:
                 projects.setdefault(package.name, []).append((package, target))
     with _held(folder, progress):
         fetcher = _Fetcher(folder, progress)

@@ -44,7 +44,7 @@ def dump(lock: Lock) -> str:
 
 def _entry(package: Package, condition: str, folder: Path) -> Iterator[str]:
     line = package.line()
-    if package.source and package.source.startswith("file:"):
+    if package.source and package.is_local:
         line = LocalProject(local_path(package.source), package.editable).written(folder)
     line += "" if package.editable else f" ; {condition}"
     yield " \\\n".join([line, *(f"    --hash=sha256:{digest}" for digest in package.hashes)])

@@ -79,12 +79,13 @@ def examine(slot: Slot, lock: Lock, targets: Sequence[Target]) -> tuple[Target, 
         if not _same_origin(locked[name], origins):
             change[name] = f"{name} was not installed from the lock's files"
     problems += damage(environment, ((name, "") for name in locked if name in versions))
+    unlocked = [(name, version) for name, version in installed if name not in (*locked, _SEEDED)]
     return target, Drift(
         python if own else None,
         record,
         [f"{name} {p.version}".strip() for name, p in locked.items() if name not in versions],
         list(change.values()),
-        [f"{name} {version}" for name, version in installed if name not in (*locked, _SEEDED)],
+        [f"{name} {version}".strip() for name, version in (*unlocked, *environment.eggs())],
         problems,
     )
 
@@ -123,11 +124,11 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
     if job.wheelhouse:
         progress(f"Checking the wheels in {job.wheelhouse}")
         packages = _from_wheelhouse(job, job.wheelhouse)
-    for package in packages:
-        if (package.source or "").startswith("file:"):
-            path = local_path(package.source or "")
-            if not path.exists():
-                raise InputError(f"{lock.path} installs {package.name} from {path}, which is gone.")
+    paths = {p.name: local_path(p.source) for p in locked if p.source and p.is_local}
+    for name, path in paths.items():
+        if not path.exists():
+            raise InputError(f"{lock.path} installs {name} from {path}, which is gone.")
+    job.slot.check_replaceable([*paths.values(), *filter(None, [job.wheelhouse])])
     engine, findings = open_engine(job.engine, read_settings(), log, progress)
     build = [str(name) for name in lock.inputs.get("build", ())]
 
@@ -163,7 +164,7 @@ def _from_wheelhouse(job: Job, folder: Path) -> tuple[Package, ...]:
     refill = Fix.of("tfmacenv", "bundle", folder, *naming("--lock", job.lock.path), label="Fetch")
     packages, missing, wrong = [], [], []
     for package in job.lock.packages[job.target]:
-        if not package.hashes or (package.source or "").startswith("file:"):
+        if not package.hashes or package.is_local:
             packages.append(package)
             continue
         good, bad = wheelhouse.find(package, job.target)

@@ -12,11 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmacenv.files import os_error, read_toml, shipped, write_atomic
+from tfmacenv.host.environment import GUARD_MODULE, GUARD_PTH
 from tfmacenv.probes import guard_hook
 from tfmacenv.tables import Table
-
-_SWITCH = "tfmacenv-guard.pth"
-_MODULE = "_tfmacenv_guard"
 
 
 @dataclass(frozen=True)
@@ -43,22 +41,22 @@ def load_guards() -> list[Guard]:
 def installed_guards(site_packages: Path) -> list[str]:
     """The ids of the guards in an environment. Reads files only."""
     try:
-        text = (site_packages / _SWITCH).read_text("utf-8", errors="replace")
+        text = (site_packages / GUARD_PTH).read_text("utf-8", errors="replace")
     except OSError:
         return []
-    whole = (site_packages / f"{_MODULE}.py").is_file()
+    whole = (site_packages / f"{GUARD_MODULE}.py").is_file()
     return re.findall(r"(?m)^# guard = (\S+)", text) if whole else []
 
 
 def install_guard(site_packages: Path, guard: Guard) -> None:
     """Replaces any guard that is there."""
-    write_atomic(site_packages / f"{_MODULE}.py", Path(guard_hook.__file__).read_bytes())
+    write_atomic(site_packages / f"{GUARD_MODULE}.py", Path(guard_hook.__file__).read_bytes())
     write_atomic(
-        site_packages / _SWITCH,
+        site_packages / GUARD_PTH,
         "# Written by tfmacenv. To undo: tfmacenv verify --remove-guards\n"
         "# schema = 1\n"
         f"# guard = {guard.id}\n"
-        f"import {_MODULE}; {_MODULE}.arm({dict(guard.options)!a})\n",
+        f"import {GUARD_MODULE}; {GUARD_MODULE}.arm({dict(guard.options)!a})\n",
     )
 
 
@@ -66,8 +64,8 @@ def remove_guards(site_packages: Path) -> list[str]:
     """Returns the ids of those removed. Also clears what an interrupted install left."""
     removed = installed_guards(site_packages)
     patterns = (
-        *(_SWITCH, f"{_MODULE}.py", f"__pycache__/{_MODULE}.*.pyc"),
-        *(f".{_SWITCH}.*.tmp", f".{_MODULE}.py.*.tmp"),
+        *(GUARD_PTH, f"{GUARD_MODULE}.py", f"__pycache__/{GUARD_MODULE}.*.pyc"),
+        *(f".{GUARD_PTH}.*.tmp", f".{GUARD_MODULE}.py.*.tmp"),
     )
     try:
         for pattern in patterns:

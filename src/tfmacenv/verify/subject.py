@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from tfmacenv.errors import TfmacenvError
+from tfmacenv.files import short_path
 from tfmacenv.findings import Fix, Progress
 from tfmacenv.host.environment import Environment, is_venv
 from tfmacenv.host.interpreter import Interpreter
@@ -61,8 +61,7 @@ class Subject:
         """How to name it in a command."""
         prefix = self.python.prefix
         path = prefix if is_venv(prefix) or (prefix / "conda-meta").is_dir() else self.python.path
-        inside = path.is_relative_to(Path.cwd())
-        short = str(path.relative_to(Path.cwd()) if inside else path)
+        short = str(short_path(path))
         return f"./{short}" if short.startswith("-") else short
 
     def verify(self, *flags: object, label: str) -> Fix:
