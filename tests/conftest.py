@@ -27,8 +27,9 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Every test starts in an empty folder, with no active environment and a cache of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TFMACENV_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.setenv("KERAS_HOME", str(tmp_path_factory.mktemp("keras")))
     monkeypatch.setenv("COLUMNS", "80")
-    for name in ("VIRTUAL_ENV", "CONDA_PREFIX"):
+    for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "KERAS_BACKEND", "TF_USE_LEGACY_KERAS"):
         monkeypatch.delenv(name, raising=False)
     machine.read_machine.cache_clear()
     machine.read_gpus.cache_clear()

@@ -1,3 +1,19 @@
-from tfmacenv.cli.main import main
+"""The entry point. It holds Ctrl-C back until the error handler is there to report it."""
 
-main()
+import sys
+
+
+def main() -> None:
+    try:
+        import signal
+
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    except KeyboardInterrupt:
+        sys.exit(130)
+    from tfmacenv.cli.main import main
+
+    main()
+
+
+if __name__ == "__main__":
+    main()

@@ -17,8 +17,11 @@ from tfmacenv.errors import InputError, InstallError, TfmacenvError
 
 MB = 1024 * 1024
 TEXT_LIMIT = 2 * MB
+MAX_DIGITS = 300
 
 _CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
+_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)  # many times quicker than a pattern
+_LONG_HEX = re.compile(f"0x[0-9a-fA-F_]{{{MAX_DIGITS + 1}}}")
 
 
 def decode(data: bytes) -> str:
@@ -45,7 +48,15 @@ def read_text(path: Path, what: str, limit: int = TEXT_LIMIT) -> str:
             f"The {what} {path} has an unresolved merge conflict at line {line}.",
             id="merge-conflict",
         )
+    refuse_long_numbers(text, f"The {what} {path}")
     return text
+
+
+def refuse_long_numbers(text: str, source: str) -> None:
+    """Python will not convert a very long number, and versions are converted late and anywhere."""
+    too_long = b"0" * (MAX_DIGITS + 1) in text.encode("ascii", "replace").translate(_AS_ZERO)
+    if too_long or _LONG_HEX.search(text):
+        raise InputError(f"{source} has a number of more than the limit of {MAX_DIGITS} digits.")
 
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
@@ -66,8 +77,9 @@ def write_atomic(path: Path, content: str | bytes) -> None:
     data = content.encode("utf-8", "replace") if isinstance(content, str) else content
     draft = real.with_name(f".{real.name}.{os.getpid()}.tmp")
     try:
-        if real.exists() and not real.is_file():
-            path.write_bytes(data)  # a device or a pipe must not be replaced
+        if is_stream(path):
+            with path.open("ab") as stream:
+                stream.write(data)
             return
         _sweep_drafts(real)
         try:
@@ -85,18 +97,10 @@ def write_atomic(path: Path, content: str | bytes) -> None:
         raise os_error(error, f"write {path}") from error
 
 
-def require_writable(path: Path) -> None:
-    """Refuse now, and not after a long job, a file that write_atomic could not write."""
-    real = Path(os.path.realpath(path))
-    if real.is_dir():
-        code = errno.EISDIR
-    elif not real.parent.is_dir() and not path.exists():
-        code = errno.ENOENT
-    elif os.access(path if path.exists() and not path.is_file() else real.parent, os.W_OK):
-        return
-    else:
-        code = errno.EACCES
-    raise os_error(OSError(code, os.strerror(code)), f"write {path}")
+def is_stream(path: Path) -> bool:
+    """Whether it is a device, a pipe, or one of our own open files, such as /dev/stdout."""
+    own = re.fullmatch(r"/dev/(std(out|err)|fd/\d+)", str(path))
+    return bool(own) or (path.exists() and not path.is_file())
 
 
 def _sweep_drafts(path: Path) -> None:
@@ -123,10 +127,11 @@ def os_error(error: OSError, action: str | None = None) -> TfmacenvError:
     )
 
 
-def free_name(path: Path) -> Path:
-    """The path if nothing is there, and otherwise the first free one of NAME-2, NAME-3..."""
-    numbered = (path.with_name(f"{path.name}-{number}") for number in itertools.count(2))
-    return next(free for free in itertools.chain([path], numbered) if not os.path.lexists(free))
+def free_name(stem: Path, suffix: str = "") -> Path:
+    """The first of STEM, STEM-2, STEM-3 and so on, with the suffix, at which there is nothing."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    paths = (stem.with_name(f"{stem.name}{number}{suffix}") for number in numbers)
+    return next(path for path in paths if not os.path.lexists(path))
 
 
 def short_path(path: Path) -> Path:

@@ -9,6 +9,8 @@ from tfmacenv.errors import InputError
 
 T = TypeVar("T")
 
+MAX_ITEMS = 10_000
+
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     import difflib
@@ -83,6 +85,8 @@ class Table:
         found = self._data.get(key, [])
         if not isinstance(found, list):
             return (self._parse(key, found, parse),)
+        if len(found) > MAX_ITEMS:
+            self.fail(key, f"has more than the limit of {MAX_ITEMS:,} items")
         return tuple(self._parse(f"{key}[{i}]", item, parse) for i, item in enumerate(found))
 
     def table(self, key: str) -> Table:

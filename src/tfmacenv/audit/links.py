@@ -14,6 +14,8 @@ from tfmacenv.target import ARCHES
 
 EVIDENCE = "matrices/generated/links.toml"
 
+_HEADER = "# Written by `tfmacenv matrix audit --links --write`"
+
 
 def judge_links(
     matrix: Matrix, rows: list[Stack], results: Mapping[Release, Verdicts]
@@ -77,9 +79,14 @@ def linking(verdicts: Verdicts) -> list[str]:
     return [str(version) for version, missing in sorted(verdicts.items()) if not missing]
 
 
+def is_evidence(text: str) -> bool:
+    """Whether `evidence_toml` wrote the text."""
+    return text.startswith(_HEADER)
+
+
 def evidence_toml(results: Mapping[Release, Verdicts]) -> str:
     lines = [
-        "# Written by `tfmacenv matrix audit --links --write`: for each TensorFlow release, the",
+        f"{_HEADER}: for each TensorFlow release, the",
         f"# {PLUGIN} releases whose imports resolve against its real wheel.",
         "schema = 1",
     ]

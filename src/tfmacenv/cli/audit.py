@@ -8,9 +8,9 @@ from tfmacenv.cli.base import examples, parsed, reporting
 from tfmacenv.cli.flags import matrix_option
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.errors import InputError
-from tfmacenv.files import write_atomic
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import parse_wanted
+from tfmacenv.outputs import OutputFile
 from tfmacenv.target import Arch, parse_arch
 
 
@@ -44,7 +44,7 @@ def command(
     matrix_file: Path | None,
 ) -> Report:
     """Test the matrix against the live index: new and yanked wheels, pins and links."""
-    from tfmacenv.audit.links import evidence_toml
+    from tfmacenv.audit.links import evidence_toml, is_evidence
     from tfmacenv.audit.run import audit
     from tfmacenv.install.listing import Index
     from tfmacenv.install.settings import read_settings
@@ -61,7 +61,7 @@ def command(
     if write and any(finding.id == "links-unchecked" for finding in findings):
         closing, write = [f"{write} was left alone, so that it keeps every row."], None
     elif write:
-        write_atomic(write, evidence_toml(result.links))
+        OutputFile(write, "a file of link evidence", is_evidence).write(evidence_toml(result.links))
         findings = [finding for finding in findings if finding.id != "links-unrecorded"]
         closing = [f"Wrote {write}."]
     failed = any(check.status == "fail" for check in result.checks)

@@ -11,7 +11,7 @@ import click
 
 from tfmacenv.cli.base import options, yes_option
 from tfmacenv.cli.output import Output, Report
-from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.cli.validation import show_validation, validation_options, validation_words
 from tfmacenv.create.build import Finished
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
@@ -43,6 +43,14 @@ def validation_choice(
     from tfmacenv.verify.validate import Options
 
     return Options(require_gpu, leak_seconds, fix=True)
+
+
+def building_words(engine: str, validation: Options | None, yes: bool) -> list[str]:
+    """--engine and the values of `building_options` on a command line."""
+    words = [] if engine == "uv" else ["--engine", engine]
+    if validation:
+        words += validation_words(validation.require_gpu, validation.leak_seconds)
+    return [*words, *([] if validation else ["--no-verify"]), *(["--yes"] if yes else [])]
 
 
 def conclude(

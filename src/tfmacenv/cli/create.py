@@ -9,7 +9,13 @@ import click
 from packaging.requirements import Requirement
 
 from tfmacenv.cli.base import examples, reporting
-from tfmacenv.cli.building import DEFAULT_PATH, building_options, conclude, validation_choice
+from tfmacenv.cli.building import (
+    DEFAULT_PATH,
+    building_options,
+    building_words,
+    conclude,
+    validation_choice,
+)
 from tfmacenv.cli.flags import (
     FILE,
     MachineFlags,
@@ -20,7 +26,6 @@ from tfmacenv.cli.flags import (
 )
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.cli.plan import show_choice, show_plan
-from tfmacenv.cli.validation import DEFAULT_LEAK_SECONDS
 from tfmacenv.create.job import Job, create, examine
 from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
 from tfmacenv.create.python import pick_python
@@ -81,16 +86,8 @@ def command(
         flags = SyncFlags(path, lock_file, machine, engine, validation, yes)
         return create_from_lock(out, replace(flags, force=force, dry_run=dry_run), stack, kernel)
     request, extras = stack.read("create", *([] if path == DEFAULT_PATH else [str(path)]))
-    switches = {
-        f"--engine {engine}": engine != "uv",
-        "--force": force,
-        "--kernel": kernel,
-        "--no-verify": no_verify,
-        "--require-gpu": require_gpu,
-        "--no-require-gpu": require_gpu is False,
-        f"--leak-seconds {leak_seconds:g}": leak_seconds != DEFAULT_LEAK_SECONDS,
-    }
-    given = [word for flag, on in switches.items() if on for word in flag.split()]
+    switches = [flag for flag, on in (("--force", force), ("--kernel", kernel)) if on]
+    given = [*switches, *building_words(engine, validation, yes)]
     request = replace(
         request,
         requirements=(*request.requirements, *([Requirement(KERNEL_PACKAGE)] if kernel else ())),
@@ -100,7 +97,7 @@ def command(
     target = machine.target()
     target = replace(target, python=target.python or extras.python)
     plan = resolve(matrix, target, request)
-    again = request.argv(*_python_flag(machine))
+    again = request.argv(*machine.words())
 
     if machine.another_mac and not _is_this_machine(target):
         if not dry_run:
@@ -143,12 +140,6 @@ def command(
     findings = (*created.findings, *_still_relevant(plan), *extras.notes)
     built = log.path if created.changed else None
     return conclude(out, path, python, created.finished, result, findings, log=built, kernel=name)
-
-
-def _python_flag(machine: MachineFlags) -> list[str]:
-    if machine.interpreter:
-        return ["--python", str(machine.interpreter.path)]
-    return ["--python", dotted(machine.python)] if machine.python else []
 
 
 def _is_this_machine(target: Target) -> bool:

@@ -47,6 +47,21 @@ class MachineFlags:
     def another_mac(self) -> bool:
         return bool(self.macos or self.hardware)
 
+    def words(self, python: bool = True) -> list[str]:
+        """These flags on a command line, with --python or without."""
+        given = {
+            "--python": python and (self.interpreter.path if self.interpreter else self.python),
+            "--arch": not self.interpreter and self.arch,
+            "--hardware": self.hardware,
+            "--macos": self.macos,
+        }
+        return [
+            word
+            for flag, value in given.items()
+            if value
+            for word in (flag, dotted(value) if isinstance(value, tuple) else str(value))
+        ]
+
     def target(self) -> Target:
         """The Mac that the flags describe, or else this machine."""
         if self.another_mac:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tfmacenv.cli.building import DEFAULT_PATH, conclude
+from tfmacenv.cli.building import DEFAULT_PATH, building_words, conclude
 from tfmacenv.cli.flags import MachineFlags, StackFlags
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.create.build import FILES_WHOLE, Finished, finish, not_validated
@@ -45,13 +45,16 @@ class SyncFlags:
     dry_run: bool = False
     kernel: bool = False
 
-    def again(self) -> list[str]:
-        """This command, for fixes."""
+    def again(self, python: bool = True) -> list[str]:
+        """The command that does what this one was asked to, for fixes."""
         words = [] if self.path == DEFAULT_PATH else [str(self.path)]
-        words += naming("--lock", self.lock_file)
+        if self.kernel:  # sync has no such flag
+            words = ["create", *words, "--lock", str(self.lock_file), "--force", "--kernel"]
+        else:
+            words = ["sync", *words, *naming("--lock", self.lock_file)]
         words += ["--wheelhouse", str(self.wheelhouse)] if self.wheelhouse else []
-        words += ["--engine", self.engine] if self.engine != "uv" else []
-        return ["tfmacenv", "sync", *words]
+        words += self.machine.words(python)
+        return ["tfmacenv", *words, *building_words(self.engine, self.validation, self.yes)]
 
 
 def create_from_lock(out: Output, flags: SyncFlags, stack: StackFlags, kernel: bool) -> Report:
@@ -130,7 +133,7 @@ def _approved_job(
     minors = [drift.python.minor] if drift.python else [t.python for t in targets if t.python]
     given = slot.outside(flags.machine.interpreter or drift.python)
     base = pick_python(
-        targets[0], minors, given, lambda q: out.confirm(q, flags.yes), flags.again()
+        targets[0], minors, given, lambda q: out.confirm(q, flags.yes), flags.again(python=False)
     )
     target = next(target for target in targets if target.python == base.minor)
     if bad := known_bad(lock, target, team_matrix(lock)):

@@ -3,6 +3,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,15 +20,15 @@ from tfmacenv.cli.flags import (
 )
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.files import require_writable
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.inputs.entries import parse_requirement
 from tfmacenv.inputs.settings import Settings
-from tfmacenv.locking.drift import known_bad, staleness
-from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, naming
+from tfmacenv.locking.drift import faults, staleness, stored_values
+from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, flag_words, lock_command, naming
 from tfmacenv.locking.store import default_lock, format_of, read_lock, write_lock
 from tfmacenv.locking.wanted import gather
 from tfmacenv.matrix.load import load_matrix
+from tfmacenv.outputs import has_content, require_writable
 from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def _minor(text: str) -> Minor:
 )
 @click.option("--check", is_flag=True, help="Exit 1 if the lock is stale or bad. Offline.")
 @click.option("--forget", is_flag=True, help="Drop the flags that the lock remembers.")
-@click.option("--force", is_flag=True, help="Replace a file that is not a lock of ours.")
+@click.option("--force", is_flag=True, help="Replace a damaged lock, or another tool's.")
 @engine_option
 @reporting
 def command(
@@ -135,24 +136,28 @@ def command(
         pythons=pythons,
         macos=macos,
     )
+    switches = [flag for flag, on in (("--upgrade", upgrade), ("--forget", forget)) if on]
+    switches += [word for package in upgrade_package for word in ("-P", str(package))]
+    switches += [*(["--format", format] if format else []), *(["--force"] if force else [])]
+    switches += [] if engine == "uv" else ["--engine", engine]
     if check:
         if upgrade or upgrade_package or force:
             summary = "--check changes nothing, so it takes no --upgrade or --force."
             raise InputError(summary, id="bad-usage")
-        return _check(out, path, given, forget)
+        return _check(out, path, given, forget, tuple(switches))
 
     from tfmacenv.locking.compare import changes
+    from tfmacenv.locking.destination import check_destination
     from tfmacenv.locking.make import Job, Upgrade, make_lock
 
     require_writable(path)
-    previous = _previous(path, force)
+    previous, unread = _previous(path)
     format = format or (previous.format if previous else format_of(path))
-    if not (previous or output or path.exists()):
-        previous = _previous(default_lock(), force=True)  # the same lock, in the other format
-    wanted = gather(path, given, previous, forget)
-    if any(path.exists() and path.samefile(file) for file in wanted.settings.requirements_files):
-        raise InputError(f"{path} is an input, so the lock needs another name.", id="bad-usage")
-    job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine)
+    if not (output or path.exists()):
+        previous, _ = _previous(default_lock())  # the same lock, in the other format
+    wanted = replace(gather(path, given, previous, forget), switches=tuple(switches))
+    check_destination(wanted, format, unread)
+    job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine, force)
     try:
         with out.progress() as progress:
             lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), progress)
@@ -175,32 +180,36 @@ def command(
     return Report(result, (*findings, *wanted.findings), closing=closing)
 
 
-def _previous(path: Path, force: bool) -> Lock | None:
-    """Without `force`, a file that is no lock of ours is refused."""
-    if not path.is_file() or not path.stat().st_size:
-        return None
+def _previous(path: Path) -> tuple[Lock | None, InputError | None]:
+    """The lock that is there, or else why the file there does not read as one."""
     try:
-        return read_lock(path)
-    except InputError:
-        if force:
-            return None
-        raise
+        return (read_lock(path) if has_content(path) else None), None
+    except InputError as error:
+        return None, error
 
 
-def _check(out: Output, path: Path, given: Settings, forget: bool) -> Report:
+def _check(
+    out: Output, path: Path, given: Settings, forget: bool, switches: tuple[str, ...]
+) -> Report:
     try:
         lock = read_lock(path)
     except InputError as error:
-        raise (TfmacenvError.of(error.findings) if not path.exists() else error) from None
-    wanted = gather(path, given, lock, forget)
-    matrix = load_matrix(wanted.settings.matrix)
-    bad = [finding for target in lock.packages for finding in known_bad(lock, target, matrix)]
+        if path.exists():
+            raise
+        fix = lock_command(path, *flag_words(given), *switches, label="Make it")
+        raise TfmacenvError.of([replace(error.findings[0], fix=(fix,))]) from None
+    wanted = replace(gather(path, given, lock, forget, offline=True), switches=switches)
     stale = staleness(lock, wanted)
+    errors = [*faults(lock, load_matrix(wanted.settings.matrix)), *stale]
     _show(out, lock)
-    result = {**_described(lock), "stale": bool(stale)}
-    if bad or stale:
-        return Report(result, (*bad, *stale), 1)
-    return Report(result, closing=[f"{path} is up to date."])
+    result = {**_described(lock), "stale": bool(stale), "checksum": lock.checksum}
+    if errors:
+        return Report(result, errors, 1)
+    closing = [f"{path} is up to date."]
+    if not lock.checksum:
+        closing += ["It has no checksum, so an edited hash would go unnoticed. To add one:", ""]
+        closing += [f"  {lock_command(path, '--force').command}"]
+    return Report(result, stored_values(lock, wanted), closing=closing)
 
 
 def _described(lock: Lock) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The entry point and the one error handler."""
+"""The root command and the one error handler."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from tfmacenv import __version__
 from tfmacenv.cli.base import LazyGroup, examples
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.errors import InputError, InstallerFailed, TfmacenvError
-from tfmacenv.files import os_error
+from tfmacenv.files import os_error, refuse_long_numbers
 from tfmacenv.findings import Finding, Fix
 
 COMMANDS = (
@@ -62,6 +62,13 @@ def run(arguments: Sequence[str]) -> int:
     # Known before parsing, so that a usage error is JSON too. watch's stdout is its command's.
     out = Output(json="--json" in own and name != "watch")
     try:
+        try:
+            if name:  # an interrupted import can end in any error, so Ctrl-C still waits
+                cli.get_command(click.Context(cli), name)
+        finally:
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        if name != "watch":
+            refuse_long_numbers(" ".join(arguments), "The command line")
         return cli.main(list(arguments), "tfmacenv", standalone_mode=False, obj=out) or 0
     except (KeyboardInterrupt, click.Abort):
         report = Report({}, [Finding("interrupted", "error", "Interrupted.")], INTERRUPTED)
@@ -115,6 +122,10 @@ def main() -> NoReturn:
             signal.signal(number, signal.default_int_handler)
     # Collecting garbage, while importing and again on the way out, was a seventh of a short run.
     gc.set_threshold(100_000)
-    code = run(sys.argv[1:])
+    try:
+        code = run(sys.argv[1:])
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+    except KeyboardInterrupt:  # while an error was being explained or printed
+        code = INTERRUPTED
     gc.freeze()
     sys.exit(code)

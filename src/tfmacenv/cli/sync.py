@@ -13,6 +13,7 @@ from tfmacenv.cli.lock import lock_option
 from tfmacenv.cli.output import Output, Report
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix
+from tfmacenv.locking.model import naming
 from tfmacenv.locking.store import default_lock
 
 
@@ -46,11 +47,13 @@ def command(
     yes: bool,
 ) -> Report:
     """Make a venv (default .venv) match the lock, and validate it."""
+    path, lock_file = Path(os.path.expanduser(path)), lock_file or default_lock()
     if wheelhouse and not wheelhouse.is_dir():
-        fix = Fix.of("tfmacenv", "bundle", wheelhouse, label="Make it")
+        fix = Fix.of(
+            "tfmacenv", "bundle", wheelhouse, *naming("--lock", lock_file), label="Make it"
+        )
         raise InputError(f"The wheelhouse {wheelhouse} is not a folder.", fix=[fix])
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
-    path, lock_file = Path(os.path.expanduser(path)), lock_file or default_lock()
     return install_lock(
         out, SyncFlags(path, lock_file, machine, engine, validation, yes, wheelhouse, check)
     )

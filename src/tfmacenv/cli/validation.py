@@ -59,6 +59,13 @@ validation_options = options(
 )
 
 
+def validation_words(require_gpu: bool | None, leak_seconds: float) -> list[str]:
+    """The values of `validation_options` on a command line."""
+    words = {None: [], True: ["--require-gpu"], False: ["--no-require-gpu"]}[require_gpu]
+    usual = leak_seconds == DEFAULT_LEAK_SECONDS
+    return [*words, *([] if usual else ["--leak-seconds", f"{leak_seconds:g}"])]
+
+
 def show_validation(out: Output, validation: Validation) -> None:
     """The checks and the leak charts. The findings are the caller's to report."""
     out.checks(validation.checks if out.verbose else _condensed(validation.checks))
@@ -77,7 +84,7 @@ def _condensed(checks: Sequence[Check]) -> list[Check]:
     for check in checks:
         if check.id == ids[0]:
             check = _total([check for check in checks if check.id in ids])
-        elif check.id in ids:
+        elif check.id in ids or (check.id, check.status) == ("settings", "pass"):
             continue
         if check.status == "skipped":
             routine = check.id in ("placement", "guard", "speed") or "only macOS" in check.summary

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -9,9 +10,11 @@ import click
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, matrix_option
 from tfmacenv.cli.output import Output, Report
-from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.cli.validation import show_validation, validation_options, validation_words
 from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.files import require_writable, write_atomic
+from tfmacenv.files import free_name
+from tfmacenv.findings import Fix
+from tfmacenv.outputs import OutputFile, is_report_of
 
 
 @click.command(
@@ -52,8 +55,12 @@ def command(
     if remove_guards and (fix or report):
         other = "--fix" if fix else "--report"
         raise InputError(f"--remove-guards cannot be used with {other}.", id="bad-usage")
-    if report:
-        require_writable(report)
+    words: list[object] = [*filter(None, [path]), *(["--fix"] if fix else [])]
+    words += validation_words(require_gpu, leak_seconds)
+    words += ["--matrix", matrix_file] if matrix_file else []
+    record = report and _record_file(report, words)
+    if record:
+        record.check()
     python = locate(path)
     if remove_guards:
         return _remove(out, python.site_packages)
@@ -64,13 +71,19 @@ def command(
     show_validation(out, validation)
     result = {"path": str(python.prefix), "packages": validation.packages, **validation.to_json()}
     code, closing = 0 if validation.ok else 1, []
-    if report:
+    if record:
         try:
-            write_atomic(report, shareable_record(python, validation))
+            record.write(shareable_record(python, validation))
         except TfmacenvError as error:
             return Report(result, [*validation.findings, *error.findings], code or error.exit_code)
         closing = [f"Wrote {report}. Nothing was uploaded."]
     return Report(result, validation.findings, code, closing)
+
+
+def _record_file(path: Path, flags: list[object]) -> OutputFile:
+    other = free_name(path.parent / "verify-report", ".json")
+    fix = Fix.of("tfmacenv", "verify", *flags, "--report", other, label="With another file")
+    return OutputFile(path, "a report of verify", partial(is_report_of, "verify"), [fix])
 
 
 def _remove(out: Output, site_packages: Path) -> Report:

@@ -13,13 +13,16 @@ from tfmacenv.cli.base import examples, parsed
 from tfmacenv.cli.flags import FILE
 from tfmacenv.cli.output import Output, Report, envelope
 from tfmacenv.cli.validation import parse_seconds
+from tfmacenv.cli.watch_page import is_page, render_page
 from tfmacenv.errors import TfmacenvError
-from tfmacenv.files import require_writable, write_atomic
-from tfmacenv.findings import Finding
+from tfmacenv.files import free_name, is_stream
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.outputs import OutputFile, is_report_of
 
 if TYPE_CHECKING:
     from tfmacenv.verify.watch import Watcher
 
+_STALL_SECONDS = 300
 _SAVE_PERIOD = 60.0  # a job that exhausts the Mac may take us down with it
 
 
@@ -35,7 +38,7 @@ _SAVE_PERIOD = 60.0  # a job that exhausts the Mac may take us down with it
 @click.option(
     "--stall-seconds",
     metavar="N",
-    default="300",
+    default=str(_STALL_SECONDS),
     show_default=True,
     callback=parsed(parse_seconds),
     help="Idle time that counts as a stall; 0 for never.",
@@ -56,26 +59,27 @@ def command(
     from tfmacenv.verify.watch import PERIOD, Watcher
 
     out = Output(quiet=quiet)
-    if report:
-        require_writable(report)
+    file = report and _report_file(report, stall_seconds, argv)
+    if file:
+        file.check()
     with follow_kernel_log() as log, run_job(argv) as job:
         watcher, saved = Watcher(job.pid, log, stall_seconds), time.monotonic()
         while job.returncode is None:
             # A full disk under stderr, or no memory to read with, must not end the watch.
             with suppress(OSError, MemoryError):
                 _warn(out, watcher.look())
-            if report and time.monotonic() - saved > _SAVE_PERIOD and _rewritable(report):
+            if file and time.monotonic() - saved > _SAVE_PERIOD and not is_stream(file.path):
                 saved = time.monotonic()
                 with suppress(TfmacenvError):  # the last write is the one to complain
-                    _write(report, argv, watcher, None)
+                    _write(file, argv, watcher, None)
             with suppress(process.TimeoutExpired):
                 job.wait(PERIOD)
     if verbose:
         for check in watcher.checks():
             out.note(f"tfmacenv watch: {check.id}: {check.status}: {check.summary}")
     try:
-        if report:
-            _write(report, argv, watcher, exit_code(job))
+        if file:
+            _write(file, argv, watcher, exit_code(job))
     except TfmacenvError as error:
         out.finding(error.findings[0], err=True)
     return exit_code(job)
@@ -87,16 +91,23 @@ def _warn(out: Output, findings: list[Finding]) -> None:
         out.finding(finding, err=True)
 
 
-def _rewritable(path: Path) -> bool:
-    return path.is_file() or not path.exists()
+def _wants_page(path: Path) -> bool:
+    return path.suffix.lower() in (".html", ".htm")
 
 
-def _write(path: Path, argv: tuple[str, ...], watcher: Watcher, code: int | None) -> None:
+def _report_file(path: Path, stall_seconds: float, argv: tuple[str, ...]) -> OutputFile:
+    other = free_name(path.parent / "watch-report", ".html" if _wants_page(path) else ".json")
+    stall = [] if stall_seconds == _STALL_SECONDS else ["--stall-seconds", f"{stall_seconds:g}"]
+    again = ("tfmacenv", "watch", "--report", other, *stall, "--", *argv)
+    return OutputFile(
+        path,
+        "a report of watch",
+        lambda text: is_page(text) or is_report_of("watch", text),
+        [Fix.of(*again, label="With another file")],
+    )
+
+
+def _write(file: OutputFile, argv: tuple[str, ...], watcher: Watcher, code: int | None) -> None:
     result = {"command": list(argv), "exit_code": code, **watcher.to_json()}
     report = Report(result, list(watcher.findings.values()), code or 0)
-    if path.suffix.lower() in (".html", ".htm"):
-        from tfmacenv.cli.watch_page import render_page
-
-        write_atomic(path, render_page(report))
-    else:
-        write_atomic(path, envelope("watch", report) + "\n")
+    file.write(render_page(report) if _wants_page(file.path) else envelope("watch", report) + "\n")

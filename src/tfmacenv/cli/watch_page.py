@@ -16,6 +16,11 @@ _SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
     "gpu_percent": ("GPU busy, for the whole Mac", "{:.0f}%".format),
     "kernel_count": ("Leaked IOGPUResource count", "{:,.0f}".format),
 }
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>tfmacenv watch</title>"""
 _STYLE = """
 :root { color-scheme: light dark }
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 50rem; margin: 2rem auto; padding: 0 1rem }
@@ -25,6 +30,11 @@ text { fill: currentColor; font-size: 13px } path { fill: none; stroke: #888 }
 polyline { fill: none; stroke: #2f7ed8; stroke-width: 2; stroke-linecap: round }
 """
 _LEFT, _RIGHT, _TOP, _BOTTOM = 70, 790, 12, 160
+
+
+def is_page(text: str) -> bool:
+    """Whether `render_page` wrote the text."""
+    return text.startswith(_HEAD)
 
 
 def render_page(report: Report) -> str:
@@ -41,9 +51,8 @@ def render_page(report: Report) -> str:
     )
     return "\n".join(
         [
-            '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">',
-            '<meta name="viewport" content="width=device-width, initial-scale=1">',
-            f"<title>tfmacenv watch</title>\n<style>{_STYLE}</style>\n<h1>tfmacenv watch</h1>",
+            _HEAD,
+            f"<style>{_STYLE}</style>\n<h1>tfmacenv watch</h1>",
             f"<p><code>{_text(shlex.join(result['command']))}</code></p>",
             f"<p>{state} after {duration(result['seconds'])}.</p>",
             *map(_finding, report.findings),

@@ -16,6 +16,7 @@ from tfmacenv.install.engine import Package
 from tfmacenv.install.log import Log
 from tfmacenv.install.record import Record, read_record, write_record
 from tfmacenv.install.scripts import requote_launchers
+from tfmacenv.install.sources import conceal_origins
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage, make_venv
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
@@ -73,6 +74,7 @@ def build_venv(
                     f"Its cache may be damaged: retry with UV_NO_CACHE=1. Full log: {log.path}"
                 ],
             )
+        conceal_origins(environment)
         facts = replace(
             record, python=base.release, arch=base.arch, installed=environment.versions()
         )

@@ -14,6 +14,7 @@ from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
 from tfmacenv.matrix.model import DISTRIBUTIONS
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.variables import stored_by_first_release
 
 
 def reusable(
@@ -26,7 +27,7 @@ def reusable(
     differences = [
         f"{key}: was {_words(record.inputs.get(key))}, now {_words(value)}"
         for key, value in inputs.items()
-        if record.inputs.get(key) != value and (python or key != "python")
+        if not _same(record.inputs.get(key), value) and (python or key != "python")
     ]
     if differences:
         raise _needs_force(slot, "was built for another request", differences, again)
@@ -56,6 +57,15 @@ def reusable(
         return Finding("venv-rebuilt", "warning", summary, tuple(problems))
     state = "is damaged or changed, and has packages that you installed"
     raise _needs_force(slot, state, problems, again)
+
+
+def _same(stored: object, value: object) -> bool:
+    if isinstance(stored, list) and isinstance(value, list) and len(stored) == len(value):
+        return all(
+            line in stored or any(stored_by_first_release(old, line) for old in stored)
+            for line in value
+        )
+    return stored == value
 
 
 def _needs_force(slot: Slot, state: str, evidence: list[str], again: Sequence[str]) -> InputError:

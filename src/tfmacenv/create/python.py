@@ -59,9 +59,8 @@ def _download(uv: str, target: Target, minor: Minor) -> None:
 def _not_found(target: Target, minors: Sequence[Minor], again: Sequence[str] | None) -> NoFitError:
     installed, newest = find_pythons(), dotted(max(minors))
     wanted = f"Python {span(list(minors)).replace(' and ', ' or ')}"
-    fixes = (
-        [Fix.of(*again, "--python", newest, "--yes", label="Let uv download it")] if again else []
-    )
+    yes = [] if "--yes" in (again or ()) else ["--yes"]
+    fixes = [Fix.of(*again, "--python", newest, *yes, label="Let uv download it")] if again else []
     if target.is_mac and max(minors) >= _FIRST_BREWED:
         brew = "arch -arm64 /opt/homebrew/bin/brew" if target.arch == "arm64" else "brew"
         fixes.append(Fix(f"{brew} install python@{newest}", "With Homebrew"))

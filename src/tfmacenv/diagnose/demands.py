@@ -144,7 +144,7 @@ def parse_demand(text: str) -> Demand:
 
     try:
         requirement = Requirement(text.strip())
-    except InvalidRequirement:
+    except (InvalidRequirement, RecursionError):
         requirement = None
     if requirement is None or requirement.url:
         raise InputError(

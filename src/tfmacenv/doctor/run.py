@@ -89,6 +89,7 @@ def _examine_environment(case: Case) -> list[Outcome]:
         _run("pair", stack.check_pair, case, links),
         _run("bounds", stack.check_bounds, case),
         _run("files", contents.check_files, case),
+        _run("settings", stack.check_settings, case),
         _run("guards", stack.check_guards, case),
         _run("known-issues", stack.check_known_issues, case, links),
     ]

@@ -12,6 +12,7 @@ from packaging.version import Version
 from tfmacenv.doctor.case import Case, Outcome, judged, skipped
 from tfmacenv.doctor.installation import requirements
 from tfmacenv.findings import Check, Finding, Fix, Severity
+from tfmacenv.host.keras_settings import read_keras_settings
 from tfmacenv.matrix.evidence import evidence_for, link_problem
 from tfmacenv.matrix.model import DISTRIBUTIONS, MAC_DISTRIBUTIONS, PLUGIN, Stack
 from tfmacenv.resolver.plan import KnownIssue
@@ -19,6 +20,7 @@ from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import dotted
 from tfmacenv.verify.guards import installed_guards
+from tfmacenv.verify.settings import judge_settings, keras_findings, shadowed_packages
 
 MISMATCH = "plugin-abi-mismatch"
 _THIRD_PARTY_PLUGIN = "tensorflow-metal-plugin"
@@ -229,6 +231,16 @@ def _companions(case: Case, version: Version) -> Iterator[Finding]:
             fix = case.pip("install", "--no-deps", f"{name}=={minor}.*", label="Add it")
             summary = f"{rule.package} is installed without {name}."
             yield Finding("companion-mismatch", "warning", summary, (rule.why,), (fix,))
+
+
+def check_settings(case: Case) -> Outcome:
+    environment = case.installed.environment
+    if not case.installed.payload:
+        return skipped("settings", _NO_TENSORFLOW)
+    if case.elsewhere:
+        return skipped("settings", "They are on the machine that the environment is for.")
+    findings = keras_findings(read_keras_settings(), environment.versions())
+    return judge_settings([*findings, *shadowed_packages(environment)])
 
 
 def check_guards(case: Case) -> Outcome:

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.inputs.entries import Entries, plain
+from tfmacenv.inputs.entries import MAX_LENGTH, MAX_LINES, Entries, plain
 from tfmacenv.inputs.requirements import RequirementsReader, logical_lines
+from tfmacenv.redact import shortened
+
+T = TypeVar("T")
+
+MAX_YAML = 256 * 1024  # it is slow to parse, and a full export is a tenth of this
 
 _RENAMED = {
     "brotli-python": "brotli",
@@ -65,6 +72,7 @@ def read_export(path: Path, text: str, entries: Entries) -> None:
             f"{path} lists conda's own downloads. Give the file from `conda env export`."
         )
     for number, line in logical_lines(text):
+        entries.count(line, f"{path}, line {number}")
         _add(line, f"{path}, line {number}", entries)
 
 
@@ -75,6 +83,7 @@ def read_environment(path: Path, text: str, entries: Entries) -> None:
         if key == "pip":
             reader.read_lines([(where, plain(item))], (path.parent,))
         elif not key or (selector and selector[1] in _SELECTORS):
+            entries.count(item, where)
             _add(item, where, entries, _SELECTORS[selector[1]] if selector else "")
         else:
             raise InputError(f"{where}: `{key}:` is not a dependency; only `pip:` takes a list.")
@@ -87,36 +96,55 @@ def _dependencies(path: Path, text: str) -> Iterator[tuple[str, str, str]]:
     def where(node: yaml.Node) -> str:
         return f"{path}, line {node.start_mark.line + 1}"
 
+    def name(key: yaml.Node) -> str:
+        # A key that is no scalar may be a few aliases that stand for billions of items.
+        if not isinstance(key, yaml.ScalarNode) or len(key.value) > MAX_LENGTH:
+            raise InputError(f"{where(key)}: a key must be a short name, such as `dependencies:`.")
+        return str(key.value).strip().lower()
+
+    visits = itertools.count(1)
+
+    def counted(items: Iterable[T]) -> Iterator[T]:
+        """An alias costs a few bytes, and may stand for a long list, so each visit counts."""
+        for item in items:
+            if next(visits) > 3 * MAX_LINES:
+                raise InputError(f"{path} has more than the limit of {MAX_LINES:,} entries.")
+            yield item
+
     def scalars(node: yaml.Node) -> Iterator[yaml.Node]:
-        for item in node.value if isinstance(node, yaml.SequenceNode) else [node]:
-            if not isinstance(item, yaml.ScalarNode):
+        for item in counted(node.value if isinstance(node, yaml.SequenceNode) else [node]):
+            if not isinstance(item, yaml.ScalarNode) or len(item.value) > 16 * MAX_LENGTH:
                 raise InputError(f"{where(item)}: expected one package a line.")
             if item.value.strip() and not item.tag.endswith(":null"):
                 yield item
 
+    if len(text) > MAX_YAML:
+        raise InputError(f"{path} is larger than the limit of {MAX_YAML // 1024} KB for YAML.")
     try:
         # Nodes keep their line numbers, and keep 3.10 as text.
         document = yaml.compose(text.replace("\u00a0", " "), yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{path} is not valid YAML{place}: {problem}.") from error
     pairs = document.value if isinstance(document, yaml.MappingNode) else []
-    lists = [value for key, value in pairs if str(key.value).strip().lower() == "dependencies"]
+    lists = [value for key, value in pairs if name(key) == "dependencies"]
     if len(lists) != 1 or not isinstance(lists[0], yaml.SequenceNode):
         raise InputError(f"{path} is not a conda environment: it needs one `dependencies:` list.")
-    for node in lists[0].value:
+    for node in counted(lists[0].value):
         groups = node.value if isinstance(node, yaml.MappingNode) else [(None, node)]
-        for key, group in groups:
+        for key, group in counted(groups):
             for item in scalars(group):
-                yield str(key.value).strip().lower() if key else "", where(item), item.value
+                yield name(key) if key else "", where(item), item.value
 
 
 def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
     match = _SPEC.fullmatch(plain(spec))
     if not match or not re.match(r"$|[=<>!~\d*\[]", match[2]) or not match[1][-1].isalnum():
-        raise InputError(f"{where}: {spec[:200]!r} is not a conda package.", id="bad-requirement")
+        raise InputError(
+            f"{where}: {shortened(spec)!r} is not a conda package.", id="bad-requirement"
+        )
     name, version, build = match[1].lower(), match[2], ""
     if version.startswith("["):
         bracketed = re.search(r"""version\s*=\s*['"]?([^'"\]]+)""", version)

@@ -15,12 +15,17 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
-from tfmacenv.redact import remember_secret
+from tfmacenv.redact import MASK, login_of, remember_secret, shortened
 from tfmacenv.target import Minor
+from tfmacenv.variables import expand, find_url, project_urls, unset
 
+MAX_LENGTH = 4096  # characters of a requirement, without its hashes
+MAX_LINES = 10_000
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+
+_TOO_LONG = f"the requirement is longer than the limit of {MAX_LENGTH:,} characters"
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
-_URL = re.compile(r"[a-z][a-z0-9+.-]*://|file:", re.IGNORECASE)
-_NAMED_FILE = re.compile(r"([\w.-]+)\s*(\[[^\]]*\])?\s*@\s*(file:.*|[./~].*)", re.IGNORECASE)
+_NAMED_FILE = re.compile(r"([\w.-]+)\s*(?:(\[[^\]]*\])\s*)?@\s*(file:.*|[./~].*)", re.IGNORECASE)
 _EXTRAS = re.compile(r"(.+)\[([\w\s,.-]*)\]")
 # What a copy from a web page or a word processor leaves in place of plain characters.
 _PLAIN = str.maketrans(
@@ -72,6 +77,9 @@ class Entries:
     constraints: list[Requirement] = field(default_factory=list)
     local: list[LocalProject] = field(default_factory=list)
     python: Minor | None = None
+    files: list[Path] = field(default_factory=list)  # all that were read
+    fetching: bool = True  # whether the variables in a URL must be set
+    _count: int = 0
     _notes: dict[tuple[str, Severity, str, str], list[str]] = field(default_factory=dict)
 
     def note(self, id: str, severity: Severity, summary: str, item: str, advice: str = "") -> None:
@@ -92,6 +100,14 @@ class Entries:
             for (id, severity, summary, advice), items in self._notes.items()
         )
 
+    def count(self, text: str, where: str) -> None:
+        """Count one line of input, and refuse it if it is past a limit."""
+        self._count += 1
+        if self._count > MAX_LINES:
+            raise InputError(f"{where}: there are more than the limit of {MAX_LINES:,} lines.")
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"{where}: {_TOO_LONG}.", id="bad-requirement")
+
     def add(self, text: str, where: str, folders: tuple[Path, ...], editable: bool = False) -> None:
         """A relative path is looked for in each of `folders`."""
         text = plain(text)
@@ -101,6 +117,11 @@ class Entries:
             raise InputError(f"{where}: {error}.", id="bad-requirement") from error
         if isinstance(found, LocalProject):
             self.local.append(found)
+            self.files += [found.path, *(found.path / name for name in PROJECT_FILES)]
+            for requirement in project_urls(found.path):
+                expand(str(requirement))  # so that its values are concealed in uv's output
+        elif self.fetching and (missing := unset(found.url or "")):
+            raise unset_variable(missing[0], where)
         elif canonicalize_name(found.name) == _PHANTOM:
             self.changed("pkg-resources is part of setuptools, so its line was left out.", where)
         else:
@@ -119,7 +140,8 @@ class Entries:
     def _parse(
         self, text: str, where: str, folders: tuple[Path, ...], editable: bool
     ) -> Requirement | LocalProject:
-        separator = r"\s;|;\s" if "://" in text else ";"
+        url = find_url(text)
+        separator = r"\s;|;\s" if url or "://" in text else ";"
         place, marker = [*(part.strip() for part in re.split(separator, text, maxsplit=1)), ""][:2]
         suffix = f" ; {marker}" if marker else ""
         if named := _NAMED_FILE.fullmatch(place):
@@ -133,7 +155,7 @@ class Entries:
                 )
                 return parse_requirement(f"{name}{extras}{_wheel_pin(place)}{suffix}")
             return _local(place + extras, folders, editable, marker)
-        if _URL.match(place) and not place.lower().startswith("file:"):
+        if url and place.startswith(url.rstrip(";")):
             if editable:
                 self.changed("These will be installed from their URLs, but not editable.", where)
             return parse_requirement(_name_url(place) + suffix)
@@ -156,8 +178,12 @@ def plain(text: str) -> str:
 
 def parse_requirement(text: str) -> Requirement:
     """Raises ValueError with the reason, on one line."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(_TOO_LONG)
     try:
         found = Requirement(text)
+    except RecursionError:
+        raise ValueError(f"{_quoted(text)} has too many brackets") from None
     except InvalidRequirement as error:
         if re.match(r"[\w.-]+(\[.*\])?\s*=\s*\d", text):
             reason = "write == for an exact version"
@@ -165,10 +191,25 @@ def parse_requirement(text: str) -> Requirement:
             reason = f"write {'=='.join(text.split())}"
         else:
             reason = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"{text[:200]!r} is not a requirement: {reason}") from error
+        raise ValueError(f"{_quoted(text)} is not a requirement: {reason}") from error
     if found.url:
-        remember_secret(urlsplit(found.url).password)
+        password = login_of(found.url).removesuffix("@").partition(":")[2]
+        remember_secret(password)
+        if re.search("[/?#]", password):
+            raise ValueError(
+                f"the password in {found.name}'s URL has a /, ? or # in it. Write them as %2F, %3F "
+                "and %23, or put the password in a ${VARIABLE}"
+            )
     return found
+
+
+def unset_variable(name: str, where: str) -> InputError:
+    return InputError(f"{where}: the variable {name} is not set.", id="bad-requirement")
+
+
+def _quoted(text: str) -> str:
+    """A line that did not parse. Its password may have a space in it, and so look like no URL."""
+    return repr(shortened(re.sub(r"(?<=://)[^\s/:@]*:[^@/]*\s[^@]*@", f"{MASK}@", text)))
 
 
 def _is_path(text: str) -> bool:
@@ -199,7 +240,7 @@ def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -
     if path is None and (split := _EXTRAS.fullmatch(place)):
         path, extras = _locate(split[1], folders), split[2]
     if path is None:
-        raise ValueError(f"{place[:200]} does not exist")
+        raise ValueError(f"{shortened(place)} does not exist")
     if not _is_installable(path):
         raise ValueError(
             f"{place} is not a wheel, a source archive or a folder with pyproject.toml or setup.py"
@@ -210,8 +251,8 @@ def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -
         raise ValueError("an editable project cannot have a marker")
     try:
         condition = str(Marker(marker)) if marker else None
-    except ValueError as error:
-        raise ValueError(f"{marker!r} is not a marker") from error
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{_quoted(marker)} is not a marker") from error
     names = sorted({canonicalize_name(name) for name in extras.replace(",", " ").split()})
     return LocalProject(path, editable, tuple(names), condition)
 
@@ -232,8 +273,9 @@ def _wheel_pin(url: str) -> str:
 def _name_url(url: str) -> str:
     """A bare URL as `NAME @ URL`."""
     address, _, fragment = url.partition("#")
-    wheel = _wheel(url)
-    name = parse_qs(fragment).get("egg", [wheel[0] if wheel else ""])[0]
+    whole = url if unset(url) else expand(url)
+    wheel = _wheel(whole)
+    name = parse_qs(whole.partition("#")[2]).get("egg", [wheel[0] if wheel else ""])[0]
     if not name:
         raise ValueError(f"the URL does not say which package it holds; write NAME @ {url}")
     rest = "&".join(part for part in fragment.split("&") if not part.startswith("egg="))

@@ -29,6 +29,7 @@ class Extras:
     local: tuple[LocalProject, ...] = ()
     python: Minor | None = None  # from environment.yml
     notes: tuple[Finding, ...] = ()  # what was changed, or could not be carried over
+    files: tuple[Path, ...] = ()  # all that were read
 
 
 def read_extras(
@@ -36,9 +37,13 @@ def read_extras(
     files: Sequence[Path],
     folder: Path | None = None,
     source: str = "--with",
+    fetching: bool = True,
 ) -> Extras:
-    """Paths in `requirements` are relative to `folder`, and errors in them name `source`."""
-    entries = Entries()
+    """Paths in `requirements` are relative to `folder`, and errors in them name `source`.
+
+    The variables in a URL must be set if it is read for `fetching`.
+    """
+    entries = Entries(files=list(files), fetching=fetching)
     reader = RequirementsReader(entries)
     for path in files:
         text = read_text(path, "requirements file")
@@ -49,6 +54,7 @@ def read_extras(
             if project is None:
                 raise InputError(f"{path} has no [project] table to take dependencies from.")
             for line in project_dependencies(Table(project, str(path), "project")):
+                entries.count(line, str(path))
                 entries.add(line, str(path), (path.parent,))
         elif conda.is_environment(path, text):
             conda.read_environment(path, text, entries)
@@ -64,6 +70,7 @@ def read_extras(
         tuple(dict.fromkeys(entries.local)),
         entries.python,
         entries.notes(),
+        tuple(dict.fromkeys(entries.files)),
     )
 
 

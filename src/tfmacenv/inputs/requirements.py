@@ -10,8 +10,9 @@ from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text
-from tfmacenv.inputs.entries import Entries, plain
-from tfmacenv.redact import remember_secret
+from tfmacenv.inputs.entries import Entries, plain, unset_variable
+from tfmacenv.redact import VARIABLE, shortened
+from tfmacenv.variables import REMOTE_URL, find_url
 
 MAX_FILES = 100
 
@@ -58,6 +59,7 @@ class RequirementsReader:
         self._seen: set[tuple[str, bool]] = set()
 
     def read(self, path: Path, text: str, constraints: bool = False) -> None:
+        self._entries.files.append(path)
         self._seen.add((os.path.realpath(path), constraints))
         lines = ((f"{path}, line {number}", line) for number, line in logical_lines(text))
         # pip looks for a relative path in the working directory.
@@ -68,7 +70,9 @@ class RequirementsReader:
     ) -> None:
         """Pairs of where and what. Includes are relative to the last of `folders`."""
         for where, written in lines:
-            line, options = split_options(_expand(written, where))
+            line, options = split_options(written)
+            self._entries.count(line, where)
+            line = _expand(line, where)
             if "--hash" in options:
                 self._entries.changed(
                     "Hashes were not carried over, since other machines need other wheels. "
@@ -106,12 +110,12 @@ class RequirementsReader:
             self._entries.dropped(f"{name} was not carried over.", where, _OTHER_OPTIONS[name])
         elif name not in _HARMLESS_OPTIONS:
             raise InputError(
-                f"{where}: {line[:200]!r} is not an option of a requirements file.",
+                f"{where}: {shortened(line)!r} is not an option of a requirements file.",
                 id="bad-requirement",
             )
 
     def _include(self, name: str, where: str, folder: Path, constraints: bool) -> None:
-        if "://" in name:
+        if "://" in name or find_url(name):
             raise InputError(
                 f"{where}: download {name} and include the copy.", id="bad-requirement"
             )
@@ -139,13 +143,16 @@ def _unquote(value: str) -> str:
 
 
 def _expand(line: str, where: str) -> str:
-    def lookup(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(match[1])):
-            if line.startswith("-") and not line.startswith(("-e", "--editable", "-r", "-c")):
-                return match[0]
-            raise InputError(f"{where}: the variable {match[1]} is not set.", id="bad-requirement")
-        if re.search("TOKEN|PASS|SECRET|KEY", match[1]):
-            remember_secret(value)
-        return value
+    """The line with the values of its variables, but for those in a URL, which may be secret."""
+    if line.startswith("-") and not re.match("-[erc]|--(editable|requirement|constraint)", line):
+        return line  # no other option is followed
+    url = find_url(line)
 
-    return re.sub(r"\$\{([A-Z0-9_]+)\}", lookup, line)
+    def value(match: re.Match[str]) -> str:
+        if not (text := os.environ.get(match[1], "").strip()):
+            raise unset_variable(match[1], where)
+        # The variable may hold `NAME @ URL`. It then goes on standing for the URL.
+        return REMOTE_URL.sub(lambda _: match[0], text)
+
+    before, _, after = line.partition(url) if url else (line, "", "")
+    return VARIABLE.sub(value, before) + url + VARIABLE.sub(value, after)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from tfmacenv.target import Target
+from tfmacenv.variables import expand, unset
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
@@ -23,7 +24,9 @@ class Artifact:
 
     @property
     def filename(self) -> str:
-        return unquote(urlsplit(self.url).path.rpartition("/")[2])
+        last = self.url.partition("?")[0].rpartition("/")[2]
+        url = expand(self.url) if "${" in last and not unset(self.url) else self.url
+        return unquote(urlsplit(url).path.rpartition("/")[2])
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Package:
     version: str  # empty for a folder whose version is not known until it is built
     wheels: tuple[Artifact, ...] = ()  # those that the target can install
     sdist: Artifact | None = None
-    source: str | None = None  # file:///..., https://... or git+https://...@commit
+    source: str | None = None  # file:///..., https://... or git+https://...@commit; unexpanded
     editable: bool = False
     via: tuple[str, ...] = ()  # the packages that require it
 
@@ -144,3 +147,8 @@ def scratch() -> Iterator[Path]:
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
+
+
+def write_packages(path: Path, packages: Iterable[Package], hashes: bool) -> None:
+    """A requirements file for an installer, with the values of any variables."""
+    write_lines(path, (expand(package.line(hashes)) for package in packages))

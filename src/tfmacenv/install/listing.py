@@ -28,7 +28,8 @@ from tfmacenv.errors import InstallError
 from tfmacenv.files import MB, os_error
 from tfmacenv.install.settings import IndexSettings, local_path
 from tfmacenv.matrix.inventory import Wheel
-from tfmacenv.redact import without_credentials
+from tfmacenv.redact import without_login
+from tfmacenv.variables import conceal, expand
 
 # Stubs weigh 2 KB, and the smallest real wheel of these projects 1 MB.
 _STUB_BYTES = 100_000
@@ -75,7 +76,7 @@ class Index:
         digest = hashlib.sha256()
         try:
             with _explained(url), part.open("wb") as file:
-                for chunk in self._chunks(url):
+                for chunk in self._chunks(expand(url)):
                     digest.update(chunk)
                     file.write(chunk)
             if sha256 and digest.hexdigest() != sha256.lower():
@@ -191,10 +192,10 @@ def _cause(error: requests.RequestException) -> str:
 
 
 def _unreachable(url: str, cause: str, error: Exception) -> InstallError:
-    host = urlsplit(without_credentials(url)).netloc
+    host = urlsplit(without_login(url)).netloc or url
     return InstallError(
         f"The package index at {host} {cause}.",
         id="index-unreachable",
-        evidence=[str(error)],
+        evidence=[conceal(str(error))],
         advice=["Check the index, login, proxy and certificate that `pip config list` shows."],
     )

@@ -17,6 +17,7 @@ from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import cache_dir
 from tfmacenv.redact import redact
 from tfmacenv.target import Target
+from tfmacenv.variables import conceal
 
 _KEPT = 30
 _NAME = re.compile(r"\d{8}-\d{6}-\d+-(create|sync|lock|python)\.log")  # the folder may be shared
@@ -46,7 +47,7 @@ class Log:
         try:
             with process.spawn(argv, env=env, cwd=cwd, stderr=process.STDOUT) as child:
                 for raw in child.stdout or ():
-                    lines.append(redact(raw.decode("utf-8", "replace").rstrip()))
+                    lines.append(redact(conceal(raw.decode("utf-8", "replace").rstrip())))
                     self.write(lines[-1])
                     if watch:
                         watch(lines[-1])

@@ -28,6 +28,7 @@ from tfmacenv.install.engine import (
     scratch,
     wheels_only,
     write_lines,
+    write_packages,
 )
 from tfmacenv.install.log import Log
 from tfmacenv.install.settings import IndexSettings
@@ -127,7 +128,7 @@ class PipEngine:
     ) -> None:
         for group, hashed in hash_groups(packages, hashes):
             with scratch() as folder:
-                write_lines(folder / "requirements.txt", (p.line(hashed) for p in group))
+                write_packages(folder / "requirements.txt", group, hashed)
                 argv = [*python.command, "-m", "pip", "install", "--no-deps"]
                 argv += ["-r", "requirements.txt", *wheels_only(build, group)]
                 argv += ["--require-hashes"] if hashed else []

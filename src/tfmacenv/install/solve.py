@@ -12,9 +12,11 @@ from tfmacenv.errors import InstallerFailed
 from tfmacenv.findings import Finding
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.engine import Engine, Package, Problem
+from tfmacenv.install.sources import with_variables
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.variables import expand
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ def solve(
                 requirements=[
                     *(f"{name}=={version}" for name, version in pair.items() if version),
                     *plan.stack.adds,
-                    *map(str, plan.requirements),
+                    *(expand(str(requirement)) for requirement in plan.requirements),
                     *local,
                     *added,
                 ],
@@ -79,7 +81,7 @@ def solve(
     notes += _limit_notes(plan, names)
     kept = (
         replace(package, via=tuple(name for name in package.via if name not in stand_ins))
-        for package in packages
+        for package in with_variables(packages, plan.requirements)
         if package.name not in stand_ins
     )
     return Solution(tuple(kept), tuple(notes))

@@ -24,6 +24,7 @@ from tfmacenv.install.engine import (
     scratch,
     wheels_only,
     write_lines,
+    write_packages,
 )
 from tfmacenv.install.log import Log
 from tfmacenv.install.settings import IndexSettings
@@ -118,9 +119,7 @@ class UvEngine:
         settings = IndexSettings.only(wheelhouse) if wheelhouse else self._settings
         for group, hashed in hash_groups(packages, hashes):
             with scratch() as folder:
-                write_lines(
-                    folder / "requirements.txt", (package.line(hashed) for package in group)
-                )
+                write_packages(folder / "requirements.txt", group, hashed)
                 arguments = [
                     "install",
                     "--no-deps",

@@ -15,7 +15,7 @@ from tfmacenv.install.settings import IndexSettings, local_path
 from tfmacenv.locking.model import Lock, Packages, fits, naming, portable
 from tfmacenv.locking.wanted import file_sha256
 from tfmacenv.parallel import in_parallel
-from tfmacenv.redact import without_credentials
+from tfmacenv.redact import login_of, without_credentials
 from tfmacenv.target import Target
 
 if TYPE_CHECKING:
@@ -98,7 +98,16 @@ def make_portable(
         ),
     )
     result = {target: tuple(map(stored, group)) for target, group in packages.items()}
-    return result, [note] if local_only else []
+    return result, [*([note] if local_only else []), *_dropped_logins(packages)]
+
+
+def _dropped_logins(packages: Packages) -> list[Finding]:
+    sources = {package.name: package.source or "" for package in _all(packages)}
+    names = [name for name, url in sources.items() if login_of(url) != login_of(portable(url))]
+    summary = "The lock does not store the logins in these packages' URLs, so sync may be refused."
+    advice = ("Write the password as a variable: https://USER:${TOKEN}@HOST/...",)
+    note = Finding("login-not-stored", "warning", summary, tuple(names), advice=advice)
+    return [note] if names else []
 
 
 def _all(packages: Packages) -> Iterator[Package]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,14 +13,16 @@ from packaging.version import Version
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
 from tfmacenv.inputs.settings import Settings
-from tfmacenv.locking.model import Lock, flag_words, label, lock_command
+from tfmacenv.locking.model import Lock, label, lock_command
 from tfmacenv.locking.wanted import Wanted, gather
 from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.redact import VARIABLE
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.wishes import read_wishes
 from tfmacenv.target import Target, dotted
+from tfmacenv.variables import stored_by_first_release
 
 
 def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
@@ -27,13 +30,38 @@ def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
     if not changes:
         return []
     summary = f"{lock.path} is out of date with its inputs."
-    flags = () if wanted.flags == lock.flags else flag_words(wanted.flags)
-    fix = (lock_command(lock.path, *flags, label="Update it"),)
-    return [Finding("lock-stale", "error", summary, tuple(changes), fix)]
+    as_remembered = wanted.flags == lock.flags and not wanted.switches
+    label = "Update it"
+    fix = lock_command(lock.path, label=label) if as_remembered else wanted.command(label=label)
+    return [Finding("lock-stale", "error", summary, tuple(changes), (fix,))]
+
+
+def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
+    """A warning if the lock holds a URL expanded, as release 0.1.0 wrote it."""
+    lines = tuple(_expanded_lines(lock, wanted.inputs()).values())
+    summary = f"{lock.path} holds the values of variables. If one is a secret, revoke it."
+    fix = (lock_command(lock.path, label="Store the variables instead"),)
+    return [Finding("lock-holds-values", "warning", summary, lines, fix)] if lines else []
+
+
+def _expanded_lines(lock: Lock, inputs: dict[str, Any]) -> dict[str, str]:
+    """Each requirement that the lock stores expanded, and the same with its variables."""
+    stored = None if lock.checksum else lock.inputs.get("requirements")
+    return {
+        str(old): line
+        for line in inputs.get("requirements", ())
+        if VARIABLE.search(line) and isinstance(stored, list) and line not in stored
+        for old in stored
+        if stored_by_first_release(old, line)
+    }
 
 
 def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     old = dict(lock.inputs)
+    if expanded := _expanded_lines(lock, inputs):
+        old["requirements"] = sorted(
+            expanded.get(str(line), str(line)) for line in old["requirements"]
+        )
     # To ask outright for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})
     if inputs.get("pythons") == [dotted(python) for python in locked]:
@@ -65,6 +93,23 @@ def _unmet(lock: Lock, wanted: Wanted) -> Iterator[str]:
                 yield f"{line.name} {version} does not meet {line} for {label(target)}"
 
 
+def faults(lock: Lock, matrix: Matrix) -> list[Finding]:
+    """What is wrong with the lock itself, whatever its inputs are."""
+    bad = [finding for target in lock.packages for finding in known_bad(lock, target, matrix)]
+    return bad or _edits(lock)
+
+
+def _edits(lock: Lock) -> list[Finding]:
+    """By the checksum. A lock from release 0.1.0 has none, but does count its packages."""
+    added = any(len(lock.packages[target]) > count for target, count in lock.counts.items())
+    if not added and lock.checksum in (None, lock.actual_checksum):
+        return []
+    summary = f"{lock.path} was edited or merged after tfmacenv wrote it."
+    advice = ("To keep a change, put it in your requirements first.",)
+    fix = (lock_command(lock.path, label="Mend it"),)
+    return [Finding("lock-inconsistent", "error", summary, (), fix, advice)]
+
+
 def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     """Judged by the packages themselves, so a newer matrix or an edited lock is noticed."""
     releases, versions = lock.stack(target), lock.versions(target)
@@ -89,7 +134,7 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     for package in lock.packages[target]:
         # The version stands second in a wheel's name, there as the index spells it.
         spelled = {"".join(w.filename.split("-")[1:2]) for w in package.wheels if w.url}
-        others = spelled - {package.version, ""} if package.version else set()
+        others = {v for v in spelled if v and package.version not in (v, "") and "${" not in v}
         if any(canonicalize_version(v) != canonicalize_version(package.version) for v in others):
             summary = f"{lock.path} has {package.name} {package.version} with another's files."
             return [Finding("lock-inconsistent", "error", summary, fix=fix)]
@@ -108,14 +153,15 @@ def _fault(stack: Stack, target: Target, matrix: Matrix) -> tuple[str, str] | No
 def team_matrix(lock: Lock) -> Matrix:
     """With the team's rows, if they came along with the lock."""
     try:
-        return load_matrix(gather(lock.path, Settings(), lock).settings.matrix)
+        return load_matrix(gather(lock.path, Settings(), lock, offline=True).settings.matrix)
     except InputError:
         return load_matrix()
 
 
 def stale_warnings(lock: Lock) -> list[Finding]:
-    try:
-        stale = staleness(lock, gather(lock.path, Settings(), lock))
-    except InputError:
-        return []  # a lock may travel without its inputs
-    return [replace(finding, severity="warning") for finding in stale]
+    """What `lock --check` would say of edits and inputs, for a command that goes ahead."""
+    found = _edits(lock)
+    with suppress(InputError):  # a lock may travel without its inputs
+        wanted = gather(lock.path, Settings(), lock, offline=True)
+        found += [*staleness(lock, wanted), *stored_values(lock, wanted)]
+    return [replace(finding, severity="warning") for finding in found]

@@ -20,8 +20,9 @@ from tfmacenv.install.solve import Solution, solve
 from tfmacenv.locking.align import Start, solve_together
 from tfmacenv.locking.artifacts import make_portable, own_files
 from tfmacenv.locking.compare import differences
-from tfmacenv.locking.drift import known_bad, staleness
-from tfmacenv.locking.model import Format, Lock, flag_words, label, lock_command
+from tfmacenv.locking.drift import faults, staleness, stored_values
+from tfmacenv.locking.model import Format, Lock, label
+from tfmacenv.locking.store import with_checksum
 from tfmacenv.locking.targets import Planner
 from tfmacenv.locking.wanted import Wanted
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
@@ -53,16 +54,18 @@ class Job:
     format: Format
     upgrade: Upgrade
     engine: str
+    force: bool
 
 
 def make_lock(job: Job, matrix: Matrix, progress: Progress) -> tuple[Lock, list[Finding]]:
     wanted, previous = job.wanted, job.previous
     config = wanted.config.path if wanted.config else None
     lock = Lock(wanted.path, job.format, {}, wanted.inputs(), wanted.flags, config)
-    sound = previous and not any(known_bad(previous, t, matrix) for t in previous.packages)
-    settled = sound and job.upgrade == Upgrade() and previous and previous.format == job.format
-    if previous and settled and not staleness(previous, wanted):
-        return replace(lock, packages=previous.packages), []
+    sound = previous and not faults(previous, matrix)
+    if previous and sound and _needs_no_resolving(job, previous):
+        lock = replace(lock, packages=previous.packages)
+        # A checksum would vouch for pins that nothing has checked.
+        return (with_checksum(lock) if previous.checksum else lock), []
 
     same_stack = previous and sound and _stack_inputs(previous) == _stack_inputs(lock)
     keep = same_stack and not any(map(job.upgrade.frees, _PAIR))
@@ -73,13 +76,19 @@ def make_lock(job: Job, matrix: Matrix, progress: Progress) -> tuple[Lock, list[
     solutions = _solve(job, plans, engine, progress)
     packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
     portable, notes = make_portable(packages, wanted.path, previous, settings)
-    lock = replace(lock, packages=portable)
+    lock = with_checksum(replace(lock, packages=portable))
 
     findings += [*fallback, *notes, *differences(lock, planner)]
     if unknown := job.upgrade.names - {p.name for group in packages.values() for p in group}:
         summary = f"There is no {', '.join(sorted(unknown))} in the lock to upgrade."
         findings.append(Finding("not-in-lock", "warning", summary))
     return lock, [*findings, *_notes(lock, plans, solutions)]
+
+
+def _needs_no_resolving(job: Job, previous: Lock) -> bool:
+    asked = job.upgrade != Upgrade() or job.format != previous.format
+    asked = asked or (job.force and not previous.checksum)
+    return not (asked or staleness(previous, job.wanted) or stored_values(previous, job.wanted))
 
 
 def _notes(lock: Lock, plans: Sequence[Plan], solutions: Sequence[Solution]) -> list[Finding]:
@@ -164,11 +173,7 @@ def _own_pythons(job: Job, plans: Sequence[Plan]) -> dict[Target, Interpreter]:
             id="engine-cannot-resolve",
             evidence=["pip-compile reads the markers and wheels of the Python that runs it."],
             advice=["uv locks for every platform from any machine, and pip can sync its lock."],
-            fix=[
-                lock_command(
-                    job.wanted.path, "--engine", "pip", "--platform", here, label="This one"
-                ),
-            ],
+            fix=[job.wanted.command(platforms=(here,), label="This one")],
         )
     return {
         plan.target: pick_python(plan.target, [plan.target.python], None, lambda _: False, ())
@@ -193,13 +198,13 @@ def _no_wheel(job: Job, name: str, target: Target, output: str = "") -> NoFitErr
     )
     advice = [f'To leave it out there, ask for "{name}; {elsewhere}".']
     advice += ["Wheels for a newer macOS count if you raise --macos."] if target.is_mac else []
-    flags = replace(job.wanted.flags, build=(*job.wanted.flags.build, name))
+    build = (*job.wanted.flags.build, name)
     error = NoFitError(
         f"{name} has no wheel for {target.platform} ({target}), so nothing was written.",
         id="no-wheel-for-target",
         evidence=re.findall(r"hint: (Wheels are available .*|You require .*)", output),
         advice=advice,
-        fix=[lock_command(job.wanted.path, *flag_words(flags), label="Build it from source")],
+        fix=[job.wanted.command(build=build, label="Build it from source")],
     )
     error.result = {"package": name, "target": target.to_json()}
     return error

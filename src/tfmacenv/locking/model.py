@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import hashlib
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -16,11 +17,13 @@ from tfmacenv.findings import Fix
 from tfmacenv.inputs.entries import relative
 from tfmacenv.inputs.settings import Settings, parse_settings
 from tfmacenv.install.engine import Artifact, Package
+from tfmacenv.install.settings import local_path
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.tags import accepts
-from tfmacenv.redact import redact, without_credentials
+from tfmacenv.redact import redact, shortened, without_credentials
 from tfmacenv.tables import Table
 from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
+from tfmacenv.variables import REMOTE_URL
 
 SCHEMA = 1
 Format = Literal["pylock", "requirements"]
@@ -47,6 +50,8 @@ class Lock:
     config: Path | None = None
     # How many packages the file says that each target has, to notice one that was cut short.
     counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
+    checksum: str | None = field(default=None, compare=False)  # the one that the file states
+    actual_checksum: str | None = field(default=None, compare=False)  # of the file as it was read
 
     def versions(self, target: Target) -> dict[str, str]:
         """Those for the target's platform and Python, whichever macOS it has."""
@@ -84,6 +89,7 @@ class Lock:
         targets = [{**t.to_json(), "pins": len(pins)} for t, pins in self.packages.items()]
         return {
             "schema": SCHEMA,
+            **({"checksum": self.checksum} if self.checksum else {}),
             **({"config": relative(self.config, folder)} if self.config else {}),
             "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
             "flags": flags,
@@ -110,24 +116,58 @@ def assemble(
     def targets_of(condition: str) -> list[Target]:
         try:
             return [t for t in chosen if not condition or Marker(condition).evaluate(t.markers())]
-        except (ValueError, KeyError):
-            raise bad_lock(path, f"its marker {condition!r} cannot be decided") from None
+        except (ValueError, KeyError, RecursionError):
+            raise BadLock(path, f"its marker {shortened(condition)!r} cannot be decided") from None
 
-    for package, condition in entries():
-        for target in targets_of(condition):
-            if package.name in chosen[target]:
-                raise bad_lock(path, f"it has {package.name} twice for {label(target)}")
-            chosen[target][package.name] = package
+    flags = parse_settings(table.table("flags"), path.parent)
+    try:
+        found = list(entries())
+        for package, condition in found:
+            for target in targets_of(condition):
+                if package.name in chosen[target]:
+                    raise BadLock(path, f"it has {package.name} twice for {label(target)}")
+                chosen[target][package.name] = package
+    except BadLock as error:
+        raise BadLock(path, error.problem, flags) from None
     assert isinstance(own, Mapping)
+    inputs = own.get("inputs", {})
     return Lock(
         path,
         format,
         {target: tuple(packages.values()) for target, packages in chosen.items()},
-        own.get("inputs", {}),
-        parse_settings(table.table("flags"), path.parent),
+        inputs,
+        flags,
         table.optional("config", path.parent.joinpath),
         counts,
+        table.optional("checksum", str),
+        _checksum(found, counts, inputs, path.parent),
     )
+
+
+def _checksum(
+    entries: Iterable[tuple[Package, str]], targets: Iterable[Target], inputs: object, folder: Path
+) -> str:
+    """A digest of all that decides what is installed. Its recipe is part of the format.
+
+    Order, layout, comments and the mirror in a file's URL decide nothing, and are left out.
+    """
+
+    def described(package: Package, condition: str) -> list[object]:
+        source = package.source or ""
+        source = relative(local_path(source), folder) if package.is_local else source
+        files = (file for file in (*package.wheels, package.sdist) if file)
+        hashes = sorted(f"{'' if source else file.filename} {file.sha256}" for file in files)
+        marker = "".join(condition.replace('"', "'").split())
+        return [package.name, package.version, source, package.editable, hashes, marker]
+
+    machines = sorted(f"{t.platform} {t.python} {t.macos}" for t in targets)
+    return digest([machines, inputs, sorted(described(*entry) for entry in entries)], 32)
+
+
+def digest(value: object, length: int = 12) -> str:
+    """The start of the sha256 of a value as JSON."""
+    data = json.dumps(value, sort_keys=True, default=str).encode()
+    return hashlib.sha256(data).hexdigest()[:length]
 
 
 def _target(row: Table) -> Target:
@@ -202,21 +242,19 @@ def naming(flag: str, path: Path) -> tuple[str, ...]:
     return () if path == Path(DEFAULT_NAMES["pylock"]) else (flag, str(path))
 
 
-def bad_lock(path: Path, problem: str) -> InputError:
-    return InputError(
-        f"The lock {path} is damaged: {problem}.",
-        id="bad-lock",
-        advice=["Restore it from version control, or start again with the flags that made it."],
-        fix=[lock_command(path, "--force", label="Start again")],
-    )
+class BadLock(InputError):
+    """A lock that does not read. `flags` are those that it remembers, if that part does."""
+
+    def __init__(self, path: Path, problem: str, flags: Settings | None = None) -> None:
+        self.problem, self.flags = problem, flags or Settings()
+        super().__init__(
+            f"The lock {path} is damaged: {problem}.",
+            id="bad-lock",
+            advice=["Restore it from version control, or start again with the flags that made it."],
+            fix=[lock_command(path, *flag_words(self.flags), "--force", label="Start again")],
+        )
 
 
 def portable(text: str) -> str:
-    """A requirement or a URL as it may be stored. ssh's user is a place, and no secret."""
-
-    def clean(url: re.Match[str]) -> str:
-        if ssh := re.match(r"(git\+)?ssh://[\w.-]+@", url[0]):
-            return ssh[0] + redact(url[0][ssh.end() :])
-        return redact(without_credentials(url[0]))
-
-    return re.sub(r"(?<![a-z+])[a-z+]+://\S+", clean, text)
+    """A requirement or a URL as it may be stored."""
+    return REMOTE_URL.sub(lambda url: redact(without_credentials(url[0])), text)

@@ -14,7 +14,8 @@ from tfmacenv.files import parse_toml
 from tfmacenv.inputs.entries import relative
 from tfmacenv.inputs.settings import parse_name
 from tfmacenv.install.engine import Artifact, Package, pylock_package
-from tfmacenv.locking.model import Lock, assemble, bad_lock, marker
+from tfmacenv.install.settings import local_path
+from tfmacenv.locking.model import BadLock, Lock, assemble, marker
 
 HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
 
@@ -36,8 +37,6 @@ def dump(lock: Lock) -> str:
 
 
 def _entry(package: Package, condition: str, folder: Path) -> dict[str, Any]:
-    from tfmacenv.install.settings import local_path
-
     def place(url: str) -> dict[str, Any]:
         local = url.startswith("file:")
         return {"path": relative(local_path(url), folder)} if local else {"url": url}
@@ -65,7 +64,7 @@ def load(path: Path, text: str) -> Lock | None:
     try:
         document = parse_toml(text, "it")
     except InputError as error:
-        raise bad_lock(path, str(error).rstrip(".")) from None
+        raise BadLock(path, str(error).rstrip(".")) from None
     major = str(document.get("lock-version")).partition(".")[0]
     if major.isdecimal() and int(major) > 1:
         raise InputError(
@@ -87,7 +86,7 @@ def _entries(path: Path, document: dict[str, Any]) -> list[tuple[Package, str]]:
             for entry in document["packages"]
         ]
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise bad_lock(path, _against_the_standard(document) or str(error)) from None
+        raise BadLock(path, _against_the_standard(document) or str(error)) from None
 
 
 def _checked(package: Package) -> Package:

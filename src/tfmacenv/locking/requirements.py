@@ -17,7 +17,7 @@ from tfmacenv.inputs.requirements import logical_lines, split_options
 from tfmacenv.inputs.settings import parse_name
 from tfmacenv.install.engine import Artifact, Package
 from tfmacenv.install.settings import local_path
-from tfmacenv.locking.model import Lock, assemble, bad_lock
+from tfmacenv.locking.model import BadLock, Lock, assemble
 
 HEADER = """\
 #
@@ -63,7 +63,7 @@ def load(path: Path, text: str) -> Lock | None:
     try:
         table = parse_toml("\n".join(own), "its header")["tool"]["tfmacenv"]
     except (InputError, LookupError, TypeError):
-        raise bad_lock(path, f"its lines that start with {_OWN} are not as written") from None
+        raise BadLock(path, f"its lines that start with {_OWN} are not as written") from None
     return assemble(path, "requirements", table, lambda: _entries(path, text))
 
 
@@ -88,7 +88,7 @@ def _entries(path: Path, text: str) -> Iterator[tuple[Package, str]]:
                 _direct(requirement, named, hashes, path) if named else _pin(requirement, hashes)
             )
         except ValueError as error:
-            raise bad_lock(path, f"at line {number}, {error}") from None
+            raise BadLock(path, f"at line {number}, {error}") from None
         yield replace(package, via=tuple(via.get(index, ()))), condition
 
 

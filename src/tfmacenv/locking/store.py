@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
@@ -11,7 +12,8 @@ from typing import Protocol, cast
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text, write_atomic
 from tfmacenv.findings import Fix
-from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, bad_lock, lock_command
+from tfmacenv.locking.model import DEFAULT_NAMES, BadLock, Format, Lock, lock_command
+from tfmacenv.outputs import require_unprotected
 
 LIMIT = 32 * MB
 _SIGNS: dict[Format, str] = {
@@ -55,7 +57,7 @@ def read_lock(path: Path) -> Lock:
         ]
         raise InputError(str(error), id="merge-conflict", fix=fix) from None
     if not text.strip():
-        raise bad_lock(path, "it is empty")
+        raise BadLock(path, "it is empty")
     formats = (format for format, sign in _SIGNS.items() if re.search(sign, text))
     lock = _codec(next(formats, format_of(path))).load(path, text)
     if lock is None:
@@ -68,6 +70,14 @@ def read_lock(path: Path) -> Lock:
     return lock
 
 
+def with_checksum(lock: Lock) -> Lock:
+    """The lock with the checksum of its file, as that will be read back."""
+    codec = _codec(lock.format)
+    read_back = codec.load(lock.path, codec.dump(lock))
+    assert read_back
+    return replace(lock, checksum=read_back.actual_checksum)
+
+
 def write_lock(lock: Lock) -> bool:
     """Whether the file changed. One that git gave other line endings is left alone."""
     text = _codec(lock.format).dump(lock)
@@ -76,5 +86,6 @@ def write_lock(lock: Lock) -> bool:
             return False
     except InputError:
         pass  # --force replaces what cannot be read
+    require_unprotected(lock.path)
     write_atomic(lock.path, text)
     return True

@@ -24,8 +24,9 @@ from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
 from tfmacenv.locking.model import Lock, label, naming
 from tfmacenv.locking.wheelhouse import Wheelhouse
-from tfmacenv.redact import redact
+from tfmacenv.redact import redact, without_login
 from tfmacenv.target import Target
+from tfmacenv.variables import expand
 
 _SEEDED = "pip"  # every venv has it, whether or not the lock does
 
@@ -103,7 +104,8 @@ def _same_origin(package: Package, recorded: object) -> bool:
     if not isinstance(recorded, Mapping):  # sync did not build it: versions are all there is
         return not package.source
     known = recorded.get(package.name)
-    return isinstance(known, list) and any(mark in known for mark in _origin(package))
+    marks = {without_login(str(mark)) for mark in known} if isinstance(known, list) else set()
+    return any(without_login(mark) in marks for mark in _origin(package))
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,8 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
     if job.wheelhouse:
         progress(f"Checking the wheels in {job.wheelhouse}")
         packages = _from_wheelhouse(job, job.wheelhouse)
+    for package in packages:
+        expand(package.line())  # a variable that is not set is refused before the venv is moved
     paths = {p.name: local_path(p.source) for p in locked if p.source and p.is_local}
     for name, path in paths.items():
         if not path.exists():

@@ -131,16 +131,15 @@ class Planner:
         others = [p for p in self._settings.platforms if p != platform and self._fits(p, python)]
         fixes = [fix for fix in cause.fix if fix.command.startswith("tfmacenv")]
         if others:
-            flags = replace(self._wanted.flags, platforms=tuple(others))
-            words, name = flag_words(flags), f"Only {' and '.join(others)}"
-            fixes.insert(0, lock_command(self._wanted.path, *words, label=name))
+            name = f"Only {' and '.join(others)}"
+            fixes.insert(0, self._wanted.command(platforms=tuple(others), label=name))
         summary = f"Nothing fits {platform}: {cause.summary}"
         return NoFitError.of([replace(cause, summary=summary, fix=tuple(fixes))], error.result)
 
     def _carried(self, flags: Settings) -> tuple[str, ...]:
         """The flags that a suggested command keeps. The resolver adds the stack and the Python."""
         rest = replace(flags, profile=None, tensorflow=None, metal=None, build=(), pythons=())
-        return (*flag_words(rest), *naming("-o", self._wanted.path))
+        return (*flag_words(rest), *naming("-o", self._wanted.path), *self._wanted.switches)
 
 
 def _admits(wanted: Wanted, python: Minor) -> bool:

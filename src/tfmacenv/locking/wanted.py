@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import hashlib
 import os
 import shlex
 from dataclasses import dataclass, replace
@@ -15,10 +15,11 @@ from packaging.utils import canonicalize_name
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, read_toml
-from tfmacenv.findings import Finding
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.inputs.entries import PROJECT_FILES
 from tfmacenv.inputs.extras import Extras, LocalProject, read_extras
 from tfmacenv.inputs.settings import Config, Settings, find_config
-from tfmacenv.locking.model import Lock, flag_words, portable
+from tfmacenv.locking.model import Lock, digest, flag_words, lock_command, portable
 from tfmacenv.matrix.model import DISTRIBUTIONS
 from tfmacenv.resolver.request import DEFAULT_PROFILE
 from tfmacenv.target import PLATFORMS, dotted
@@ -37,6 +38,18 @@ class Wanted:
     config: Config | None
     extras: Extras
     findings: tuple[Finding, ...]
+    switches: tuple[str, ...] = ()  # this run's other flags, which the lock does not remember
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the lock is made from."""
+        own = (self.config.path if self.config else None, self.settings.matrix)
+        return [path for path in (*own, *self.extras.files) if path]
+
+    def command(self, *more: str, label: str, **changed: Any) -> Fix:
+        """This run's command with `more` flags, and with those settings `changed`."""
+        words = flag_words(replace(self.flags, **changed))
+        return lock_command(self.path, *words, *self.switches, *more, label=label)
 
     @property
     def requires_python(self) -> SpecifierSet:
@@ -52,7 +65,7 @@ class Wanted:
             "profile": profile,
             "tensorflow": settings.tensorflow,
             "metal": settings.metal,
-            "matrix": settings.matrix and _digest(read_toml(settings.matrix, "matrix file")),
+            "matrix": settings.matrix and digest(read_toml(settings.matrix, "matrix file")),
             "requirements": sorted(set(map(_normal, extras.requirements))),
             "constraints": sorted(set(map(_normal, extras.constraints))),
             "local": sorted(
@@ -68,7 +81,10 @@ class Wanted:
         return {key: value for key, value in inputs.items() if value}
 
 
-def gather(path: Path, given: Settings, previous: Lock | None, forget: bool = False) -> Wanted:
+def gather(
+    path: Path, given: Settings, previous: Lock | None, forget: bool = False, offline: bool = False
+) -> Wanted:
+    """`offline` is for checking `previous`, which needs no value for a variable in a URL."""
     config = _config(path, previous)
     base = config.settings if config else Settings()
     ruled = {key for key in base.given() if key not in _ADDED}
@@ -82,7 +98,11 @@ def gather(path: Path, given: Settings, previous: Lock | None, forget: bool = Fa
 
     source = str(config.path) if config and not flags.requirements else "--with"
     try:
-        extras = read_extras(settings.requirements, settings.requirements_files, source=source)
+        # A lock with no checksum is from release 0.1.0, which stored the values.
+        fetching = not (offline and previous and previous.checksum)
+        extras = read_extras(
+            settings.requirements, settings.requirements_files, source=source, fetching=fetching
+        )
     except InputError as error:
         if flags == given:
             raise
@@ -138,22 +158,14 @@ def _declared(project: LocalProject) -> str:
     table = path / "pyproject.toml"
     declared = read_toml(table, "project file").get("project") if table.is_file() else None
     if isinstance(declared, dict) and "dependencies" not in str(declared.get("dynamic")):
-        return _digest([declared.get(key) for key in ("dependencies", "optional-dependencies")])
-    files = [path / name for name in ("pyproject.toml", "setup.py", "setup.cfg")]
-    return _digest([read_text(file, "project file") for file in files if file.is_file()])
-
-
-def _digest(value: object) -> str:
-    import hashlib
-
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:12]
+        return digest([declared.get(key) for key in ("dependencies", "optional-dependencies")])
+    files = [path / name for name in PROJECT_FILES]
+    return digest([read_text(file, "project file") for file in files if file.is_file()])
 
 
 def file_sha256(path: Path) -> str:
-    import hashlib
-
-    digest = hashlib.sha256()
+    sha256 = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
+            sha256.update(chunk)
+    return sha256.hexdigest()

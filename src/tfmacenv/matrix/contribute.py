@@ -47,6 +47,10 @@ def _report(record: dict[str, Any], path: Path, source: str | None) -> dict[str,
         raise InputError(f"{path} is the record of an environment without TensorFlow.")
     statuses = {check["id"]: check["status"] for check in result["checks"]}
     errors = [finding["id"] for finding in record["findings"] if finding["severity"] == "error"]
+    if own := {"keras-settings", "pythonpath-conflict"}.intersection(errors):
+        raise InputError(
+            f"{path} failed on its user's settings ({min(own)}), and not on its stack."
+        )
     metal = stack["packages"].get(PLUGIN)
     if statuses["import"] != "pass":
         outcome = "import-error"

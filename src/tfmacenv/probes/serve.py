@@ -59,8 +59,16 @@ def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
     if hide_gpu:
         tf.config.set_visible_devices([], "GPU")
     tf.config.optimizer.set_experimental_options(options)
+    if _deterministic():
+        tf.random.set_seed(1)  # as the user's own script must, or every random op raises
     return {
         "tensorflow": tf.__version__,
         "keras": getattr(keras, "__version__", None),
         "numpy": sys.modules["numpy"].__version__,
     }
+
+
+def _deterministic() -> bool:
+    """Whether op determinism is on, by a variable or by a start-up hook. From TensorFlow 2.7."""
+    config = sys.modules.get("tensorflow.python.framework.config")
+    return bool(getattr(config, "is_op_determinism_enabled", bool)())

@@ -18,6 +18,7 @@ from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Stack
 from tfmacenv.resolver.request import Request
 from tfmacenv.target import Target
 
+_MOST_LIMITS = 200
 _CONDA_ONLY = "tensorflow-deps"
 _OURS = (*DISTRIBUTIONS, PLUGIN, _CONDA_ONLY)
 
@@ -54,6 +55,8 @@ def read_wishes(request: Request, target: Target) -> Wishes:
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
         lines = [line for line in _applying(request.requirements, mac) if line.name in _OURS]
+    if sum(len(line.specifier) + 1 for line in lines) > _MOST_LIMITS:  # they are combined in pairs
+        raise InputError(f"There are more than {_MOST_LIMITS} limits on TensorFlow's version.")
     return Wishes(
         tuple(line for line in requirements if line.name not in _OURS),
         tuple(line for line in constraints if line.name not in _OURS),

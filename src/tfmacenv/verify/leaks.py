@@ -7,6 +7,7 @@ from typing import Any
 
 from tfmacenv.findings import Check, Finding, Status
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
+from tfmacenv.redact import shortened
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
 from tfmacenv.verify.outcomes import gist
@@ -172,7 +173,7 @@ class LeakCheck:
         detail = gist(failure.detail)
         if failure.kind == "error" and not run.samples:
             # It never started. The checks of single operations say why, and how much it matters.
-            return Check(workload.id, "skipped", f"it does not start: {detail[:100]}")
+            return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
         evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()

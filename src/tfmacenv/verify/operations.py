@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfmacenv.findings import Finding, Severity
+from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
@@ -90,7 +91,7 @@ def raised_id(subject: Subject) -> str:
 
 def last_words(log: str) -> list[str]:
     """What a lost probe printed last, less its stack and its routine notes."""
-    return [line[:240] for line in log.splitlines() if not _NOISE.match(line)][-3:]
+    return [shortened(line, 240) for line in log.splitlines() if not _NOISE.match(line)][-3:]
 
 
 def _names(outcomes: Sequence[Outcome]) -> str:

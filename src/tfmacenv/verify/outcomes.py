@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from tfmacenv.findings import Check, Status
 from tfmacenv.matrix.model import Issue
+from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import Operation
 from tfmacenv.verify.session import ProbeFailed
 
@@ -121,7 +122,7 @@ def gist(error: str) -> str:
     wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
     lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]
     text = f"{name}: {' '.join(' '.join(lines).split())}".removesuffix(": ")
-    return text if len(text) <= 200 else text[:197] + "..."
+    return shortened(text)
 
 
 def _op_name(error: str) -> str:

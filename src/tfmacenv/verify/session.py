@@ -16,6 +16,7 @@ from typing import Any, Literal
 from tfmacenv import probes, process
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.memory import available_memory, footprint
+from tfmacenv.verify.time_limit import TimeLimit
 from tfmacenv.verify.units import GB, size
 
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
@@ -68,10 +69,10 @@ class Session:
         self._settings = {"options": dict(options or {}), "hide_gpu": hide_gpu}
 
     @contextmanager
-    def sibling(self) -> Iterator[Session]:
-        """A second process beside this one, set up alike."""
+    def sibling(self, variables: Mapping[str, str] | None = None) -> Iterator[Session]:
+        """A second process beside this one, set up alike but for these variables."""
         with open_session(self._python, self._write_bytecode) as other:
-            other._settings, other._env = self._settings, self._env
+            other._settings, other._env = self._settings, {**self._env, **(variables or {})}
             yield other
 
     def stop(self) -> None:
@@ -125,7 +126,7 @@ class Session:
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
         """Until the process ends. A hung kernel blocks Python's signals, so we keep the time."""
         assert child.stdout
-        deadline = time.monotonic() + timeout
+        limit = TimeLimit(child.pid, timeout)
         while True:
             if (held := footprint(child.pid) or 0) > self._ceiling:
                 raise ProbeFailed("runaway", f"was stopped at {size(held)} of memory")
@@ -140,7 +141,7 @@ class Session:
                 self._unread += chunk
             elif child.poll() is not None:
                 return
-            elif time.monotonic() > deadline:
+            elif limit.passed():
                 raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
 
     def _lose(self, kind: Kind) -> None:
@@ -165,9 +166,16 @@ def open_session(python: Interpreter, write_bytecode: bool) -> Iterator[Session]
             session.stop()
 
 
+def user_python_path() -> list[str]:
+    """The folders of PYTHONPATH, made absolute because the probe runs in another folder."""
+    value = os.environ.get("PYTHONPATH")
+    return [os.path.abspath(folder) for folder in value.split(os.pathsep)] if value else []
+
+
 def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> dict[str, str]:
-    # The user's keras.json may name another backend or float type, and is not ours to write.
+    # The checks are written for Keras's defaults. The `settings` check tries the user's own.
     own = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(scratch), "TMPDIR": str(scratch)}
+    own["PYTHONPATH"] = os.pathsep.join(user_python_path())
     if write_bytecode and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         return process.child_env(own)
     if (python.site_packages / "tensorflow" / "__pycache__").is_dir():

@@ -10,7 +10,7 @@ from tfmacenv.findings import Check, Finding, Progress, by_importance
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_machine
 from tfmacenv.matrix.model import PLUGIN, Matrix
-from tfmacenv.verify import devices
+from tfmacenv.verify import devices, settings
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.cure import treat
 from tfmacenv.verify.guards import installed_guards
@@ -22,7 +22,7 @@ from tfmacenv.verify.subject import GAVE_UP, Subject
 CHECK_IDS = (
     *("import", "gpu-visible", "placement"),
     *(operation.id for operation in OPERATIONS),
-    *("guard", *LEAK_IDS, "speed"),
+    *("guard", *LEAK_IDS, "speed", settings.CHECK),
 )
 
 
@@ -73,10 +73,11 @@ def _examine(subject: Subject, options: Options) -> tuple[list[Check], list[Find
     subject.progress("Importing TensorFlow")
     imported, findings = devices.check_import(subject)
     if imported.status == "fail":
-        return [imported], findings
+        return [imported], settings.blame_python_path(subject) or findings
+    own, about_settings = settings.check_settings(subject)
     visible, findings = devices.check_gpu_visible(subject, required)
     if "outcome" in visible.data:  # it did not answer
-        return [imported, visible], findings
+        return [imported, own, visible], [*about_settings, *findings]
     subject.gpu = visible.status == "pass"
 
     subject.progress(f"Checking what the {subject.device} computes")
@@ -84,6 +85,6 @@ def _examine(subject: Subject, options: Options) -> tuple[list[Check], list[Find
     treatment = treat(subject, list(run_operations(subject, OPERATIONS)), options.fix)
     leaks, about_leaks = check_leaks(subject, options.leak_seconds)
     checks = [imported, visible, placement, *(outcome.check() for outcome in treatment.outcomes)]
-    checks += [treatment.check, *leaks, devices.check_speed(subject)]
+    checks += [treatment.check, *leaks, devices.check_speed(subject), own]
     findings += [*treatment.findings, *other_findings(subject, treatment.outcomes)]
-    return checks, [*findings, *about_placement, *about_leaks]
+    return checks, [*about_settings, *findings, *about_placement, *about_leaks]

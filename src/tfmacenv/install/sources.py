@@ -1,0 +1,62 @@
+"""Putting a URL's variables back where an installer has written their values."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tfmacenv.files import write_atomic
+from tfmacenv.host.environment import Distribution, Environment
+from tfmacenv.install.engine import Package
+from tfmacenv.install.settings import local_path
+from tfmacenv.redact import VARIABLE, without_login
+from tfmacenv.variables import conceal, expand, project_urls, repository
+
+
+def with_variables(packages: Sequence[Package], asked: Sequence[Requirement]) -> list[Package]:
+    """The packages of a resolution, with each URL as its requirement has it."""
+    folders = [local_path(p.source) for p in packages if p.source and p.is_local]
+    urls: dict[str, list[str]] = {}
+    for requirement in (*asked, *(found for folder in folders for found in project_urls(folder))):
+        if requirement.url and VARIABLE.search(requirement.url):
+            urls.setdefault(canonicalize_name(requirement.name), []).append(requirement.url)
+    return [_restored(p, urls[p.name]) if p.source and p.name in urls else p for p in packages]
+
+
+def _restored(package: Package, urls: list[str]) -> Package:
+    place, mark, fragment = (package.source or "").partition("#")
+    # A project may give one URL for each platform.
+    url = max(urls, key=lambda url: repository(without_login(expand(url))) in without_login(place))
+    if file := package.sdist or next(iter(package.wheels), None):
+        place = url.partition("#")[0]
+        package = package.archived(replace(file, url=place))
+    elif commit := re.fullmatch(r"(\w+\+).+(@\w+)", place):
+        place = commit[1] + repository(url).removeprefix(commit[1]) + commit[2]
+    return replace(package, source=place + mark + fragment)
+
+
+def conceal_origins(environment: Environment) -> None:
+    """Do the same in each direct_url.json, which `pip freeze` prints."""
+    for dist in environment.distributions():
+        origin = json.loads(dist.read("direct_url.json") or "{}")
+        url = origin.get("url", "file:")
+        if not url.startswith("file:") and conceal(url) != url:
+            _rewrite(dist, "direct_url.json", json.dumps({**origin, "url": conceal(url)}).encode())
+
+
+def _rewrite(dist: Distribution, name: str, data: bytes) -> None:
+    """Replace a file of a .dist-info folder, and its line in RECORD."""
+    write_atomic(dist.info / name, data)
+    digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+    path = f"{dist.info.name}/{name}"
+    others = [row for row in (dist.read("RECORD") or "").splitlines() if not row.startswith(path)]
+    write_atomic(
+        dist.info / "RECORD", "\n".join([*others, f"{path},sha256={digest},{len(data)}", ""])
+    )

@@ -1,0 +1,128 @@
+"""The user's settings that change what an environment does: Keras's, and PYTHONPATH."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from tfmacenv.findings import Check, Finding, Fix, Severity, status_of
+from tfmacenv.host.environment import Environment
+from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.redact import shortened
+from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.session import ProbeFailed, user_python_path
+from tfmacenv.verify.subject import Subject
+
+CHECK = "settings"
+_KERAS, _PATH = "keras-settings", "pythonpath-conflict"
+_UNSET_PATH = Fix("export PYTHONPATH=", "In this shell")
+
+
+def check_settings(subject: Subject) -> tuple[Check, list[Finding]]:
+    """Import Keras with the user's own settings. The other checks run on its defaults."""
+    settings = read_keras_settings()
+    environment = Environment(subject.python.site_packages)
+    foreseen = list(keras_findings(settings, environment.versions()))
+    failure = None
+    if not settings.usual:
+        subject.progress("Importing Keras with your settings")
+        with tempfile.TemporaryDirectory(prefix="tfmacenv-keras-") as home:
+            # A copy, since Keras writes to its home folder.
+            Path(home, "keras.json").write_text(json.dumps(settings.document))
+            own = {"KERAS_HOME": home, "KERAS_BACKEND": settings.backend_variable}
+            failure = _import_failure(subject, own)
+    if failure:
+        summary = f"Keras does not start with the settings in {settings.path}."
+        cause = next(iter(foreseen), Finding(_KERAS, "error", summary))
+        findings = [replace(cause, severity="error", evidence=(gist(failure.detail),))]
+    else:  # the real import has the last word
+        findings = [finding for finding in foreseen if finding.severity != "error"]
+    return judge_settings([*findings, *shadowed_packages(environment)])
+
+
+def judge_settings(findings: list[Finding]) -> tuple[Check, list[Finding]]:
+    about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
+    summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
+    good = "Your Keras settings and PYTHONPATH suit this environment."
+    return Check(CHECK, status_of(findings), summary if findings else good), findings
+
+
+def blame_python_path(subject: Subject) -> list[Finding]:
+    """After a failed import: an error if it works without the user's PYTHONPATH."""
+    if not user_python_path() or _import_failure(subject, {"PYTHONPATH": ""}):
+        return []
+    summary = "TensorFlow does not import with your PYTHONPATH, and does without it."
+    evidence = (f"PYTHONPATH={os.environ['PYTHONPATH']}",)
+    return [Finding(_PATH, "error", summary, evidence, (_UNSET_PATH,))]
+
+
+def _import_failure(subject: Subject, variables: Mapping[str, str]) -> ProbeFailed | None:
+    try:
+        with subject.session.sibling(variables) as other:
+            other.start()
+    except ProbeFailed as failure:
+        return failure
+    return None
+
+
+def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iterator[Finding]:
+    """What the settings will do to an environment with these packages. It runs nothing."""
+    if settings.fault:
+        summary = f"Keras cannot start with {settings.path}: {settings.fault}."
+        fix = Fix.of("mv", settings.path, f"{settings.path}.old", label="Go back to the defaults")
+        yield Finding(_KERAS, "error", summary, fix=(fix,))
+    tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
+    if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):
+        summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras raises."
+        fix = Fix("export TF_USE_LEGACY_KERAS=0", "In this shell")
+        advice = ("To keep it, add tf-keras to the environment's packages.",)
+        yield Finding(_KERAS, "error", summary, (), (fix,), advice)
+    if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
+        yield _other_backend(settings, versions)
+    if settings.value("floatx") == "float64" and PLUGIN in versions:
+        summary = f"{settings.path} sets floatx to float64, which Apple's GPU cannot compute."
+        advice = ('Keras models will run on the CPU, or raise. Set "floatx": "float32" there.',)
+        yield Finding(_KERAS, "warning", summary, advice=advice)
+
+
+def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Finding:
+    source = "KERAS_BACKEND" if settings.backend_variable else settings.path
+    summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}"
+    severity: Severity = "warning"
+    if settings.legacy:
+        summary += ", so `import keras` does not use TensorFlow. tf.keras does."
+    elif settings.backend in versions:
+        summary += ", so Keras and tf.keras do not use TensorFlow or its GPU."
+    else:
+        severity, summary = "error", f"{summary}, which is not installed, so tf.keras raises."
+    advice = (
+        "To make it last, change KERAS_BACKEND in your shell's start-up file."
+        if settings.backend_variable
+        else 'To make it last, set "backend": "tensorflow" in that file.'
+    )
+    fix = Fix("export KERAS_BACKEND=tensorflow", "In this shell")
+    return Finding(_KERAS, severity, summary, (), (fix,), (advice,))
+
+
+def shadowed_packages(environment: Environment) -> list[Finding]:
+    """A warning if PYTHONPATH has a package of the stack, which then wins over the venv's."""
+    own = os.path.realpath(environment.site_packages)
+    found = tuple(
+        path
+        for folder in user_python_path()
+        if os.path.realpath(folder) != own
+        for name in ("tensorflow", "keras", "numpy")
+        for path in (f"{folder}/{name}/__init__.py", f"{folder}/{name}.py")
+        if os.path.exists(path)
+    )
+    summary = "Your PYTHONPATH has packages that are imported in place of this environment's."
+    return [Finding(_PATH, "warning", summary, found, (_UNSET_PATH,))] if found else []
+
+
+def _minor(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2] if part.isdecimal())

@@ -1,0 +1,41 @@
+"""A time limit for a process, which a busy machine does not use up."""
+
+from __future__ import annotations
+
+import time
+
+import psutil
+
+_PERIOD = 2.0
+_WORKING = 0.02  # of a core: with less than this, it is waiting and not being starved
+_MOST_STRETCH = 12
+
+
+class TimeLimit:
+    """Counts CPU time while the process works, and clock time while it waits."""
+
+    def __init__(self, pid: int, seconds: float) -> None:
+        self._pid, self._left = pid, seconds
+        self._period = min(_PERIOD, seconds / 4)
+        self._clock, self._cpu = time.monotonic(), self._cpu_seconds()
+
+    def passed(self) -> bool:
+        elapsed = time.monotonic() - self._clock
+        if elapsed >= self._period:
+            worked = self._cpu_seconds() - self._cpu
+            self._left -= charge(elapsed, worked)
+            self._clock, self._cpu = self._clock + elapsed, self._cpu + worked
+        return self._left <= 0
+
+    def _cpu_seconds(self) -> float:
+        try:
+            return float(sum(psutil.Process(self._pid).cpu_times()[:2]))
+        except psutil.Error:
+            return 0
+
+
+def charge(elapsed: float, worked: float) -> float:
+    """How much of the limit is used by so many seconds, with so many of CPU time in them."""
+    if worked < _WORKING * elapsed:
+        return elapsed
+    return min(elapsed, max(worked, elapsed / _MOST_STRETCH))
