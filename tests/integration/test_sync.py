@@ -12,7 +12,7 @@ from packaging.tags import sys_tags
 
 from tests.support.cli import invoke
 from tests.support.fake_mac import fake_mac
-from tests.support.index import SmallIndex, make_wheel, tampered
+from tests.support.index import SmallIndex, make_project, make_wheel, tampered
 from tests.support.team import lock, pins, run_fix, serve_here, serve_team
 from tests.support.venvs import is_whole, snapshot, versions
 from tfmacenv.host.environment import find_environment
@@ -165,7 +165,14 @@ def test_a_bundle_installs_offline_and_a_tampered_wheel_is_refused(index, here, 
     (folder / filename).write_bytes(tampered(data))
     before, refused = snapshot(VENV), sync("--wheelhouse", folder)
     assert (refused.code, refused.ids, snapshot(VENV)) == (4, ["hash-mismatch"], before)
-    assert run_fix(refused, "hash-mismatch", "--json").result["fetched"] == [filename]
+    index.fault, index.fault_on = 503, "/files/"
+    assert run_fix(refused, "hash-mismatch").code == 4
+    assert (folder / filename).read_bytes() == tampered(data)
+    index.fault = None
+    mended = run_fix(refused, "hash-mismatch", "--json")
+    (kept,) = mended.finding("files-set-aside")["evidence"]
+    assert (mended.result["fetched"], Path(kept).read_bytes()) == ([filename], tampered(data))
+    assert sync("--wheelhouse", folder).code == 0
 
 
 def test_a_bundle_takes_the_wheels_for_the_oldest_macos_of_the_chosen_platform(index):
@@ -178,24 +185,10 @@ def test_a_bundle_takes_the_wheels_for_the_oldest_macos_of_the_chosen_platform(i
     assert list(done.checks) == ["plugin-links"]
 
 
-BACKEND = """
-import shutil
-def build_wheel(folder, *arguments, **more):
-    shutil.copy("{wheel}", folder)
-    return "{wheel}"
-build_editable = build_wheel
-"""
-
-
 @pytest.mark.parametrize(("name", "engine"), [("pylock.toml", "pip"), ("locked.txt", "uv")])
 def test_an_editable_project_is_locked_with_what_it_requires(here, name, engine):
     project = Path("my lib")
-    project.mkdir()
-    filename, data = make_wheel("lib", "0.1", ["extra"])
-    (project / filename).write_bytes(data)
-    (project / "backend.py").write_text(BACKEND.format(wheel=filename))
-    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    (project / "pyproject.toml").write_text(build)
+    build = make_project(project, "lib", "0.1", ["extra"])
     lock(*here, "-o", name, "--engine", engine, "--with", "-e './my lib'")
     assert sync("--lock", name).code == 0
     assert (versions(VENV)["lib"], versions(VENV)["extra"]) == ("0.1", "1.0")

@@ -12,6 +12,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 
+_BACKEND = """
+import shutil
+def build_wheel(folder, *arguments, **more):
+    shutil.copy("{wheel}", folder)
+    return "{wheel}"
+build_editable = build_wheel
+"""
+
 
 def make_wheel(name, version, requires=(), files=None, tag="py3-none-any"):
     """A wheel's file name and bytes. By default it holds one module that knows its version."""
@@ -32,6 +40,17 @@ def make_wheel(name, version, requires=(), files=None, tag="py3-none-any"):
         for path, content in files.items():
             wheel.writestr(zipfile.ZipInfo(path), content)
     return f"{stem}-{version}-{tag}.whl", data.getvalue()
+
+
+def make_project(folder, name, version, requires=()):
+    """Source that builds with no tools, by copying a wheel. Returns its pyproject.toml's text."""
+    folder.mkdir()
+    filename, data = make_wheel(name, version, requires)
+    (folder / filename).write_bytes(data)
+    (folder / "backend.py").write_text(_BACKEND.format(wheel=filename))
+    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
+    (folder / "pyproject.toml").write_text(build)
+    return build
 
 
 class SmallIndex:
@@ -104,7 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
             index.released.wait(60)
         if isinstance(fault, int):
             return self.reply(fault, b"")
-        kind, name, filename = [*self.path.strip("/").split("/"), "", ""][:3]
+        kind, name, filename = [*self.path.partition("?")[0].strip("/").split("/"), "", ""][:3]
         files = index.projects.get(name, {})
         if kind == "simple" and files:
             hashes = {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}

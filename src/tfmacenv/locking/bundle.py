@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfmacenv.errors import InstallError
-from tfmacenv.files import os_error
+from tfmacenv.files import free_name, os_error
 from tfmacenv.findings import Check, Finding, Progress
 from tfmacenv.install.engine import Artifact, Package
 from tfmacenv.install.listing import Index
@@ -44,7 +44,7 @@ def bundle(lock: Lock, targets: Sequence[Target], folder: Path, progress: Progre
         fetcher = _Fetcher(folder, progress)
         files = in_parallel(fetcher.project, projects.values(), workers=6)
     found = {key: paths for project in files for key, paths in project.items()}
-    checks, findings = [], _left_to_build(lock, targets)
+    checks, findings = [], [*_set_aside(fetcher.kept), *_left_to_build(lock, targets)]
     for target in (target for target in targets if target.is_mac):
         progress(f"Checking that the plugin links on {label(target)}")
         wheels = [found[name, target][0] for name in lock.stack(target) if (name, target) in found]
@@ -65,6 +65,7 @@ class _Fetcher:
         self._folder, self._progress = folder, progress
         self._wheelhouse, self._index = Wheelhouse(folder), Index(read_settings())
         self.fetched: set[Path] = set()
+        self.kept: list[Path] = []
 
     def project(self, wanted: list[tuple[Package, Target]]) -> dict[tuple[str, Target], list[Path]]:
         found, listed = {}, None
@@ -95,13 +96,26 @@ class _Fetcher:
         path = self._folder / os.path.basename(file.filename)
         if path not in present and path not in self.fetched:
             self._progress(f"Downloading {path.name}")
-            self._index.download(file.url, path, file.sha256)
-            # Neither a requirements file nor a bare listing says which hash is this file's.
-            if not file.sha256 and file_sha256(path) not in package.hashes:
-                path.unlink()
-                return None
+            with self._keeping(path):
+                self._index.download(file.url, path, file.sha256)
+                # Neither a requirements file nor a bare listing says which hash is this file's.
+                if not file.sha256 and file_sha256(path) not in package.hashes:
+                    path.unlink()
+                    return None
             self.fetched.add(path)
         return path
+
+    @contextmanager
+    def _keeping(self, path: Path) -> Iterator[None]:
+        """Rename a file that is in the way, which may be the user's own build of the wheel."""
+        kept = path.rename(free_name(path, ".kept")) if path.is_file() else None
+        try:
+            yield
+        finally:
+            if kept and path.exists():
+                self.kept.append(kept)
+            elif kept:
+                kept.rename(path)
 
 
 def _offered(package: Package, target: Target, listed: Sequence[Artifact]) -> list[Artifact]:
@@ -118,6 +132,13 @@ def _offered(package: Package, target: Target, listed: Sequence[Artifact]) -> li
         if name in locked or (not locked and file.sha256 in (None, *package.hashes)):
             offered.setdefault(name, replace(file, sha256=locked.get(name, file.sha256)))
     return list(offered.values())
+
+
+def _set_aside(kept: Sequence[Path]) -> list[Finding]:
+    summary = "Files with a locked file's name but another hash were renamed, not overwritten."
+    names = tuple(sorted(map(str, kept)))
+    advice = ("Nothing installs them. Delete them unless you built them yourself.",)
+    return [Finding("files-set-aside", "warning", summary, names, advice=advice)] if kept else []
 
 
 def _left_to_build(lock: Lock, targets: Sequence[Target]) -> list[Finding]:

@@ -11,6 +11,7 @@ from packaging.version import Version
 from tfmacenv.install.engine import Package
 from tfmacenv.locking.model import fits
 from tfmacenv.locking.wanted import file_sha256
+from tfmacenv.redact import VARIABLE
 from tfmacenv.target import Target
 
 
@@ -27,11 +28,12 @@ class Wheelhouse:
 
     def find(self, package: Package, target: Target) -> tuple[list[Path], list[Path]]:
         """The package's files for the target: those with a locked hash, and those without."""
-        if package.source:
-            files = (*package.wheels, package.sdist)
-            names = [file.filename for file in files if file and file.filename in self._names]
+        own = [file.filename for file in (*package.wheels, package.sdist) if file]
+        # Offline, a variable that holds the file's name need not be set.
+        if package.source and not any(map(VARIABLE.search, own)):
+            names = [name for name in own if name in self._names]
         else:
-            release = self._releases.get((package.name, Version(package.version)), ())
+            release = self._releases.get((package.name, Version(package.version or "0")), ())
             names = [name for name in release if not name.endswith(".whl") or fits(name, target)]
         for name in names:
             if name not in self._hashes:

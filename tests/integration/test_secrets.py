@@ -1,0 +1,198 @@
+"""A variable in a requirement stays a variable in all that is shown or stored, and installs."""
+
+import functools
+import os
+import re
+import shlex
+import subprocess
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import tfmacenv
+from tests.support.index import SmallIndex, make_project
+from tests.support.team import serve_here
+from tests.support.venvs import is_whole, versions
+
+VENV = Path(".venv")
+TOKEN = "ghp_Zq8horse4Kd0Xv71mB"
+PASSWORD = "a/b@c:horse#1"
+LOCKS = ("pylock.toml", "requirements-lock.txt")
+
+
+@pytest.fixture
+def here(index):
+    return serve_here(index)
+
+
+@pytest.fixture
+def private():
+    """A second server, with one wheel."""
+    server = SmallIndex()
+    server.host = server.url.split("/")[2]
+    server.file = f"private/{server.add('private', '1.0', ['extra'])}"
+    yield server
+    server.close()
+
+
+def run(*arguments, code=0):
+    """In a new process, which knows of no secret from the one before."""
+    done = tfmacenv(*arguments, "--json", "-v")
+    assert done.code == code, done.text
+    assert "horse" not in done.text.lower()
+    for folder in (Path(), Path(os.environ["TFMACENV_CACHE_DIR"])):
+        files = [path for path in folder.rglob("*") if path.is_file() and path.suffix != ".py"]
+        assert [path for path in files if re.search(rb"horse[4#%]", path.read_bytes())] == []
+    return done
+
+
+def require(server, monkeypatch, where):
+    """Make the server ask for a secret, and write a requirement that takes it from a variable."""
+    host, file = server.host, server.file
+    url, name, value = {
+        "path": (f"http://{host}/${{GH_PAT}}/{file}", "GH_PAT", TOKEN),
+        "path, named like a secret": (f"http://{host}/${{API_TOKEN}}/{file}", "API_TOKEN", TOKEN),
+        "password": (f"http://ann:${{API_TOKEN}}@{host}/files/{file}", "API_TOKEN", PASSWORD),
+        "query": (f"http://{host}/files/{file}?k=${{key}}", "key", TOKEN),
+        "short": (f"http://{host}/${{K}}/{file}", "K", "horse4"),
+        "whole": ("${WHEEL}", "WHEEL", f"http://{host}/{TOKEN}/{file}"),
+    }[where]
+    if where == "password":
+        server.login = ("ann", value)
+    else:
+        server.fault, server.fault_on = 403, "^(?!.*horse4)"
+    monkeypatch.setenv(name, value)
+    Path("requirements.txt").write_text(f"private @ {url}\n")
+    return name
+
+
+@pytest.mark.parametrize(
+    ("where", "name", "engine"),
+    [
+        ("path", LOCKS[0], "uv"),
+        ("path", LOCKS[1], "pip"),
+        ("path, named like a secret", LOCKS[0], "uv"),
+        ("password", LOCKS[0], "pip"),
+        ("password", LOCKS[1], "uv"),
+        ("query", LOCKS[0], "uv"),
+        ("short", LOCKS[1], "uv"),
+        ("whole", LOCKS[0], "uv"),
+    ],
+)
+def test_a_lock_keeps_the_variable_and_syncs(here, private, monkeypatch, where, name, engine):
+    variable = require(private, monkeypatch, where)
+    run("lock", *here, "-r", "requirements.txt", "-o", name, "--engine", engine)
+    assert f"${{{variable}}}" in Path(name).read_text()
+    run("sync", "--no-verify", "--engine", engine)
+    assert (versions(VENV)["private"], versions(VENV)["extra"]) == ("1.0", "1.0")
+    assert is_whole(VENV)
+    assert run("sync", "--no-verify").result["changed"] is False
+    run("bundle", "wheels")
+
+    monkeypatch.delenv(variable)
+    run("lock", "--check")
+    run("sync", "--check")
+    run("sync", "offline", "--no-verify", "--wheelhouse", "wheels")
+    assert f"{variable} is not set" in run("sync", "other", "--no-verify", code=2).text
+
+
+@pytest.mark.parametrize(("where", "engine"), [("path", "uv"), ("password", "pip")])
+def test_create_keeps_the_variable_in_its_record(here, private, monkeypatch, where, engine):
+    variable = require(private, monkeypatch, where)
+    create = ("create", *here[:4], "-r", "requirements.txt", "--no-verify", "--engine", engine)
+    run(*create)
+    assert f"${{{variable}}}" in (VENV / "tfmacenv.json").read_text()
+    assert run(*create).result["changed"] is False
+    frozen = subprocess.check_output([VENV / "bin/python", "-m", "pip", "freeze"], text=True)
+    assert "private @ http://" in frozen and "horse" not in frozen
+
+
+@pytest.mark.parametrize(("where", "engine"), [("path", "uv"), ("path", "pip"), ("query", "uv")])
+def test_a_failure_shows_the_variable(here, private, monkeypatch, where, engine):
+    variable = require(private, monkeypatch, where)
+    flags = ("-r", "requirements.txt", "--engine", engine)
+    run("lock", *here, *flags)
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    private.fault, private.fault_on = 404, ""
+    for command in [
+        ("create", *here[:4], *flags),
+        ("lock", "-o", "pylock.other.toml", *here, *flags),
+        ("sync", "--engine", engine),
+        ("bundle", "wheels"),
+    ]:
+        assert f"${{{variable}}}" in run(*command, code=4).text
+
+
+@pytest.fixture
+def repository(tmp_path_factory):
+    """The address of a server with a git repository under a secret path."""
+    root = tmp_path_factory.mktemp("git")
+    make_project(root / "source", "private", "1.0")
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.org", "-C"]
+    for words in (["init", "-b", "main"], ["add", "."], ["commit", "-m", "Start"]):
+        subprocess.run([*git, root / "source", *words], check=True)
+    subprocess.run([*git, root, "clone", "--bare", "source", f"{TOKEN}/private.git"], check=True)
+    subprocess.run([*git, root / TOKEN / "private.git", "update-server-info"], check=True)
+    handler = functools.partial(SimpleHTTPRequestHandler, directory=root)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("name", LOCKS)
+def test_a_git_url_keeps_its_variable_and_gains_a_commit(here, repository, monkeypatch, name):
+    monkeypatch.setenv("GH_PAT", TOKEN)
+    url = f"http://{repository}/${{GH_PAT}}/private.git"
+    run("lock", *here, "-o", name, "--with", f"private @ git+{url}@main")
+    assert url in Path(name).read_text()
+    assert re.search(r'[@"][0-9a-f]{40}\b', Path(name).read_text())
+    run("sync", "--no-verify")
+    assert versions(VENV)["private"] == "1.0"
+    run("sync", "--check")
+
+
+def test_a_variable_in_a_local_projects_own_dependency(here, private, monkeypatch):
+    require(private, monkeypatch, "path")
+    needs = Path("requirements.txt").read_text().strip()
+    build = make_project(Path("lib"), "lib", "0.1", [needs])
+    project = f'[project]\nname = "lib"\nversion = "0.1"\ndependencies = ["{needs}"]\n'
+    Path("lib/pyproject.toml").write_text(build + project)
+    run("lock", *here, "--with", "-e ./lib")
+    run("sync", "--no-verify")
+    assert versions(VENV)["private"] == "1.0"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "--extra-index-url https://example.org/${GH_PAT}/simple",
+        "-f https://example.org/${GH_PAT}/",
+        "-r https://example.org/${GH_PAT}/more.txt",
+        "private @ https://ann:pass/horse@example.org/private-1.0-py3-none-any.whl",
+        f"not a requirement https://{'horse' * 40}@example.org/private.whl",
+        f"private @@ https://ann:{'horse' * 40}@example.org/private.whl",
+        "not a requirement https://example.org/${GH_PAT}/private.whl",
+    ],
+    ids=range(7),
+)
+def test_a_line_that_is_refused_or_ignored_is_shown_without_its_secret(here, monkeypatch, line):
+    monkeypatch.setenv("GH_PAT", TOKEN)
+    Path("requirements.txt").write_text(f"{line}\n")
+    done = tfmacenv("create", *here[:4], "--dry-run", "-r", "requirements.txt")
+    assert "requirements.txt" in done.text
+    assert "horse" not in "".join(done.text.split())
+
+
+def test_an_offered_command_keeps_an_ssh_user_and_a_variable(here, monkeypatch):
+    monkeypatch.setenv("GH_PAT", TOKEN)
+    lines = [
+        "one @ git+ssh://git@example.org/one.git",
+        "two @ git+https://${GH_PAT}@example.org/two.git",
+    ]
+    flags = [word for line in lines for word in ("--with", line)]
+    done = run("create", "--dry-run", "--python", "3.13", "--macos", "15", *flags, code=3)
+    offered = done.json["findings"][0]["fix"]
+    assert offered and all(set(lines) <= set(shlex.split(command)) for command in offered)
