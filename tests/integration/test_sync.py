@@ -1,6 +1,7 @@
 """sync and bundle with real virtualenv, uv and pip, on small wheels from the loopback index."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -95,6 +96,27 @@ def test_a_venv_that_is_not_ours_is_replaced_only_on_request(here):
     Path("notes").mkdir()
     Path("notes/thesis.txt").touch()
     assert sync("notes", "--yes").ids == ["not-a-venv"]
+
+
+def test_the_offered_command_keeps_every_flag(here):
+    lock(*here)
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", VENV], check=True)
+    refused = sync("--python", sys.executable, "--engine", "pip")
+    words = shlex.split(refused.finding("venv-exists")["fix"][0])
+    assert {"--no-verify", "--python", sys.executable, "--engine", "pip", "--yes"} <= set(words)
+    assert run_fix(refused, "venv-exists").code == 0
+
+
+@pytest.mark.parametrize("name", ["old-1.0-py3.9.egg-info/PKG-INFO", "old-1.0.egg-info"])
+def test_a_package_that_setup_py_installed_is_a_difference(here, name):
+    lock(*here)
+    sync()
+    info = find_environment(VENV).site_packages / name
+    info.parent.mkdir(exist_ok=True)
+    info.write_text("Metadata-Version: 1.1\nName: old\nVersion: 1.0\n")
+    done = sync("--check")
+    assert (done.code, done.result["drift"]["remove"]) == (1, ["old 1.0"])
+    assert (sync().code, sync("--check").code) == (0, 0)
 
 
 def test_create_takes_a_lock_on_an_odd_symlinked_path(here):

@@ -47,6 +47,36 @@ def test_a_hang_is_a_stall(tmp_path, monkeypatch):
     assert (done.code, done.ids) == (1, ["stall"])
 
 
+STARVED = """
+import time
+for _ in range(45):  # as on a busy machine, it gets a small share of a core
+    until = time.process_time() + 0.015
+    while time.process_time() < until:
+        pass
+    time.sleep(0.1)
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "status"),
+    [(STARVED, "pass"), ("import time; time.sleep(60)", "fail")],
+    ids=["starved", "waiting"],
+)
+def test_an_import_that_is_starved_of_cpu_is_no_hang(tmp_path, monkeypatch, start, status):
+    monkeypatch.setattr(session, "IMPORT_SECONDS", 2)
+    done = invoke("verify", fake_venv(tmp_path / "env", start + MINIMAL), "--json")
+    assert done.checks["import"] == status
+
+
+def test_an_import_that_the_users_pythonpath_breaks(tmp_path, monkeypatch):
+    venv = fake_venv(tmp_path / "env", f"import fractions{MINIMAL}")
+    Path("mine").mkdir()
+    Path("mine/fractions.py").write_text("raise ImportError('not the standard one')")
+    monkeypatch.setenv("PYTHONPATH", "mine")
+    done = invoke("verify", venv, "--json")
+    assert (done.checks["import"], done.ids[0]) == ("fail", "pythonpath-conflict")
+
+
 def test_a_runaway_is_stopped(tmp_path, monkeypatch):
     monkeypatch.setattr(session, "GB", 20 << 20)
     venv = fake_venv(tmp_path / "env", "import time; kept = b'x' * (99 << 20); time.sleep(60)")

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -70,6 +71,26 @@ def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify
     assert outcomes == ["correct", "cpu-fallback", "no-kernel", "no-xla"]
     assert {done.checks[id] for id in ("placement", "speed", "leak-training")} == {"pass"}
     assert checks["leak-training"]["samples"][-1]["device_bytes"] > 0
+
+
+def test_determinism_raises_no_false_alarm(verify, monkeypatch):
+    monkeypatch.setenv("TF_DETERMINISTIC_OPS", "1")
+    done = verify("")
+    assert (done.code, failed(done)) == (0, [])
+    assert {done.checks[id] for id in ("random", "fit", "settings")} == {"pass"}
+
+
+@pytest.mark.parametrize(
+    ("text", "code"), [('{"backend": "torch"}', 1), ('{"image_data_format": "channels_first"}', 0)]
+)
+def test_keras_settings_are_judged_as_the_users_script_meets_them(verify, venv, text, code):
+    file = Path(os.environ["KERAS_HOME"], "keras.json")
+    file.write_text(text)
+    done = verify("")
+    assert (done.code, failed(done), file.read_text()) == (code, ["settings"] * code, text)
+    script = [venv / "bin/python", "-c", "import tensorflow as tf; tf.keras.Model"]
+    assert subprocess.run(script, capture_output=True).returncode == code
+    assert invoke("doctor", venv).code == code
 
 
 def test_no_device(verify):

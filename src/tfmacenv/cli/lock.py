@@ -168,7 +168,7 @@ def command(
     if format == "pylock" and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
         summary = "Other tools install a lock only if it is named pylock.toml or pylock.NAME.toml."
         findings.append(Finding("lock-name", "info", summary))
-    changed = write_lock(lock)
+    changed = lock is not previous and write_lock(lock)
     moved = changes(previous, lock) if previous else []
     _show(out, lock)
     _show_changes(out, lock, moved)

@@ -58,12 +58,15 @@ class Job:
 
 
 def make_lock(job: Job, matrix: Matrix, progress: Progress) -> tuple[Lock, list[Finding]]:
+    """Returns `job.previous` itself if that needs no change."""
     wanted, previous = job.wanted, job.previous
     config = wanted.config.path if wanted.config else None
     lock = Lock(wanted.path, job.format, {}, wanted.inputs(), wanted.flags, config)
     sound = previous and not faults(previous, matrix)
     if previous and sound and _needs_no_resolving(job, previous):
         lock = replace(lock, packages=previous.packages)
+        if lock == previous:
+            return previous, []
         # A checksum would vouch for pins that nothing has checked.
         return (with_checksum(lock) if previous.checksum else lock), []
 

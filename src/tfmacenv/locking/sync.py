@@ -15,7 +15,7 @@ from tfmacenv.errors import InputError, InstallError
 from tfmacenv.findings import Finding, Fix, Progress
 from tfmacenv.host.environment import find_environment
 from tfmacenv.host.interpreter import Interpreter, inspect
-from tfmacenv.install.engine import Package
+from tfmacenv.install.engine import Artifact, Package
 from tfmacenv.install.engines import open_engine
 from tfmacenv.install.log import Log
 from tfmacenv.install.record import Record, read_record
@@ -23,6 +23,7 @@ from tfmacenv.install.settings import local_path, read_settings
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
 from tfmacenv.locking.model import Lock, label, naming
+from tfmacenv.locking.wanted import file_sha256
 from tfmacenv.locking.wheelhouse import Wheelhouse
 from tfmacenv.redact import redact, without_login
 from tfmacenv.target import Target
@@ -176,8 +177,7 @@ def _from_wheelhouse(job: Job, folder: Path) -> tuple[Package, ...]:
         names = {file.filename for file in (*package.wheels, package.sdist) if file}
         wrong += [path.name for path in bad if not good or path.name in names]
         missing += [] if good or bad else [f"{package.name} {package.version}"]
-        moved = package.source and good
-        packages.append(replace(package, source=good[0].absolute().as_uri()) if moved else package)
+        packages.append(_at(good[0], package) if package.source and good else package)
     if wrong:
         summary = f"{folder} has files whose hashes are not the lock's, so nothing was installed."
         raise InstallError(summary, id="hash-mismatch", evidence=wrong, fix=[refill])
@@ -185,3 +185,9 @@ def _from_wheelhouse(job: Job, folder: Path) -> tuple[Package, ...]:
         summary = f"{folder} lacks packages that {label(job.target)} needs."
         raise InstallError(summary, id="wheelhouse-incomplete", evidence=missing, fix=[refill])
     return tuple(packages)
+
+
+def _at(path: Path, package: Package) -> Package:
+    """A package from a URL, to be installed from a copy of its file."""
+    file = Artifact(path.absolute().as_uri(), file_sha256(path))
+    return replace(package, source=file.url, wheels=(), sdist=None).archived(file)

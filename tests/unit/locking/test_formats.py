@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from packaging.markers import Marker
 from packaging.pylock import Pylock
 
 from tests.support.cli import invoke
+from tests.unit.locking.conftest import SAMPLES
 from tfmacenv.files import read_toml
 from tfmacenv.install.engine import Artifact, Package
 from tfmacenv.locking.model import marker, portable
@@ -43,6 +45,15 @@ def test_the_first_format_still_reads(sample):
         "tqdm": "4.67.1",
     }
     assert check(sample).code == 0
+
+
+def test_a_stored_checksum_still_holds(sample):
+    """Its recipe is part of the format, and is the same on any Python and in any folder."""
+    shutil.copy(SAMPLES / "with-checksum" / sample.name, sample)
+    done = check(sample)
+    assert (done.code, len(done.result["checksum"])) == (0, 32)
+    edit(sample, ("529487ee", "00000000"))
+    assert check(sample).ids == ["lock-inconsistent"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
