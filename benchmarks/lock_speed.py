@@ -77,7 +77,7 @@ def nothing_to_do() -> None:
 def pad(times: int) -> None:
     """Write the lock with that many times its packages, the new ones made up."""
     from tfmacenv.install.engine import Artifact, Package
-    from tfmacenv.locking.store import read_lock, write_lock
+    from tfmacenv.locking.store import read_lock, with_checksum, write_lock
 
     def made_up(number: int) -> Package:
         url = f"https://index.example/p{number}-1.0-py3-none-any.whl"
@@ -88,7 +88,7 @@ def pad(times: int) -> None:
         target: (*own, *map(made_up, range(len(own) * (times - 1))))
         for target, own in lock.packages.items()
     }
-    write_lock(replace(lock, path=Path(f"pylock.x{times}.toml"), packages=packages))
+    write_lock(with_checksum(replace(lock, path=Path(f"pylock.x{times}.toml"), packages=packages)))
 
 
 def more_packages() -> None:
