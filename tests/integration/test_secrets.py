@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -123,6 +124,40 @@ def test_a_failure_shows_the_variable(here, private, monkeypatch, where, engine)
         ("bundle", "wheels"),
     ]:
         assert f"${{{variable}}}" in run(*command, code=4).text
+
+
+@pytest.mark.parametrize("name", LOCKS)
+def test_a_lock_that_holds_a_value_still_passes_and_is_mended(here, private, monkeypatch, name):
+    require(private, monkeypatch, "path")
+    line = Path("requirements.txt").read_text()
+    # As release 0.1.0 wrote it: expanded, and with no checksum.
+    Path("requirements.txt").write_text(line.replace("${GH_PAT}", TOKEN))
+    tfmacenv("lock", *here, "-r", "requirements.txt", "-o", name)
+    Path(name).write_text(re.sub(r"(?m)^.*checksum = .*\n", "", Path(name).read_text()))
+    Path("requirements.txt").write_text(line)
+    done = tfmacenv("lock", "--check", "--json")
+    assert (done.code, done.ids, "horse" in done.text) == (0, ["lock-holds-values"], False)
+    run("lock")
+    assert run("lock", "--check").ids == []
+
+
+def test_a_variable_that_now_means_another_file_is_taken_up_on_request(here, private, monkeypatch):
+    require(private, monkeypatch, "whole")
+    run("lock", *here, "-r", "requirements.txt")
+    private.add("private", "2.0")
+    monkeypatch.setenv("WHEEL", os.environ["WHEEL"].replace("private-1.0", "private-2.0"))
+    run("sync", "--no-verify", code=1)
+    run("lock", "--upgrade-package", "private")
+    run("sync", "--no-verify")
+    assert versions(VENV)["private"] == "2.0"
+
+
+def test_pip_installs_the_requirements_format_with_its_variable(here, private, monkeypatch):
+    require(private, monkeypatch, "path")
+    run("lock", *here, "-r", "requirements.txt", "-o", LOCKS[1])
+    pip = [sys.executable, "-m", "pip", "install", "--target", "site", "--require-hashes"]
+    subprocess.run([*pip, "--no-deps", "-r", LOCKS[1]], check=True)
+    assert Path("site/small_private").is_dir()
 
 
 @pytest.fixture

@@ -74,10 +74,10 @@ def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify
 
 
 def test_determinism_raises_no_false_alarm(verify, monkeypatch):
+    usual = verify("")
     monkeypatch.setenv("TF_DETERMINISTIC_OPS", "1")
     done = verify("")
-    assert (done.code, failed(done)) == (0, [])
-    assert {done.checks[id] for id in ("random", "fit", "settings")} == {"pass"}
+    assert (done.code, done.checks, done.ids) == (0, usual.checks, usual.ids)
 
 
 @pytest.mark.parametrize(
