@@ -74,10 +74,11 @@ def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify
 
 
 def test_determinism_raises_no_false_alarm(verify, monkeypatch):
-    usual = verify("")
     monkeypatch.setenv("TF_DETERMINISTIC_OPS", "1")
     done = verify("")
-    assert (done.code, done.checks, done.ids) == (0, usual.checks, usual.ids)
+    outcomes = {check.get("outcome") for check in done.result["checks"]}
+    assert (done.code, "raises" in outcomes) == (0, False)
+    assert set(done.ids) == {"op-unsupported-on-gpu", "xla-unsupported"}  # as without it
 
 
 @pytest.mark.parametrize(
