@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import MB, is_stream, os_error, read_text, write_atomic
+from tfmacenv.files import MB, decode, is_stream, os_error, write_atomic
 from tfmacenv.findings import Fix
 
 _LARGEST = 32 * MB
@@ -30,8 +30,8 @@ class OutputFile:
         require_unprotected(self.path)
         if not has_content(self.path):
             return
-        with suppress(InputError):
-            if self.is_own(read_text(self.path, "file", _LARGEST)):
+        with suppress(OSError), self.path.open("rb") as file:
+            if self.is_own(decode(file.read(_LARGEST))):
                 return
         raise InputError(
             f"{self.path} exists and is not {self.kind}, so it is left alone.",

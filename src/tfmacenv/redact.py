@@ -17,7 +17,7 @@ _HOST = re.compile(_NAME + _PORT)
 _LATER_HOST = re.compile(f"@{_NAME}{_PORT}/")
 _QUERY_SECRET = re.compile(
     r"([?&][\w-]{0,40}(?:token|key|secret|password|signature|sig|credential|auth)=)"
-    r"(?!\$\{\w+\})[^\s&#'\"`)]+",
+    r"(?![^\s&#]{0,200}\$\{\w+\})[^\s&#'\"`)]+",
     re.IGNORECASE,
 )
 _QUERY = re.compile(r"\?[^#\s]*")
@@ -39,6 +39,11 @@ def redact(text: str) -> str:
     return text
 
 
+def redact_line(line: str) -> str:
+    """For one line of a user's file, where a password may also have a space in it."""
+    return redact(re.sub(r"(?<=://)[^\s/:@]*:[^@/]*\s[^@]*@", f"{MASK}@", line))
+
+
 def shortened(text: str, limit: int = 200) -> str:
     """The start of a text. It is redacted first, since a cut URL no longer shows its login."""
     text = redact(text)
@@ -50,7 +55,7 @@ def without_credentials(text: str) -> str:
 
     def query(match: re.Match[str]) -> str:
         parts = [part for part in match[0][1:].split("&") if not _QUERY_SECRET.match(f"&{part}")]
-        return f"?{'&'.join(parts)}" if VARIABLE.search(match[0]) else ""
+        return f"?{'&'.join(parts)}" if any(map(VARIABLE.search, parts)) else ""
 
     return _QUERY.sub(query, _replace_logins(text, ""))
 

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote, unquote, urlsplit
 
 from packaging.requirements import Requirement
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import read_toml
-from tfmacenv.redact import MASK, VARIABLE, login_of, without_login
+from tfmacenv.redact import MASK, VARIABLE, login_of, without_credentials, without_login
 
 REMOTE_URL = re.compile(r"(?<![\w+.-])(?!file:)[a-z][a-z0-9+.-]*://\S*", re.IGNORECASE)
-_STARTS_WITH_VARIABLE = re.compile(r"(?:^|\s|(?P<at>@)\s*)(?P<url>(?:\w+\+)?\$\{(?P<name>\w+)\})")
+_STARTS_WITH_VARIABLE = re.compile(
+    r"(?:^|\s|(?P<at>@)\s*)(?P<url>(?:\w+\+)?\$\{(?P<name>\w+)\})(?P<scheme>://)?"
+)
+_LOCAL = ("/", ".", "~", "file")
 _DISTINCTIVE = 12  # a shorter value may also be an ordinary word
+_DISTINCTIVE_IN_URL = 6
 
 # The spellings of each value that has been expanded, and the variable to show in its place.
 _expanded: dict[str, str] = {}
@@ -31,7 +35,8 @@ def find_url(line: str) -> str:
     start = url.start() if (url := REMOTE_URL.search(line)) else len(line)
     for word in _STARTS_WITH_VARIABLE.finditer(line, 0, start):
         value = os.environ.get(word["name"], "").strip()
-        if REMOTE_URL.match(value) or (word["at"] and not value):
+        in_place = word["at"] or word["scheme"]  # where only a URL or a path can stand
+        if REMOTE_URL.match(value) or (in_place and not value.startswith(_LOCAL)):
             start = word.start("url")
             break
     return "".join(line[start:].split()[:1])
@@ -59,26 +64,42 @@ def _expand_url(url: str) -> str:
         text = os.environ[match[1]].strip()
         if match.start() == 0 and (whole := REMOTE_URL.search(text)):
             text = whole[0]  # the variable may hold `NAME @ URL`
+        elif url.startswith("://", match.end()):
+            return text
         elif match.end() < login_ends:
             text = quote(text, safe="%:")
         _remember(text, match[0])
         return text
 
-    return VARIABLE.sub(value, url)
-
-
-def project_urls(folder: Path) -> list[Requirement]:
-    """A local project's own dependencies that have variables, which uv expands by itself."""
+    expanded = VARIABLE.sub(value, url)
     try:
-        project = read_toml(folder / "pyproject.toml", "project file")["project"]
-        groups = [
-            project.get("dependencies", ()),
-            *project.get("optional-dependencies", {}).values(),
-        ]
-        found = [Requirement(line) for group in groups for line in group if "${" in line]
-    except (InputError, LookupError, TypeError, AttributeError, ValueError):
-        return []  # the installer will say what is wrong with it
-    return [line for line in found if line.url and not unset(line.url)]
+        urlsplit(expanded)
+    except ValueError:
+        summary = f"{url} is not a URL with the values of its variables."
+        raise InputError(summary, id="bad-requirement") from None
+    return expanded
+
+
+def selections(requirements: Iterable[Requirement]) -> dict[str, str]:
+    """For each URL whose revision or file name comes from a variable, a digest of that part.
+
+    It tells a new token, which changes nothing, from another release.
+    """
+    found = {}
+    for url in (line.url for line in requirements if line.url and not unset(line.url)):
+        place = without_login(expand(url)).partition("#")[0]
+        revision = place[len(repository(place)) :] if re.match(r"\w+\+", place) else None
+        part = place.rpartition("/")[2] if revision is None else revision
+        if VARIABLE.search(url) and (part not in url or not REMOTE_URL.match(url)):
+            found[without_credentials(url)] = hashlib.sha256(os.fsencode(part)).hexdigest()[:12]
+    return dict(sorted(found.items()))
+
+
+def changed_selections(stored: object, current: Mapping[str, str]) -> list[str]:
+    """A sentence for each URL that is in both results of `selections`, and differs."""
+    old = stored if isinstance(stored, Mapping) else {}
+    urls = (url for url, digest in current.items() if old.get(url, digest) != digest)
+    return [f"{url} now stands for another file or revision" for url in urls]
 
 
 def repository(url: str) -> str:
@@ -92,7 +113,8 @@ def _remember(value: str, variable: str) -> None:
     spellings = {value, unquote(value), quote(value, safe="%/"), quote(value, safe="%")}
     if "://" in value:  # installers print a URL without its login, or its path alone
         bare = repository(without_login(value))
-        spellings = {value, bare.partition("://")[2], urlsplit(bare).path.rstrip("/")}
+        place = bare.partition("://")[2]
+        spellings = {value, place, place[len(place.partition("/")[0]) :].rstrip("/")}
     _expanded.update(dict.fromkeys(filter(None, spellings), variable))
 
 
@@ -104,7 +126,7 @@ def conceal(text: str) -> str:
     values = sorted(variables, key=len, reverse=True)
     patterns = (
         re.escape(value)
-        if len(value) >= _DISTINCTIVE
+        if len(value) >= _DISTINCTIVE_IN_URL
         else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
         for value in values
     )
@@ -126,3 +148,16 @@ def stored_by_first_release(stored: object, line: str) -> bool:
         return False
     pattern = ".+".join(map(re.escape, without_login(str(stored)).split(MASK, 8)))
     return bool(re.fullmatch(pattern, without_login(expand(line))))
+
+
+def without_old_values(stored: object, lines: object) -> object:
+    """Stored requirements for showing: one that now has a variable may hold an earlier value."""
+    if not (isinstance(stored, list) and isinstance(lines, list)):
+        return stored
+    names = {line.partition("@")[0] for line in lines if VARIABLE.search(line)}
+
+    def shown(old: str) -> str:
+        name = old.partition("@")[0]
+        return f"{name}@ {MASK}" if name in names and "${" not in old and old not in lines else old
+
+    return [shown(str(old)) for old in stored]

@@ -16,11 +16,13 @@ NESTED = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 11)
 )
 REPEATED = f"a: &a [{'numpy, ' * 5000}]\ndependencies:\n" + "- pip: *a\n" * 5000
+LONG_LINES = f"dependencies:\n- pip:\n  - &a a!=0{',!=1' * 900}\n" + "  - *a\n" * 3000
 FILES = {
     "aliases as a key": ("env.yml", f"{NESTED}*a10 : 1\ndependencies: [numpy]\n", "a key must"),
     "aliases as an inner key": ("env.yml", f"{NESTED}dependencies:\n- *a10 : x\n", "a key must"),
     "aliases as a value": ("env.yml", f"{NESTED}dependencies:\n- pip: *a10\n", "one package"),
     "repeated aliases": ("env.yml", REPEATED, "limit"),
+    "a long line, repeated": ("env.yml", LONG_LINES, "500,000 characters"),
     "deep YAML": ("env.yml", "dependencies: " + "[" * 50_000, "not valid YAML"),
     "spaces": ("r.txt", f"numpy{' ' * 80_000}x\n", "r.txt, line 1"),
     "spaces in YAML": ("env.yml", f"dependencies:\n- numpy 1{' ' * 80_000}!\n", "line 2"),

@@ -55,7 +55,7 @@ def test_another_kind_of_file_is_left_alone_even_through_a_link(name, content):
 @pytest.mark.parametrize("name", ["run.json", "run.html"])
 def test_an_empty_file_and_an_earlier_report_are_replaced(name):
     Path(name).touch()
-    assert (watch(name).code, watch(name, "echo", "second").code) == (0, 0)
+    assert (watch(name, "echo", "9" * 400).code, watch(name, "echo", "second").code) == (0, 0)
     assert "second" in Path(name).read_text()
     assert verify(name).ids == ["file-exists"]
 
@@ -113,6 +113,14 @@ def test_force_replaces_a_damaged_or_foreign_lock_and_is_offered_with_every_flag
     assert (refused.code, path.read_text()) == (2, text)
     assert run_fix(refused, refused.ids[0]).code == 0
     assert pins("extra", path) == ["1.0"]
+
+
+def test_force_does_not_put_a_lock_over_an_input_of_the_projects_lock(index):
+    serve_team(index)
+    Path("pins.txt").write_text("extra==1.0\n")
+    lock("-r", "pins.txt")
+    done = invoke("lock", "--force", "-o", "pins.txt")
+    assert (done.code, Path("pins.txt").read_text()) == (2, "extra==1.0\n")
 
 
 def test_a_read_only_lock_is_left_alone(index):

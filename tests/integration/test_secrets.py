@@ -57,7 +57,9 @@ def require(server, monkeypatch, where):
         "path, named like a secret": (f"http://{host}/${{API_TOKEN}}/{file}", "API_TOKEN", TOKEN),
         "password": (f"http://ann:${{API_TOKEN}}@{host}/files/{file}", "API_TOKEN", PASSWORD),
         "query": (f"http://{host}/files/{file}?k=${{key}}", "key", TOKEN),
-        "short": (f"http://{host}/${{K}}/{file}", "K", "horse4"),
+        "after a prefix": (f"http://{host}/files/{file}?token=v1.${{T}}", "T", TOKEN),
+        "scheme": (f"${{SCHEME}}://{host}/${{T}}/{file}", "T", TOKEN),
+        "short": (f"http://{host}/x${{K}}/{file}", "K", "horse4"),
         "whole": ("${WHEEL}", "WHEEL", f"http://{host}/{TOKEN}/{file}"),
     }[where]
     if where == "password":
@@ -65,6 +67,7 @@ def require(server, monkeypatch, where):
     else:
         server.fault, server.fault_on = 403, "^(?!.*horse4)"
     monkeypatch.setenv(name, value)
+    monkeypatch.setenv("SCHEME", "http")
     Path("requirements.txt").write_text(f"private @ {url}\n")
     return name
 
@@ -78,6 +81,8 @@ def require(server, monkeypatch, where):
         ("password", LOCKS[0], "pip"),
         ("password", LOCKS[1], "uv"),
         ("query", LOCKS[0], "uv"),
+        ("after a prefix", LOCKS[1], "uv"),
+        ("scheme", LOCKS[0], "uv"),
         ("short", LOCKS[1], "uv"),
         ("whole", LOCKS[0], "uv"),
     ],
@@ -110,7 +115,9 @@ def test_create_keeps_the_variable_in_its_record(here, private, monkeypatch, whe
     assert "private @ http://" in frozen and "horse" not in frozen
 
 
-@pytest.mark.parametrize(("where", "engine"), [("path", "uv"), ("path", "pip"), ("query", "uv")])
+@pytest.mark.parametrize(
+    ("where", "engine"), [("path", "uv"), ("path", "pip"), ("query", "uv"), ("short", "uv")]
+)
 def test_a_failure_shows_the_variable(here, private, monkeypatch, where, engine):
     variable = require(private, monkeypatch, where)
     flags = ("-r", "requirements.txt", "--engine", engine)
@@ -137,17 +144,19 @@ def test_a_lock_that_holds_a_value_still_passes_and_is_mended(here, private, mon
     Path("requirements.txt").write_text(line)
     done = tfmacenv("lock", "--check", "--json")
     assert (done.code, done.ids, "horse" in done.text) == (0, ["lock-holds-values"], False)
+    rotated = tfmacenv("lock", "--check", "--json", env={"GH_PAT": "another"})
+    assert (rotated.ids, "horse" in rotated.text) == (["lock-stale"], False)
     run("lock")
     assert run("lock", "--check").ids == []
 
 
-def test_a_variable_that_now_means_another_file_is_taken_up_on_request(here, private, monkeypatch):
+def test_a_variable_that_now_means_another_file_makes_the_lock_stale(here, private, monkeypatch):
     require(private, monkeypatch, "whole")
     run("lock", *here, "-r", "requirements.txt")
     private.add("private", "2.0")
     monkeypatch.setenv("WHEEL", os.environ["WHEEL"].replace("private-1.0", "private-2.0"))
-    run("sync", "--no-verify", code=1)
-    run("lock", "--upgrade-package", "private")
+    assert "lock-stale" in run("lock", "--check", code=1).ids
+    run("lock")
     run("sync", "--no-verify")
     assert versions(VENV)["private"] == "2.0"
 
@@ -189,13 +198,45 @@ def test_a_git_url_keeps_its_variable_and_gains_a_commit(here, repository, monke
     run("sync", "--check")
 
 
-def test_a_variable_in_a_local_projects_own_dependency(here, private, monkeypatch):
+def test_a_new_revision_is_a_new_request_and_a_new_token_is_not(here, repository, monkeypatch):
+    line = f"private @ git+http://{repository}/${{GH_PAT}}/private.git@${{REF}}"
+    create = ("create", *here[:4], "--no-verify", "--with", line)
+    monkeypatch.setenv("GH_PAT", TOKEN)
+    monkeypatch.setenv("REF", "main")
+    run("lock", *here, "--with", line)
+    run(*create)
+    monkeypatch.setenv("GH_PAT", "a-new-token")
+    assert (run("lock", "--check").ids, run(*create).result["changed"]) == ([], False)
+    monkeypatch.setenv("REF", "v2")
+    assert run("lock", "--check", code=1).ids == ["lock-stale"]
+    assert "another file or revision" in run(*create, code=2).text
+
+
+def test_a_value_that_makes_no_url_is_refused(here, monkeypatch):
+    monkeypatch.setenv("WHEEL", "http://[horse4/a.whl")
+    assert run("lock", *here, "--with", "a @ ${WHEEL}", code=2).ids == ["bad-requirement"]
+
+
+def test_a_variable_in_a_remote_packages_own_dependency(here, private, monkeypatch):
+    require(private, monkeypatch, "path")
+    needs = Path("requirements.txt").read_text().strip()
+    url = f"http://{private.host}/${{GH_PAT}}/lib/{private.add('lib', '1.0', [needs])}"
+    run("lock", *here, "--with", f"lib @ {url}")
+    run("sync", "--no-verify")
+    assert versions(VENV)["private"] == "1.0"
+
+
+@pytest.mark.parametrize("place", ["pyproject.toml", "requirements.txt", "wheel"])
+def test_a_variable_in_a_local_projects_own_dependency(here, private, monkeypatch, place):
     require(private, monkeypatch, "path")
     needs = Path("requirements.txt").read_text().strip()
     build = make_project(Path("lib"), "lib", "0.1", [needs])
     project = f'[project]\nname = "lib"\nversion = "0.1"\ndependencies = ["{needs}"]\n'
-    Path("lib/pyproject.toml").write_text(build + project)
-    run("lock", *here, "--with", "-e ./lib")
+    if place != "wheel":
+        Path("lib", place).write_text(build + project if place == "pyproject.toml" else needs)
+    run(
+        "lock", *here, "--with", next(Path("lib").glob("*.whl")) if place == "wheel" else "-e ./lib"
+    )
     run("sync", "--no-verify")
     assert versions(VENV)["private"] == "1.0"
 
@@ -210,8 +251,12 @@ def test_a_variable_in_a_local_projects_own_dependency(here, private, monkeypatc
         f"not a requirement https://{'horse' * 40}@example.org/private.whl",
         f"private @@ https://ann:{'horse' * 40}@example.org/private.whl",
         "not a requirement https://example.org/${GH_PAT}/private.whl",
+        "private @ https://example.org/my files/${GH_PAT}/private.whl",
+        "private ${GH_PAT}",
+        "-e ./${GH_PAT}",
+        "--extra-index-url https://ann:pass horse@example.org/simple",
     ],
-    ids=range(7),
+    ids=range(11),
 )
 def test_a_line_that_is_refused_or_ignored_is_shown_without_its_secret(here, monkeypatch, line):
     monkeypatch.setenv("GH_PAT", TOKEN)

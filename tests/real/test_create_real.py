@@ -14,6 +14,7 @@ from tests.support.fake_mac import fake_mac, script
 from tests.support.venvs import versions
 from tfmacenv.host.environment import find_environment
 from tfmacenv.host.pythons import find_python
+from tfmacenv.install.ownership import sort_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="twins and fake Macs are for Linux")
 CPU_TYPES = {0x0100000C: "arm64", 0x01000007: "x86_64"}
@@ -41,12 +42,20 @@ def test_the_main_job(tmp_path):
     assert "fail" not in done.checks.values()
     subprocess.run([".venv/bin/python", TWIN_CHECK, tmp_path], check=True)
     subprocess.run([".venv/bin/pip", "check"], check=True)
-    kernel = json.loads(
-        (tmp_path / "jupyter/kernels" / done.result["kernel"] / "kernel.json").read_text()
-    )
+    spec = tmp_path / "jupyter/kernels" / done.result["kernel"] / "kernel.json"
+    kernel = json.loads(spec.read_text())
     assert kernel["argv"][0] == str(tmp_path / ".venv/bin/python")
+    edited = {**kernel, "env": {"MINE": "1"}, "display_name": "Mine"}
+    spec.write_text(json.dumps(edited))
+    spec.with_name("start.sh").touch()
     again = tfmacenv("create", *flags, env=jupyter)
     assert (again.code, again.result["changed"], again.checks["import"]) == (0, False, "skipped")
+    assert (json.loads(spec.read_text()), spec.with_name("start.sh").exists()) == (edited, True)
+    assert sort_files(tmp_path / ".venv").users == []
+    spec.write_text("{cut")
+    assert tfmacenv("create", *flags, env=jupyter).code == 0
+    assert json.loads(spec.read_text()) == kernel
+    assert spec.with_name("kernel.json.kept").read_text() == "{cut"
 
 
 def test_transformers_has_working_tensorflow_models(make_twin):

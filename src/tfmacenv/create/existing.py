@@ -14,7 +14,7 @@ from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
 from tfmacenv.matrix.model import DISTRIBUTIONS
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.variables import stored_by_first_release
+from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
 
 
 def reusable(
@@ -24,10 +24,13 @@ def reusable(
     if record is None:
         raise _needs_force(slot, "was not built by tfmacenv", [], again)
     python = inspect(slot.path / "bin/python")
-    differences = [
-        f"{key}: was {_words(record.inputs.get(key))}, now {_words(value)}"
+    differences = changed_selections(record.inputs.get("selections"), inputs.get("selections", {}))
+    differences += [
+        f"{key}: was {_words(without_old_values(old, value))}, now {_words(value)}"
         for key, value in inputs.items()
-        if not _same(record.inputs.get(key), value) and (python or key != "python")
+        if not _same(old := record.inputs.get(key), value)
+        and key != "selections"
+        and (python or key != "python")
     ]
     if differences:
         raise _needs_force(slot, "was built for another request", differences, again)

@@ -27,6 +27,7 @@ from tfmacenv.resolver.request import Request
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
+from tfmacenv.variables import selections
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Job:
                 without_credentials(str(line)) for line in (*plan.requirements, *self.local)
             ),
             "constraints": sorted(without_credentials(str(line)) for line in plan.user_constraints),
+            "selections": selections(plan.requirements),
         }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
@@ -15,13 +16,14 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
-from tfmacenv.redact import MASK, login_of, remember_secret, shortened
+from tfmacenv.project_urls import PROJECT_FILES, project_urls
+from tfmacenv.redact import login_of, redact_line, remember_secret, shortened
 from tfmacenv.target import Minor
-from tfmacenv.variables import expand, find_url, project_urls, unset
+from tfmacenv.variables import expand, find_url, unset
 
 MAX_LENGTH = 4096  # characters of a requirement, without its hashes
 MAX_LINES = 10_000
-PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+MAX_TOTAL = 500_000  # characters of all requirements
 
 _TOO_LONG = f"the requirement is longer than the limit of {MAX_LENGTH:,} characters"
 _ARCHIVES = (".whl", ".tar.gz", ".zip")
@@ -80,6 +82,7 @@ class Entries:
     files: list[Path] = field(default_factory=list)  # all that were read
     fetching: bool = True  # whether the variables in a URL must be set
     _count: int = 0
+    _characters: int = 0
     _notes: dict[tuple[str, Severity, str, str], list[str]] = field(default_factory=dict)
 
     def note(self, id: str, severity: Severity, summary: str, item: str, advice: str = "") -> None:
@@ -107,6 +110,9 @@ class Entries:
             raise InputError(f"{where}: there are more than the limit of {MAX_LINES:,} lines.")
         if len(text) > MAX_LENGTH:
             raise InputError(f"{where}: {_TOO_LONG}.", id="bad-requirement")
+        self._characters += len(text)
+        if self._characters > MAX_TOTAL:
+            raise InputError(f"{where}: there are more than the limit of {MAX_TOTAL:,} characters.")
 
     def add(self, text: str, where: str, folders: tuple[Path, ...], editable: bool = False) -> None:
         """A relative path is looked for in each of `folders`."""
@@ -119,7 +125,8 @@ class Entries:
             self.local.append(found)
             self.files += [found.path, *(found.path / name for name in PROJECT_FILES)]
             for requirement in project_urls(found.path):
-                expand(str(requirement))  # so that its values are concealed in uv's output
+                with suppress(InputError):
+                    expand(str(requirement))  # so that its values are concealed in uv's output
         elif self.fetching and (missing := unset(found.url or "")):
             raise unset_variable(missing[0], where)
         elif canonicalize_name(found.name) == _PHANTOM:
@@ -183,7 +190,7 @@ def parse_requirement(text: str) -> Requirement:
     try:
         found = Requirement(text)
     except RecursionError:
-        raise ValueError(f"{_quoted(text)} has too many brackets") from None
+        raise ValueError(f"{quoted(text)} has too many brackets") from None
     except InvalidRequirement as error:
         if re.match(r"[\w.-]+(\[.*\])?\s*=\s*\d", text):
             reason = "write == for an exact version"
@@ -191,7 +198,7 @@ def parse_requirement(text: str) -> Requirement:
             reason = f"write {'=='.join(text.split())}"
         else:
             reason = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"{_quoted(text)} is not a requirement: {reason}") from error
+        raise ValueError(f"{quoted(text)} is not a requirement: {reason}") from error
     if found.url:
         password = login_of(found.url).removesuffix("@").partition(":")[2]
         remember_secret(password)
@@ -207,9 +214,9 @@ def unset_variable(name: str, where: str) -> InputError:
     return InputError(f"{where}: the variable {name} is not set.", id="bad-requirement")
 
 
-def _quoted(text: str) -> str:
-    """A line that did not parse. Its password may have a space in it, and so look like no URL."""
-    return repr(shortened(re.sub(r"(?<=://)[^\s/:@]*:[^@/]*\s[^@]*@", f"{MASK}@", text)))
+def quoted(text: str) -> str:
+    """A line as an error shows it."""
+    return repr(shortened(redact_line(text)))
 
 
 def _is_path(text: str) -> bool:
@@ -252,7 +259,7 @@ def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -
     try:
         condition = str(Marker(marker)) if marker else None
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"{_quoted(marker)} is not a marker") from error
+        raise ValueError(f"{quoted(marker)} is not a marker") from error
     names = sorted({canonicalize_name(name) for name in extras.replace(",", " ").split()})
     return LocalProject(path, editable, tuple(names), condition)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text
-from tfmacenv.inputs.entries import Entries, plain, unset_variable
-from tfmacenv.redact import VARIABLE, shortened
+from tfmacenv.inputs.entries import Entries, plain, quoted, unset_variable
+from tfmacenv.redact import VARIABLE, redact_line
 from tfmacenv.variables import REMOTE_URL, find_url
 
 MAX_FILES = 100
@@ -69,10 +69,10 @@ class RequirementsReader:
         self, lines: Iterable[tuple[str, str]], folders: tuple[Path, ...], constraints: bool = False
     ) -> None:
         """Pairs of where and what. Includes are relative to the last of `folders`."""
-        for where, written in lines:
-            line, options = split_options(written)
-            self._entries.count(line, where)
-            line = _expand(line, where)
+        for where, text in lines:
+            written, options = split_options(text)
+            self._entries.count(written, where)
+            line = _expand(written, where)
             if "--hash" in options:
                 self._entries.changed(
                     "Hashes were not carried over, since other machines need other wheels. "
@@ -81,12 +81,24 @@ class RequirementsReader:
                 )
             if re.search(r"-C\s|--(config|global|install)", options):
                 self._entries.dropped("Build options were not carried over.", where)
-            if line.startswith("-"):
-                self._option(line, where, folders, constraints)
-            elif constraints:
-                self._entries.constrain(line, where)
-            else:
-                self._entries.add(line, where, folders)
+            try:
+                self._line(line, where, folders, constraints)
+            except InputError as error:
+                if line == written or re.match("-[rc]|--[rc]", line):
+                    raise
+                raise InputError(  # the error would quote the values
+                    f"{where}: with the values of its variables, {quoted(written)} is neither "
+                    "a requirement nor the path of a project.",
+                    id=error.findings[0].id,
+                ) from None
+
+    def _line(self, line: str, where: str, folders: tuple[Path, ...], constraints: bool) -> None:
+        if line.startswith("-"):
+            self._option(line, where, folders, constraints)
+        elif constraints:
+            self._entries.constrain(line, where)
+        else:
+            self._entries.add(line, where, folders)
 
     def _option(self, line: str, where: str, folders: tuple[Path, ...], constraints: bool) -> None:
         match = _OPTION.fullmatch(line)
@@ -103,14 +115,14 @@ class RequirementsReader:
         elif name in _INDEX_OPTIONS:
             self._entries.dropped(
                 "Index options in a file are not followed: your pip settings choose the index.",
-                f"{where}: {line}",
+                f"{where}: {redact_line(line)}",
                 "If a package is only there, use `pip config set global.OPTION VALUE`.",
             )
         elif name in _OTHER_OPTIONS:
             self._entries.dropped(f"{name} was not carried over.", where, _OTHER_OPTIONS[name])
         elif name not in _HARMLESS_OPTIONS:
             raise InputError(
-                f"{where}: {shortened(line)!r} is not an option of a requirements file.",
+                f"{where}: {quoted(line)} is not an option of a requirements file.",
                 id="bad-requirement",
             )
 

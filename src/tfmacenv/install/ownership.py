@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tfmacenv.files import MB
 from tfmacenv.host.environment import (
     GUARD_MODULE,
     GUARD_PTH,
@@ -20,6 +21,7 @@ from tfmacenv.host.environment import (
 from tfmacenv.install.record import RECORD
 
 _DEEPEST = 100  # a folder below this is kept unread
+_WRITING_SECONDS = 5  # the most that a creator takes to write its scripts
 
 
 def _or_draft(*names: str) -> str:
@@ -36,9 +38,14 @@ _CONTENTS = {
     "CACHEDIR.TAG": rb"Signature: 8a477f597d28d172789f06886806bc55(\n#.*)*\n*",
     ".lock": rb"",
 }
-_PROGRAMS = re.compile(r"(python|pypy|pip-?)(3(\.\d+t?)?)?|\U0001d70bthon")
+_PROGRAMS = re.compile(r"(?:python|pip-?)(?:3|(3\.\d+)t?)?|\U0001d70bthon")
 _ACTIVATION = re.compile(
     r"(de)?activate\.(bat|csh|nu)|activate(\.fish|\.xsh|_this\.py)?|[Aa]ctivate\.ps1|pydoc\.bat"
+)
+# A name that a script exports, other than those that creators export outside PowerShell.
+_EXPORTED = re.compile(
+    rb"(?m)^[ \t]*(?:export|setenv|set -\w*x\w*) +"
+    rb"(?!_OLD_|(?:VIRTUAL_ENV|VIRTUAL_ENV_PROMPT|PATH|PS1|PYTHONHOME|SCRIPT_PATH|alias)\b)(\w+)"
 )
 _IN_SITE = re.compile(
     rf"_virtualenv\.(py|pth)|(pip|setuptools|wheel)-[\d.]+\.virtualenv"
@@ -123,8 +130,11 @@ class _Sorter:
             return True
         if not folder and is_creators(Path(entry.path)):
             return True
-        if folder == "bin/" and (_PROGRAMS.fullmatch(name) or _ACTIVATION.fullmatch(name)):
+        if folder == "bin/" and _ACTIVATION.fullmatch(name):
             return name not in self._edited
+        if folder == "bin/" and (program := _PROGRAMS.fullmatch(name)):
+            own = not program[1] or (self._venv / f"lib/python{program[1]}").is_dir()
+            return own or entry.is_symlink()
         if folder in self.contents.sites and _IN_SITE.fullmatch(name):
             return True
         with suppress(OSError):
@@ -148,11 +158,23 @@ def is_creators(path: Path) -> bool:
 
 
 def _edited_scripts(folder: Path) -> set[str]:
-    """The activation scripts that are newer than the rest. People add their variables to them."""
-    scripts = [entry for entry in _entries(folder) if _ACTIVATION.fullmatch(entry.name)]
-    times = {entry.name: entry.stat(follow_symlinks=False).st_mtime for entry in scripts}
-    made = sorted(times.values())[(len(times) - 1) // 2] if times else 0
-    return {name for name, time in times.items() if time > made + 1}
+    """The activation scripts that are newer than the rest, or that export a variable of their own.
+
+    The PowerShell script, which nobody edits on a Mac, shows which variables the creator sets.
+    """
+    times, texts, creators = {}, {}, b""
+    for entry in (entry for entry in _entries(folder) if _ACTIVATION.fullmatch(entry.name)):
+        with suppress(OSError), open(entry.path, "rb") as file:
+            if entry.name.endswith(".ps1"):  # a copy, which may keep the time of its original
+                creators = file.read(MB)
+            else:
+                times[entry.name], texts[entry.name] = entry.stat().st_mtime, file.read(MB)
+    return {
+        name
+        for name, text in texts.items()
+        if times[name] > min(times.values()) + _WRITING_SECONDS
+        or (creators and not set(_EXPORTED.findall(text)) <= set(re.findall(rb"\w+", creators)))
+    }
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -16,24 +16,38 @@ from tfmacenv.files import write_atomic
 from tfmacenv.host.environment import Distribution, Environment
 from tfmacenv.install.engine import Package
 from tfmacenv.install.settings import local_path
+from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE, without_login
-from tfmacenv.variables import conceal, expand, project_urls, repository
+from tfmacenv.variables import conceal, expand, repository
 
 
 def with_variables(packages: Sequence[Package], asked: Sequence[Requirement]) -> list[Package]:
     """The packages of a resolution, with each URL as its requirement has it."""
-    folders = [local_path(p.source) for p in packages if p.source and p.is_local]
-    urls: dict[str, list[str]] = {}
-    for requirement in (*asked, *(found for folder in folders for found in project_urls(folder))):
-        if requirement.url and VARIABLE.search(requirement.url):
-            urls.setdefault(canonicalize_name(requirement.name), []).append(requirement.url)
-    return [_restored(p, urls[p.name]) if p.source and p.name in urls else p for p in packages]
+    paths = [local_path(p.source) for p in packages if p.source and p.is_local]
+    mentioned = [found for path in paths for found in project_urls(path)]
+    return [_with_variables(p, asked, mentioned) if p.source else p for p in packages]
 
 
-def _restored(package: Package, urls: list[str]) -> Package:
+def _with_variables(
+    package: Package, asked: Sequence[Requirement], mentioned: Sequence[Requirement]
+) -> Package:
+    def urls(lines: Sequence[Requirement]) -> list[str]:
+        return [x.url for x in lines if x.url and canonicalize_name(x.name) == package.name]
+
+    def matches(url: str) -> bool:
+        return repository(without_login(expand(url))) in without_login(source)
+
+    source = package.source or ""
+    # A remote project may use the same variable for its own dependencies.
+    guessed = [] if package.is_local else [conceal(source)]
+    # There may be one URL for each platform.
+    own = sorted(urls(asked), key=matches, reverse=True)
+    url = next(iter(own or filter(matches, (*urls(mentioned), *guessed))), "")
+    return _restored(package, url) if VARIABLE.search(url) else package
+
+
+def _restored(package: Package, url: str) -> Package:
     place, mark, fragment = (package.source or "").partition("#")
-    # A project may give one URL for each platform.
-    url = max(urls, key=lambda url: repository(without_login(expand(url))) in without_login(place))
     if file := package.sdist or next(iter(package.wheels), None):
         place = url.partition("#")[0]
         package = package.archived(replace(file, url=place))

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import decode, free_name
 from tfmacenv.inputs.requirements import logical_lines
+from tfmacenv.inputs.settings import Settings
 from tfmacenv.locking.model import DEFAULT_NAMES, BadLock, Format
-from tfmacenv.locking.store import LIMIT
-from tfmacenv.locking.wanted import Wanted
+from tfmacenv.locking.store import LIMIT, read_lock
+from tfmacenv.locking.wanted import Wanted, gather
 from tfmacenv.outputs import has_content
 
 _LOCK_NAME = re.compile(
@@ -30,7 +33,8 @@ def check_destination(wanted: Wanted, format: Format, unread: InputError | None)
     `unread` is the error from reading the file as a lock of ours, if there was one.
     """
     path, force = wanted.path, "--force" in wanted.switches
-    if path.exists() and any(file.exists() and path.samefile(file) for file in wanted.files):
+    inputs = [*wanted.files, *(_inputs_of_usual_locks() if unread else ())]
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         summary, id = f"{path} is an input, so the lock needs another name.", "bad-usage"
     elif unread and not _is_a_lock(path):
         summary, id = f"{path} is not a lock, so not even --force replaces it.", "file-exists"
@@ -42,6 +46,15 @@ def check_destination(wanted: Wanted, format: Format, unread: InputError | None)
     elsewhere = replace(wanted, path=_other_name(path, format), switches=switches)
     id = unread.findings[0].id if unread and not force else id
     raise InputError(summary, id=id, fix=[elsewhere.command(label="Under another name")])
+
+
+def _inputs_of_usual_locks() -> Iterator[Path]:
+    """The files that the project's own locks remember, which this run may not read."""
+    for path in map(Path, DEFAULT_NAMES.values()):
+        with suppress(InputError):
+            lock = read_lock(path)
+            yield from lock.flags.requirements_files
+            yield from gather(path, Settings(), lock, offline=True).files
 
 
 def _with_flags(error: InputError, wanted: Wanted) -> InputError:

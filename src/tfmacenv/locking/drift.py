@@ -22,7 +22,7 @@ from tfmacenv.redact import VARIABLE
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.wishes import read_wishes
 from tfmacenv.target import Target, dotted
-from tfmacenv.variables import stored_by_first_release
+from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
 
 
 def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
@@ -39,7 +39,9 @@ def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
 def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
     """A warning if the lock holds a URL expanded, as release 0.1.0 wrote it."""
     lines = tuple(_expanded_lines(lock, wanted.inputs()).values())
-    summary = f"{lock.path} holds the values of variables. If one is a secret, revoke it."
+    summary = (
+        f"{lock.path} has these URLs without their variables. If it holds a secret, revoke it."
+    )
     fix = (lock_command(lock.path, label="Store the variables instead"),)
     return [Finding("lock-holds-values", "warning", summary, lines, fix)] if lines else []
 
@@ -57,10 +59,15 @@ def _expanded_lines(lock: Lock, inputs: dict[str, Any]) -> dict[str, str]:
 
 
 def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
-    old = dict(lock.inputs)
+    old, inputs = dict(lock.inputs), dict(inputs)
+    yield from changed_selections(old.pop("selections", None), inputs.pop("selections", {}))
     if expanded := _expanded_lines(lock, inputs):
         old["requirements"] = sorted(
             expanded.get(str(line), str(line)) for line in old["requirements"]
+        )
+    if not lock.checksum:
+        old["requirements"] = without_old_values(
+            old.get("requirements"), inputs.get("requirements")
         )
     # To ask outright for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})

@@ -131,6 +131,10 @@ def assemble(
         raise BadLock(path, error.problem, flags) from None
     assert isinstance(own, Mapping)
     inputs = own.get("inputs", {})
+    for key in ("requirements", "constraints", "build"):
+        lines = inputs.get(key, [])
+        if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
+            raise BadLock(path, f"its inputs.{key} is not a list of text", flags)
     return Lock(
         path,
         format,

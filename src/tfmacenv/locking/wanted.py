@@ -16,13 +16,14 @@ from packaging.utils import canonicalize_name
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, read_toml
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.inputs.entries import PROJECT_FILES
 from tfmacenv.inputs.extras import Extras, LocalProject, read_extras
 from tfmacenv.inputs.settings import Config, Settings, find_config
 from tfmacenv.locking.model import Lock, digest, flag_words, lock_command, portable
 from tfmacenv.matrix.model import DISTRIBUTIONS
+from tfmacenv.project_urls import PROJECT_FILES
 from tfmacenv.resolver.request import DEFAULT_PROFILE
 from tfmacenv.target import PLATFORMS, dotted
+from tfmacenv.variables import selections
 
 DEFAULT_PLATFORMS = PLATFORMS[:3]
 # Flags add to these lists of the team's file, and replace its other settings.
@@ -67,6 +68,7 @@ class Wanted:
             "metal": settings.metal,
             "matrix": settings.matrix and digest(read_toml(settings.matrix, "matrix file")),
             "requirements": sorted(set(map(_normal, extras.requirements))),
+            "selections": selections(extras.requirements),
             "constraints": sorted(set(map(_normal, extras.constraints))),
             "local": sorted(
                 f"{project.written(self.path.parent)} ({_declared(project)})"

@@ -96,6 +96,8 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
     severity: Severity = "warning"
     if settings.legacy:
         summary += ", so `import keras` does not use TensorFlow. tf.keras does."
+    elif settings.backend == "numpy" and "jax" not in versions:  # that backend imports it
+        severity, summary = "error", f"{summary}, which needs jax, so tf.keras raises."
     elif settings.backend in versions:
         summary += ", so Keras and tf.keras do not use TensorFlow or its GPU."
     else:

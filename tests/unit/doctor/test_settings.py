@@ -56,6 +56,13 @@ def test_another_backend_only_warns_if_it_is_installed(site):
     assert (found["severity"], found["fix"]) == ("warning", ["export KERAS_BACKEND=tensorflow"])
 
 
+def test_the_numpy_backend_needs_jax(site):
+    install(site, "numpy", "2.0.2")
+    assert settings(site, {"backend": "numpy"}).checks["settings"] == "fail"
+    install(site, "jax", "0.4.38")
+    assert settings(site, {"backend": "numpy"}).checks["settings"] == "warn"
+
+
 def test_a_backend_that_keras_will_not_read_is_no_fault(site, tmp_path):
     assert settings(site, {"backend": "torch"}, "utf-8-sig").checks["settings"] == "pass"
     keras2 = stack(tmp_path / "old/site-packages", "2.15.1", "2.15.0")

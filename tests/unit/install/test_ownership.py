@@ -36,11 +36,26 @@ def test_an_edited_activation_script_is_the_users():
     assert sort_files(VENV).users == ["bin/activate"]
 
 
+@pytest.mark.parametrize("creator", CREATORS)
+def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator):
+    subprocess.run([*CREATORS[creator], VENV], check=True)
+    lines = {
+        "activate": "export KEY=1",
+        "activate.csh": "setenv KEY 1",
+        "activate.fish": "set -gx KEY 1",
+    }
+    for name, line in lines.items():
+        script = VENV / "bin" / name
+        script.write_text(f"{script.read_text()}\n{line}\n")
+    assert sort_files(VENV).users == [f"bin/{name}" for name in lines]
+
+
 @pytest.mark.parametrize(
     "path",
     [
         *(".gitignore", ".lock", "CACHEDIR.TAG", ".DS_Store", "lib64", "only-copy.pyc"),
         *("bin/activate_gpu.sh", "bin/python_tool", "bin/pipeline", "include/mine.h"),
+        *("bin/pypy", "bin/python3.7"),
         *(f"{SITE}/{name}" for name in ("sitecustomize.py", "mine.pth", "mine.egg-link")),
         *(f"{SITE}/pkg/added.py", f"{SITE}/pkg/__pycache__/notes", f"{SITE}/pkg-1.dist-info/x"),
     ],

@@ -118,6 +118,7 @@ def test_urls_are_stored_without_credentials(given, stored):
         ([("sha256", "md5")], "bad-lock"),
         ([("'x86_64'", "'arm64'")], "bad-lock"),
         ([("1.26.4", "one")], "bad-lock"),
+        ([('profile = "stable"', "build = 1")], "bad-lock"),
     ],
 )
 def test_a_lock_that_cannot_be_used_is_named_as_what_it_is_and_kept(sample, pairs, id):

@@ -1,0 +1,45 @@
+"""The URLs with variables among a local project's own dependencies, which uv expands itself."""
+
+from __future__ import annotations
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import TEXT_LIMIT, decode, read_text
+from tfmacenv.variables import unset
+
+PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+_LISTS = ("*.txt", "*.in", "requirements/*")  # from which those files may take the dependencies
+_DIRECT = re.compile(r"""(?<![\w.-])(\w[\w.-]*) ?(?:\[[\w, .-]*\])? {0,9}@ {0,9}([^\s"']+)""")
+
+
+def project_urls(path: Path) -> list[Requirement]:
+    """Those that the folder or wheel mentions. Only a build could tell which of them it needs."""
+    found = []
+    for text in (text for text in _texts(path) if "${" in text):
+        for name, url in _DIRECT.findall(text):
+            if "${" in url and not unset(url):
+                with suppress(InvalidRequirement):
+                    found.append(Requirement(f"{name} @ {url.rstrip(';')}"))
+    return found
+
+
+def _texts(path: Path) -> Iterator[str]:
+    if path.suffix == ".whl":
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as wheel:
+            for name in wheel.namelist():
+                if name.endswith(".dist-info/METADATA"):
+                    with wheel.open(name) as file:
+                        yield decode(file.read(TEXT_LIMIT))
+    for file_path in (
+        found for pattern in (*PROJECT_FILES, *_LISTS) for found in path.glob(pattern)
+    ):
+        if file_path.is_file():
+            with suppress(InputError):  # the installer will say what is wrong with it
+                yield read_text(file_path, "project file")
