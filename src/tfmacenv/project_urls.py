@@ -1,4 +1,4 @@
-"""The URLs with variables among a local project's own dependencies, which uv expands itself."""
+"""Remote URLs with variables among a local project's dependencies, which uv expands itself."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import TEXT_LIMIT, decode, read_text
-from tfmacenv.variables import unset
+from tfmacenv.variables import find_url, unset
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*.txt", "*.in", "requirements/*")  # from which those files may take the dependencies
@@ -24,7 +24,7 @@ def project_urls(path: Path) -> list[Requirement]:
     found = []
     for text in (text for text in _texts(path) if "${" in text):
         for name, url in _DIRECT.findall(text):
-            if "${" in url and not unset(url):
+            if "${" in url and not unset(url) and find_url(f"{name} @ {url}"):
                 with suppress(InvalidRequirement):
                     found.append(Requirement(f"{name} @ {url.rstrip(';')}"))
     return found

@@ -207,11 +207,8 @@ def _check(
         return Report(result, errors, 1)
     closing = [f"{path} is up to date."]
     if not lock.checksum:
-        closing += [
-            "It has no checksum, so an edited pin or hash may go unnoticed. To add one:",
-            "",
-        ]
-        closing += [f"  {lock_command(path, '--force').command}"]
+        closing += ["It has no checksum, so an edited pin or hash may go unnoticed. To add one:"]
+        closing += ["", f"  {lock_command(path, '--force').command}"]
     return Report(result, stored_values(lock, wanted), closing=closing)
 
 

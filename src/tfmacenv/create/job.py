@@ -24,10 +24,10 @@ from tfmacenv.matrix.model import Matrix
 from tfmacenv.redact import without_credentials
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import Request
+from tfmacenv.variables import selections
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
-from tfmacenv.variables import selections
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ def _edited_scripts(folder: Path) -> set[str]:
     The PowerShell script, which nobody edits on a Mac, shows which variables the creator sets.
     """
     times, texts, creators = {}, {}, b""
-    for entry in (entry for entry in _entries(folder) if _ACTIVATION.fullmatch(entry.name)):
+    for entry in (e for e in _entries(folder) if _ACTIVATION.fullmatch(e.name) and e.is_file()):
         with suppress(OSError), open(entry.path, "rb") as file:
             if entry.name.endswith(".ps1"):  # a copy, which may keep the time of its original
                 creators = file.read(MB)
