@@ -165,7 +165,9 @@ def test_a_gpu_that_keeps_crashing_ends_the_run(verify, monkeypatch):
 )
 def test_leaks_and_slowing(verify, fault, id, evidence):
     done = verify(fault, leak_seconds=10)
-    assert (done.code, errors(done), failed(done)) == (1, {id}, ["leak-training"])
+    assert (done.code, errors(done), failed(done)[0]) == (1, {id}, "leak-training")
+    # The fault is in every workload. A later one fails too if it is confirmed on its own.
+    assert set(failed(done)) <= {"leak-training", "leak-predict", "leak-varying-length"}
     assert evidence in " ".join(done.finding(id)["evidence"])
     assert "steady on the CPU" in " ".join(done.finding(id)["evidence"])
 
