@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tfmacenv.files import free_name
 from tfmacenv.findings import Check, Finding, Fix, Severity, status_of
 from tfmacenv.host.environment import Environment
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
@@ -74,7 +75,8 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
     """What the settings will do to an environment with these packages. It runs nothing."""
     if settings.fault:
         summary = f"Keras cannot start with {settings.path}: {settings.fault}."
-        fix = Fix.of("mv", settings.path, f"{settings.path}.old", label="Go back to the defaults")
+        aside = free_name(settings.path, ".old")
+        fix = Fix.of("mv", settings.path, aside, label="Go back to the defaults")
         yield Finding(_KERAS, "error", summary, fix=(fix,))
     tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
     if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -54,6 +56,14 @@ def test_another_backend_only_warns_if_it_is_installed(site):
     install(site, "torch", "2.6.0")
     found = settings(site, {"backend": "torch"}).finding("keras-settings")
     assert (found["severity"], found["fix"]) == ("warning", ["export KERAS_BACKEND=tensorflow"])
+
+
+def test_the_offered_move_cures_it_and_overwrites_nothing(site):
+    earlier = Path(os.environ["KERAS_HOME"], "keras.json.old")
+    earlier.write_text("mine")
+    (fix,) = settings(site, {"floatx": "double"}).finding("keras-settings")["fix"]
+    subprocess.run(shlex.split(fix), check=True)
+    assert (invoke("doctor", site).code, earlier.read_text()) == (0, "mine")
 
 
 def test_the_numpy_backend_needs_jax(site):
