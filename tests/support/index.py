@@ -159,5 +159,5 @@ def tampered(wheel):
     """Still a valid wheel, with one more file in it."""
     data = io.BytesIO(wheel)
     with zipfile.ZipFile(data, "a") as archive:
-        archive.writestr("added_later.py", "")
+        archive.writestr(zipfile.ZipInfo("added_later.py"), "")  # the same bytes at any time
     return data.getvalue()
