@@ -51,7 +51,7 @@ def test_the_main_job(tmp_path):
     again = tfmacenv("create", *flags, env=jupyter)
     assert (again.code, again.result["changed"], again.checks["import"]) == (0, False, "skipped")
     assert (json.loads(spec.read_text()), spec.with_name("start.sh").exists()) == (edited, True)
-    assert sort_files(tmp_path / ".venv").users == []
+    assert sort_files(tmp_path / ".venv").user_files == []
     spec.write_text("{cut")
     assert tfmacenv("create", *flags, env=jupyter).code == 0
     assert json.loads(spec.read_text()) == kernel

@@ -12,9 +12,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.inputs.entries import MAX_LENGTH, MAX_LINES, Entries, plain
+from tfmacenv.inputs.entries import MAX_LENGTH, MAX_LINES, Entries, plain, quoted
 from tfmacenv.inputs.requirements import RequirementsReader, logical_lines
-from tfmacenv.redact import shortened
 
 T = TypeVar("T")
 
@@ -142,9 +141,7 @@ def _dependencies(path: Path, text: str) -> Iterator[tuple[str, str, str]]:
 def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
     match = _SPEC.fullmatch(plain(spec))
     if not match or not re.match(r"$|[=<>!~\d*\[]", match[2]) or not match[1][-1].isalnum():
-        raise InputError(
-            f"{where}: {shortened(spec)!r} is not a conda package.", id="bad-requirement"
-        )
+        raise InputError(f"{where}: {quoted(spec)} is not a conda package.", id="bad-requirement")
     name, version, build = match[1].lower(), match[2], ""
     if version.startswith("["):
         bracketed = re.search(r"""version\s*=\s*['"]?([^'"\]]+)""", version)

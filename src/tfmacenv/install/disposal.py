@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tfmacenv.files import free_name, short_path
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.install.ownership import Contents, is_creators
+from tfmacenv.install.ownership import Contents, written_by_creator
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Disposal:
 
     def save_user_files(self, folder: Path, contents: Contents, carry: bool) -> None:
         """Move them to the same places in the venv if `carry`, and otherwise beside it."""
-        for path in contents.users:
+        for path in contents.user_files:
             # There they could shadow a package or run at start-up, and so break the new venv.
             importable = path.startswith(contents.sites)
             self._save(folder, path, carry and not importable)
@@ -57,7 +57,7 @@ class Disposal:
 
     def _is_free(self, path: str) -> bool:
         place = self.venv / path
-        if path == ".gitignore" and is_creators(place):
+        if path == ".gitignore" and written_by_creator(place):
             return True  # the user's outranks the one that virtualenv has just written
         parents = [self.venv / parent for parent in Path(path).parents]
         blocked = any(os.path.lexists(parent) and not _is_folder(parent) for parent in parents)

@@ -60,7 +60,7 @@ class Contents:
 
     disposable: list[str] = field(default_factory=list)  # files and links
     folders: list[str] = field(default_factory=list)  # innermost first; only empty ones may go
-    users: list[str] = field(default_factory=list)  # files, links and whole folders
+    user_files: list[str] = field(default_factory=list)  # files, links and whole folders
     sites: tuple[str, ...] = ()  # its site-packages folders, each with a final slash
 
 
@@ -100,25 +100,29 @@ class _Sorter:
             elif path in self._listed or self._is_disposable(folder, entry):
                 self.contents.disposable.append(path)
             elif path != UNFINISHED:
-                self.contents.users.append(path)
+                self.contents.user_files.append(path)
 
     def _sort_folder(self, path: str, entry: os.DirEntry[str]) -> None:
         contents = self.contents
         shared = path.casefold() in self._shared
         # Bytecode and empty folders stay behind when a package is uninstalled.
-        may_be_litter = (
+        may_be_left_behind = (
             path.startswith(contents.sites)
             or entry.name == "__pycache__"
             or re.fullmatch(r"include/python[\d.]+t?", path)
         )
         readable = os.access(entry.path, os.R_OK | os.X_OK) and path.count("/") < _DEEPEST
-        if not (readable and (shared or may_be_litter)):
-            contents.users.append(path)
+        if not (readable and (shared or may_be_left_behind)):
+            contents.user_files.append(path)
             return
-        disposable, users = len(contents.disposable), len(contents.users)
+        disposable, users = len(contents.disposable), len(contents.user_files)
         self._sort_entries(f"{path}/", _entries(entry.path))
-        if not shared and len(contents.disposable) == disposable and len(contents.users) > users:
-            contents.users[users:] = [path]
+        if (
+            not shared
+            and len(contents.disposable) == disposable
+            and len(contents.user_files) > users
+        ):
+            contents.user_files[users:] = [path]
         else:
             contents.folders.append(path)
 
@@ -128,7 +132,7 @@ class _Sorter:
         cached = folder.endswith("__pycache__/")
         if _BYTECODE.fullmatch(name) and (cached or os.path.exists(entry.path[:-1])):
             return True
-        if not folder and is_creators(Path(entry.path)):
+        if not folder and written_by_creator(Path(entry.path)):
             return True
         if folder == "bin/" and _ACTIVATION.fullmatch(name):
             return name not in self._edited
@@ -147,7 +151,7 @@ class _Sorter:
         return False
 
 
-def is_creators(path: Path) -> bool:
+def written_by_creator(path: Path) -> bool:
     """Whether a venv tool or tfmacenv wrote this file at the top of a venv."""
     if path.is_symlink():
         return path.name in _LINKS

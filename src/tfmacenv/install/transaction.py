@@ -29,7 +29,7 @@ from tfmacenv.install.disposal import Disposal, delete_disposable
 from tfmacenv.install.ownership import sort_files
 
 SPACE_NEEDED = 1_500_000_000  # an installed stack is 0.9 to 1.4 GB
-_FINDERS = {".DS_Store"}  # a folder that holds only this looks empty
+_FINDER_FILES = {".DS_Store"}  # a folder that holds only this looks empty
 
 
 class Slot:
@@ -57,7 +57,7 @@ class Slot:
         """Whether there is nothing to replace: no folder, an empty one, or a half-built venv."""
         if not self.path.is_dir():
             return not os.path.lexists(self.path)
-        return self._mark.exists() or self._names() <= _FINDERS
+        return self._mark.exists() or self._names() <= _FINDER_FILES
 
     def outside(self, python: Interpreter | None) -> Interpreter | None:
         """The venv's own Python is moved away with it, so this gives the one that it links to."""
@@ -165,10 +165,10 @@ class Slot:
     def _undo(self, disposal: Disposal, installed_until: float) -> None:
         """Empty a half-built venv in its place, which may be a mount point. The mark goes last."""
         contents = sort_files(self.path, installed_until)
-        contents.users = [path for path in contents.users if path not in _FINDERS]
+        contents.user_files = [path for path in contents.user_files if path not in _FINDER_FILES]
         disposal.save_user_files(self.path, contents, carry=False)
         delete_disposable(self.path, contents)
-        if self._names() <= {UNFINISHED, *_FINDERS} and os.access(self.path, os.W_OK):
+        if self._names() <= {UNFINISHED, *_FINDER_FILES} and os.access(self.path, os.W_OK):
             self._mark.unlink()
         else:
             disposal.abandon(self.path)

@@ -17,7 +17,7 @@ from tfmacenv.errors import InstallerFailed
 from tfmacenv.host.environment import PATHS_PTH, Environment, is_venv, require_environment
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.log import Log
-from tfmacenv.install.scripts import requote_activation, requote_launchers, write_pip_launchers
+from tfmacenv.install.scripts import requote_activation, write_pip_launchers
 
 _ACTION = "create the venv"
 _NO_DISTUTILS = "import sysconfig; sysconfig._PIP_USE_SYSCONFIG = True\n"
@@ -43,7 +43,6 @@ def make_venv(path: Path, base: Interpreter, log: Log) -> Interpreter:
         if base.minor >= sys.version_info[:2]:
             raise
         _with_own_module(path, python, base, env, log)
-    requote_launchers(path)
     site_packages = require_environment(path).site_packages
     if "$" in str(path) and base.minor < (3, 10):
         # Through distutils, pip and uv would read it as a variable, and install elsewhere.

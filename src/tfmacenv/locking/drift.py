@@ -31,13 +31,15 @@ def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
         return []
     summary = f"{lock.path} is out of date with its inputs."
     as_remembered = wanted.flags == lock.flags and not wanted.switches
-    label = "Update it"
-    fix = lock_command(lock.path, label=label) if as_remembered else wanted.command(label=label)
+    text = "Update it"
+    fix = lock_command(lock.path, label=text) if as_remembered else wanted.command(label=text)
     return [Finding("lock-stale", "error", summary, tuple(changes), (fix,))]
 
 
 def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
     """A warning if the lock holds a URL expanded, as release 0.1.0 wrote it."""
+    if lock.checksum:
+        return []
     lines = tuple(_expanded_lines(lock, wanted.inputs()).values())
     summary = (
         f"{lock.path} has these URLs without their variables. If it holds a secret, revoke it."
@@ -48,11 +50,11 @@ def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
 
 def _expanded_lines(lock: Lock, inputs: dict[str, Any]) -> dict[str, str]:
     """Each requirement that the lock stores expanded, and the same with its variables."""
-    stored = None if lock.checksum else lock.inputs.get("requirements")
+    stored = lock.inputs.get("requirements", ())
     return {
-        str(old): line
+        old: line
         for line in inputs.get("requirements", ())
-        if VARIABLE.search(line) and isinstance(stored, list) and line not in stored
+        if VARIABLE.search(line) and line not in stored
         for old in stored
         if stored_by_first_release(old, line)
     }
@@ -61,14 +63,11 @@ def _expanded_lines(lock: Lock, inputs: dict[str, Any]) -> dict[str, str]:
 def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     old, inputs = dict(lock.inputs), dict(inputs)
     yield from changed_selections(old.pop("selections", None), inputs.pop("selections", {}))
-    if expanded := _expanded_lines(lock, inputs):
-        old["requirements"] = sorted(
-            expanded.get(str(line), str(line)) for line in old["requirements"]
-        )
-    if not lock.checksum:
-        old["requirements"] = without_old_values(
-            old.get("requirements"), inputs.get("requirements")
-        )
+    if not lock.checksum and "requirements" in old:  # release 0.1.0 stored variables' values
+        lines = old["requirements"]
+        if expanded := _expanded_lines(lock, inputs):
+            lines = sorted(expanded.get(line, line) for line in lines)
+        old["requirements"] = without_old_values(lines, inputs.get("requirements"))
     # To ask outright for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})
     if inputs.get("pythons") == [dotted(python) for python in locked]:

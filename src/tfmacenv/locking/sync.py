@@ -23,7 +23,6 @@ from tfmacenv.install.settings import local_path, read_settings
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
 from tfmacenv.locking.model import Lock, label, naming
-from tfmacenv.locking.wanted import file_sha256
 from tfmacenv.locking.wheelhouse import Wheelhouse
 from tfmacenv.redact import redact, without_login
 from tfmacenv.target import Target
@@ -135,7 +134,7 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
             raise InputError(f"{lock.path} installs {name} from {path}, which is gone.")
     job.slot.check_replaceable([*paths.values(), *filter(None, [job.wheelhouse])])
     engine, findings = open_engine(job.engine, read_settings(), log, progress)
-    build = [str(name) for name in lock.inputs.get("build", ())]
+    build = lock.inputs.get("build", ())
 
     def install(python: Interpreter) -> Sequence[Package]:
         progress(f"Installing {len(packages)} packages from {lock.path}")
@@ -177,7 +176,7 @@ def _from_wheelhouse(job: Job, folder: Path) -> tuple[Package, ...]:
         names = {file.filename for file in (*package.wheels, package.sdist) if file}
         wrong += [path.name for path in bad if not good or path.name in names]
         missing += [] if good or bad else [f"{package.name} {package.version}"]
-        packages.append(_at(good[0], package) if package.source and good else package)
+        packages.append(_from_file(good[0], package) if package.source and good else package)
     if wrong:
         summary = f"{folder} has files whose hashes are not the lock's, so nothing was installed."
         raise InstallError(summary, id="hash-mismatch", evidence=wrong, fix=[refill])
@@ -187,7 +186,7 @@ def _from_wheelhouse(job: Job, folder: Path) -> tuple[Package, ...]:
     return tuple(packages)
 
 
-def _at(path: Path, package: Package) -> Package:
-    """A package from a URL, to be installed from a copy of its file."""
-    file = Artifact(path.absolute().as_uri(), file_sha256(path))
+def _from_file(path: Path, package: Package) -> Package:
+    """A package from a URL, to be installed from a checked copy of its one file."""
+    file = Artifact(path.absolute().as_uri(), package.hashes[0])
     return replace(package, source=file.url, wheels=(), sdist=None).archived(file)

@@ -91,7 +91,8 @@ def raised_id(subject: Subject) -> str:
 
 def last_words(log: str) -> list[str]:
     """What a lost probe printed last, less its stack and its routine notes."""
-    return [shortened(line, 240) for line in log.splitlines() if not _NOISE.match(line)][-3:]
+    lines = [line for line in log.splitlines() if not _NOISE.match(line)]
+    return [shortened(line, 240) for line in lines[-3:]]
 
 
 def _names(outcomes: Sequence[Outcome]) -> str:

@@ -26,14 +26,14 @@ def test_a_new_guarded_venv_holds_nothing_of_the_users(creator):
     subprocess.run([*CREATORS[creator], VENV], check=True)
     install_guard(next(VENV.glob("lib/*/site-packages")), load_guards()[0])
     subprocess.run([VENV / "bin/python", "-E", "-c", ""], check=True)
-    assert sort_files(VENV).users == []
+    assert sort_files(VENV).user_files == []
 
 
 def test_an_edited_activation_script_is_the_users():
     subprocess.run([*CREATORS["venv"], VENV], check=True)
     later = (VENV / "bin/activate").stat().st_mtime + 60
     os.utime(VENV / "bin/activate", (later, later))
-    assert sort_files(VENV).users == ["bin/activate"]
+    assert sort_files(VENV).user_files == ["bin/activate"]
 
 
 @pytest.mark.parametrize("creator", CREATORS)
@@ -47,7 +47,7 @@ def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator
     for name, line in lines.items():
         script = VENV / "bin" / name
         script.write_text(f"{script.read_text()}\n{line}\n")
-    assert sort_files(VENV).users == [f"bin/{name}" for name in lines]
+    assert sort_files(VENV).user_files == [f"bin/{name}" for name in lines]
 
 
 @pytest.mark.parametrize(
@@ -63,20 +63,20 @@ def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator
 def test_a_file_that_only_resembles_a_venvs_is_the_users(path):
     install(VENV / SITE, "pkg", "1", {"pkg/a.py": b"", "pkg/__pycache__/a.pyc": b""})
     plant(VENV, [path])
-    assert sort_files(VENV).users == [path]
+    assert sort_files(VENV).user_files == [path]
 
 
 def test_bytecode_is_disposable():
     install(VENV / SITE, "pkg", "1", {"pkg/a.py": b""})
     plant(VENV / SITE, ["pkg/a.pyc", "gone/__pycache__/a.cpython-312.pyc", "__pycache__/b.pyc.77"])
-    assert sort_files(VENV).users == []
+    assert sort_files(VENV).user_files == []
 
 
 def test_a_folder_in_a_record_does_not_make_its_files_disposable():
     install(VENV / SITE, "pkg", "1")
     (VENV / SITE / "pkg-1.dist-info/RECORD").write_text("pkg-1.dist-info/RECORD,,\n../../../runs,,")
     plant(VENV, ["runs/1"])
-    assert "runs" in sort_files(VENV).users
+    assert "runs" in sort_files(VENV).user_files
 
 
 def test_a_linked_site_packages_is_not_entered():
@@ -84,4 +84,4 @@ def test_a_linked_site_packages_is_not_entered():
     (VENV / SITE).parent.mkdir(parents=True)
     (VENV / SITE).symlink_to(Path("elsewhere").absolute())
     contents = sort_files(VENV)
-    assert (contents.users, contents.disposable) == ([SITE], [])
+    assert (contents.user_files, contents.disposable) == ([SITE], [])
