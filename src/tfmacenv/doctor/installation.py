@@ -13,6 +13,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from tfmacenv.errors import InputError
+from tfmacenv.files import refuse_long_numbers
 from tfmacenv.host.environment import (
     UNFINISHED,
     Distribution,
@@ -163,8 +165,9 @@ def requirements(dist: Distribution) -> list[Requirement]:
     found = []
     for line in re.findall(r"^Requires-Dist: *(.+)", headers, re.MULTILINE):
         try:
+            refuse_long_numbers(line, dist.name)
             requirement = Requirement(line.strip())
-        except InvalidRequirement:
+        except (InputError, InvalidRequirement):
             continue
         requirement.name = canonicalize_name(requirement.name)
         found.append(requirement)

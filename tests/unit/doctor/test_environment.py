@@ -142,6 +142,14 @@ def test_bounds(site, tensorflow, requires, package, id, status):
     assert (outcome.checks["bounds"], outcome.ids[:1]) == (status, [id] if id else [])
 
 
+def test_a_very_long_version_in_metadata_hides_no_other_conflict(site):
+    requires = ["numpy<2", f"six<{'9' * 5000}"]
+    install(install_pair(site, "2.16.2", None, requires=requires), "numpy", "2.0.2")
+    install(site, "six", "1")
+    outcome = doctor(site)
+    assert (outcome.checks["bounds"], errors(outcome)) == ("fail", ["numpy-abi"])
+
+
 def test_two_tensorflows(site):
     install_pair(install_pair(site, "2.15.0", None, name="tensorflow-macos"))
     assert errors(doctor(site)) == ["files-owned-twice"]
