@@ -85,7 +85,7 @@ def test_random_files_survive_each_replacement_with_and_without_a_kill(index, na
         assert (done.code, is_whole(VENV)) == (0, True), done.text
         assert found(VENV, mine).keys() == mine.keys()
         kept = [path for path in Path().glob("venv-kept*/**/*") if path.is_file()]
-        assert {str(Path(*path.parts[1:])) for path in kept} <= mine.keys()
+        assert {str(Path(*path.parts[1:])) for path in kept} <= {*mine, ".gitignore"}
         assert [n for n in sorted(os.listdir()) if "-kept" not in n] == [".venv", LOCK.name]
 
 
@@ -123,6 +123,33 @@ def test_rebuilding_a_damaged_venv_keeps_importable_files_beside_it(site):
     done = invoke(*CREATE)
     assert (done.code, list(found(VENV, mine).values())) == (0, ["venv-kept"] * 2 + [".venv"])
     assert "now in venv-kept" in done.finding("files-set-aside")["summary"]
+
+
+def test_git_ignores_what_is_set_aside_as_it_did_in_the_venv(site):
+    mine = plant(VENV, [f"{site}/keys.py"])
+    subprocess.run(["git", "init", "-q"], check=True)
+    assert invoke(*CREATE, "--force").code == 0
+    assert found(VENV, mine) == dict.fromkeys(mine, "venv-kept")
+    assert b"venv-kept" not in subprocess.check_output(["git", "status", "--short"])
+
+
+@pytest.mark.parametrize("flag", ["--lock", "-r"])
+def test_the_same_command_works_after_a_kill_that_moved_its_input(index, monkeypatch, flag):
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "proj"], check=True)
+    name = f"proj/{LOCK}" if flag == "--lock" else "proj/requirements.txt"
+    Path("proj/requirements.txt").write_text("extra\n")
+    lock(*serve_here(index), "-o", f"proj/{LOCK}")
+    words = ("sync", "--yes", *QUICK) if flag == "--lock" else (*CREATE, "--force")
+    index.fault, index.fault_on = "stall", "/files/shared"
+    child = start(*words, "proj", flag, name)
+    assert index.reached.wait(60)
+    child.kill()
+    child.communicate(timeout=60)
+    assert (survivors(child), os.path.exists(name)) == ([], False)
+    index.fault = None
+    assert invoke(*words, "proj", flag, name).code == 0
+    assert (os.path.exists(name), os.listdir()) == (True, ["proj"])
 
 
 def test_a_file_whose_place_a_new_package_takes_is_kept_beside_earlier_ones(index, site):

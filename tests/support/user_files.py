@@ -8,7 +8,7 @@ SITE = "lib/python3.12/site-packages"
 
 def plant(venv, paths):
     """Write a file with contents of its own at each path. Returns the contents by path."""
-    planted = {path: os.urandom(16) for path in paths}
+    planted = {path: os.urandom(16).hex().encode() for path in paths}
     for path, content in planted.items():
         Path(venv, path).parent.mkdir(parents=True, exist_ok=True)
         Path(venv, path).write_bytes(content)

@@ -18,6 +18,7 @@ from tfmacenv.findings import Finding
 from tfmacenv.host.environment import Environment
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.install.scripts import activate_command
+from tfmacenv.install.transaction import Slot
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
@@ -51,6 +52,12 @@ def building_words(engine: str, validation: Options | None, yes: bool) -> list[s
     if validation:
         words += validation_words(validation.require_gpu, validation.leak_seconds)
     return [*words, *([] if validation else ["--no-verify"]), *(["--yes"] if yes else [])]
+
+
+def recover(out: Output, path: Path) -> None:
+    """Undo a killed build at the path, before any input is read."""
+    with out.progress() as progress:
+        Slot(path, out.pending.append).recover(progress)
 
 
 def conclude(

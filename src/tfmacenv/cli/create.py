@@ -14,6 +14,7 @@ from tfmacenv.cli.building import (
     building_options,
     building_words,
     conclude,
+    recover,
     validation_choice,
 )
 from tfmacenv.cli.flags import (
@@ -80,6 +81,8 @@ def command(
     """Build a venv (default .venv) and validate it."""
     path = Path(os.path.expanduser(path))
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
+    if not dry_run:
+        recover(out, path)
     if lock_file:
         from tfmacenv.cli.from_lock import SyncFlags, create_from_lock
 

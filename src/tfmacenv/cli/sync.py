@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from tfmacenv.cli.base import examples, reporting
-from tfmacenv.cli.building import DEFAULT_PATH, building_options, validation_choice
+from tfmacenv.cli.building import DEFAULT_PATH, building_options, recover, validation_choice
 from tfmacenv.cli.flags import FILE, MachineFlags, engine_option, machine_options
 from tfmacenv.cli.from_lock import SyncFlags, install_lock
 from tfmacenv.cli.lock import lock_option
@@ -48,6 +48,8 @@ def command(
 ) -> Report:
     """Make a venv (default .venv) match the lock, and validate it."""
     path, lock_file = Path(os.path.expanduser(path)), lock_file or default_lock()
+    if not check:
+        recover(out, path)
     if wheelhouse and not wheelhouse.is_dir():
         fix = Fix.of(
             "tfmacenv", "bundle", wheelhouse, *naming("--lock", lock_file), label="Make it"

@@ -68,6 +68,8 @@ class Disposal:
             kept = self._beside("kept")
             kept.mkdir(like.stat().st_mode & 0o777 | stat.S_IRWXU)  # as private as the venv was
             self._kept = kept
+            with suppress(OSError):  # git ignored these files in the venv, and they may hold keys
+                (kept / ".gitignore").write_text("*\n")
         return self._kept
 
     def _beside(self, role: str) -> Path:
@@ -106,6 +108,7 @@ class Disposal:
                 ),
             )
         elif self._kept:
+            (self._kept / ".gitignore").unlink(missing_ok=True)
             for folder, _, _ in os.walk(self._kept, topdown=False):  # made for moves that failed
                 with suppress(OSError):
                     os.rmdir(folder)

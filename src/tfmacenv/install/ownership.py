@@ -38,7 +38,9 @@ _CONTENTS = {
     "CACHEDIR.TAG": rb"Signature: 8a477f597d28d172789f06886806bc55(\n#.*)*\n*",
     ".lock": rb"",
 }
-_PROGRAMS = re.compile(r"(?:python|pip-?)(?:3|(3\.\d+)t?)?|\U0001d70bthon")
+_PYTHON = re.compile(r"python(?:3|(3\.\d+)t?)?|\U0001d70bthon")
+_PIP = re.compile(r"pip-?(?:3(?:\.\d+)?)?")
+_RUNS_PIP = re.compile(rb'from pip\._internal|runpy\.run_module\("pip"')
 _ACTIVATION = re.compile(
     r"(de)?activate\.(bat|csh|nu)|activate(\.fish|\.xsh|_this\.py)?|[Aa]ctivate\.ps1|pydoc\.bat"
 )
@@ -136,9 +138,12 @@ class _Sorter:
             return True
         if folder == "bin/" and _ACTIVATION.fullmatch(name):
             return name not in self._edited
-        if folder == "bin/" and (program := _PROGRAMS.fullmatch(name)):
-            own = not program[1] or (self._venv / f"lib/python{program[1]}").is_dir()
-            return own or entry.is_symlink()
+        if folder == "bin/" and (python := _PYTHON.fullmatch(name)):
+            own = not python[1] or (self._venv / f"lib/python{python[1]}").is_dir()
+            # A creator links or copies the binary. A script of that name is the user's wrapper.
+            return entry.is_symlink() or (own and b"\0" in _head(Path(entry.path)))
+        if folder == "bin/" and _PIP.fullmatch(name):
+            return not entry.is_symlink() and bool(_RUNS_PIP.search(_head(Path(entry.path))))
         if folder in self.contents.sites and _IN_SITE.fullmatch(name):
             return True
         with suppress(OSError):
@@ -179,6 +184,15 @@ def _edited_scripts(folder: Path) -> set[str]:
         if times[name] > min(times.values()) + _WRITING_SECONDS
         or (creators and not set(_EXPORTED.findall(text)) <= set(re.findall(rb"\w+", creators)))
     }
+
+
+def _head(path: Path) -> bytes:
+    """The start of a file. Empty if it is unreadable, or no regular file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4096)
+    return b""
 
 
 def _entries(folder: str | Path) -> list[os.DirEntry[str]]:

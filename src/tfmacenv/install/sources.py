@@ -18,7 +18,7 @@ from tfmacenv.install.engine import Package
 from tfmacenv.install.settings import local_path
 from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE, without_login
-from tfmacenv.variables import conceal, expand, repository
+from tfmacenv.variables import expand, repository, restore_variables
 
 
 def with_variables(packages: Sequence[Package], asked: Sequence[Requirement]) -> list[Package]:
@@ -39,7 +39,7 @@ def _with_variables(
 
     source = package.source or ""
     # A remote project may use the same variable for its own dependencies.
-    guessed = [] if package.is_local else [conceal(source)]
+    guessed = [] if package.is_local else [restore_variables(source)]
     # There may be one URL for each platform.
     own = sorted(urls(asked), key=matches, reverse=True)
     url = next(iter(own or filter(matches, (*urls(mentioned), *guessed))), "")
@@ -61,8 +61,8 @@ def conceal_origins(environment: Environment) -> None:
     for dist in environment.distributions():
         origin = json.loads(dist.read("direct_url.json") or "{}")
         url = origin.get("url", "file:")
-        if not url.startswith("file:") and conceal(url) != url:
-            _rewrite(dist, "direct_url.json", json.dumps({**origin, "url": conceal(url)}).encode())
+        if not url.startswith("file:") and (restored := restore_variables(url)) != url:
+            _rewrite(dist, "direct_url.json", json.dumps({**origin, "url": restored}).encode())
 
 
 def _rewrite(dist: Distribution, name: str, data: bytes) -> None:

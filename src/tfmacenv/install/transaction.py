@@ -98,6 +98,12 @@ class Slot:
             folder.exists() and folder.samefile(self.path) for folder in (real, *real.parents)
         )
 
+    def recover(self, progress: Progress) -> None:
+        """Put back the files that a killed run moved away. The next run's inputs may be there."""
+        if os.path.isdir(self._old):
+            with self.held(progress):
+                pass
+
     @contextmanager
     def held(self, progress: Progress) -> Iterator[None]:
         """Keep other runs out, and first settle whatever a killed one left."""

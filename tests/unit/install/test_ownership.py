@@ -55,7 +55,7 @@ def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator
     [
         *(".gitignore", ".lock", "CACHEDIR.TAG", ".DS_Store", "lib64", "only-copy.pyc"),
         *("bin/activate_gpu.sh", "bin/python_tool", "bin/pipeline", "include/mine.h"),
-        *("bin/pypy", "bin/python3.7"),
+        *("bin/pypy", "bin/python3.7", "bin/python3", "bin/pip", "bin/pip3.12"),
         *(f"{SITE}/{name}" for name in ("sitecustomize.py", "mine.pth", "mine.egg-link")),
         *(f"{SITE}/pkg/added.py", f"{SITE}/pkg/__pycache__/notes", f"{SITE}/pkg-1.dist-info/x"),
     ],

@@ -83,6 +83,7 @@ def test_the_next_run_finds_one_whole_venv_and_every_file_of_the_users(tmp_path,
             places.values()
         )
         beside = [p for p in slot.path.parent.glob("venv-kept*/**/*") if p.is_file()]
+        beside = [p for p in beside if p.name != ".gitignore"]
         assert len(beside) == (0 if outcome == "old" else 2)
         if not died:
             break
