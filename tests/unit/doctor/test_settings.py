@@ -36,6 +36,7 @@ def settings(site, document, encoding="utf-8"):
     [
         ({"backend": "torch"}, {}, "fail"),
         ({"backend": "torch"}, {"KERAS_BACKEND": "tensorflow"}, "pass"),
+        ({"backend": "keras"}, {}, "fail"),
         ({}, {"KERAS_BACKEND": "jax"}, "fail"),
         ({}, {"TF_USE_LEGACY_KERAS": "1"}, "fail"),
         ({}, {"TF_USE_LEGACY_KERAS": "0", "TF_DETERMINISTIC_OPS": "1"}, "pass"),
