@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from tfmacenv.variables import find_url, unset
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*.txt", "*.in", "requirements/*")  # from which those files may take the dependencies
+_BAD_WHEEL = (OSError, EOFError, RuntimeError, ValueError, zipfile.BadZipFile, zlib.error)
 _DIRECT = re.compile(r"""(?<![\w.-])(\w[\w.-]*) ?(?:\[[\w, .-]*\])? {0,9}@ {0,9}([^\s"']+)""")
 
 
@@ -32,7 +34,7 @@ def project_urls(path: Path) -> list[Requirement]:
 
 def _texts(path: Path) -> Iterator[str]:
     if path.suffix == ".whl":
-        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path) as wheel:
+        with suppress(*_BAD_WHEEL), zipfile.ZipFile(path) as wheel:
             for name in wheel.namelist():
                 if name.endswith(".dist-info/METADATA"):
                     with wheel.open(name) as file:

@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cache
 from urllib.parse import quote, unquote, urlsplit
 
 from packaging.requirements import Requirement
@@ -17,12 +18,15 @@ REMOTE_URL = re.compile(r"(?<![\w+.-])(?!file:)[a-z][a-z0-9+.-]*://\S*", re.IGNO
 _STARTS_WITH_VARIABLE = re.compile(
     r"(?:^|\s|(?P<at>@)\s*)(?P<url>(?:\w+\+)?\$\{(?P<name>\w+)\})(?P<scheme>://)?"
 )
-_LOCAL = ("/", ".", "~", "file")
+_NAMED = re.compile(r"[\w.-]+\s*(?:\[[^\]]*\]\s*)?@\s*(\S*\$\{\S+)")
+_LOCAL = re.compile(r"[/.~]|file(?::|$)", re.IGNORECASE)
 _DISTINCTIVE = 12  # a shorter value may also be an ordinary word
 _DISTINCTIVE_IN_URL = 6
 
 # The spellings of each value that has been expanded, and the variable to show in its place.
 _expanded: dict[str, str] = {}
+# User names, and parts of values. A URL's path may hold the same word for another reason.
+_ambiguous: dict[str, str] = {}
 
 
 def unset(text: str) -> list[str]:
@@ -36,9 +40,13 @@ def find_url(line: str) -> str:
     for word in _STARTS_WITH_VARIABLE.finditer(line, 0, start):
         value = os.environ.get(word["name"], "").strip()
         in_place = word["at"] or word["scheme"]  # where only a URL or a path can stand
-        if REMOTE_URL.match(value) or (in_place and not value.startswith(_LOCAL)):
+        if REMOTE_URL.match(value) or (in_place and not _LOCAL.match(value)):
             start = word.start("url")
             break
+    if start == len(line) and (named := _NAMED.match(line)):
+        place = os.path.expandvars(named[1]).strip()
+        if not (_LOCAL.match(place) or os.path.exists(place.rstrip(";"))):
+            start = named.start(1)  # a mistyped URL holds the same secret
     return "".join(line[start:].split()[:1])
 
 
@@ -58,7 +66,9 @@ def _expand_url(url: str) -> str:
     if commit := re.fullmatch(r"(\w+\+)(.+)(@[0-9a-f]{40})(#.*)?", url):
         place = repository(_expand_url(commit[2])).removeprefix(commit[1])
         return commit[1] + place + commit[3] + (commit[4] or "")
-    login_ends = url.find("://") + 3 + len(login_of(url)) if "://" in url else 0
+    login_ends, password = _login_end(url), login_of(url).partition(":")[2]
+    has_user = VARIABLE.search(password) or "ssh://" in url
+    user_ends = login_ends - len(password) if has_user else 0
 
     def value(match: re.Match[str]) -> str:
         text = os.environ[match[1]].strip()
@@ -68,7 +78,8 @@ def _expand_url(url: str) -> str:
             return text
         elif match.end() < login_ends:
             text = quote(text, safe="%:")
-        _remember(text, match[0])
+        is_user = "://" in url[: match.start()] and match.end() < user_ends
+        _remember(text, match[0], _ambiguous if is_user else _expanded)
         return text
 
     expanded = VARIABLE.sub(value, url)
@@ -80,16 +91,20 @@ def _expand_url(url: str) -> str:
     return expanded
 
 
+def _login_end(url: str) -> int:
+    return url.find("://") + 3 + len(login_of(url)) if "://" in url else 0
+
+
 def selections(requirements: Iterable[Requirement]) -> dict[str, str]:
-    """For each URL whose revision or file name comes from a variable, a digest of that part.
+    """For each URL whose file name, or repository and revision, has a variable, their digest.
 
     It tells a new token, which changes nothing, from another release.
     """
     found = {}
     for url in (line.url for line in requirements if line.url and not unset(line.url)):
         place = without_login(expand(url)).partition("#")[0]
-        revision = place[len(repository(place)) :] if re.match(r"\w+\+", place) else None
-        part = place.rpartition("/")[2] if revision is None else revision
+        file = repository(place) if re.match(r"\w+\+", place) else place
+        part = file.rstrip("/").rpartition("/")[2] + place[len(file) :]
         if VARIABLE.search(url) and (part not in url or not REMOTE_URL.match(url)):
             found[without_credentials(url)] = hashlib.sha256(os.fsencode(part)).hexdigest()[:12]
     return dict(sorted(found.items()))
@@ -109,33 +124,47 @@ def repository(url: str) -> str:
     return start[0] + re.split("[@#]", url[start.end() :])[0]
 
 
-def _remember(value: str, variable: str) -> None:
-    spellings = {value, unquote(value), quote(value, safe="%/"), quote(value, safe="%")}
+def _remember(value: str, variable: str, known: dict[str, str]) -> None:
+    spellings = {value, unquote(value)}
     if "://" in value:  # installers print a URL without its login, or its path alone
         bare = repository(without_login(value))
         place = bare.partition("://")[2]
         spellings = {value, place, place[len(place.partition("/")[0]) :].rstrip("/")}
-    _expanded.update(dict.fromkeys(filter(None, spellings), variable))
+    else:  # they cut a URL at these characters
+        parts = (part for part in re.split("[@#?]", value) if len(part) >= _DISTINCTIVE_IN_URL)
+        _ambiguous.update(dict.fromkeys(parts, variable))
+    known.update(dict.fromkeys(filter(None, spellings), variable))
 
 
 def conceal(text: str) -> str:
     """An installer's or a server's words, with variables in place of the values we gave it."""
-    if not _expanded:
+    return _replace_values(text, {**_ambiguous, **_expanded})
+
+
+def restore_variables(url: str) -> str:
+    """The same for a URL that will be fetched again, and so must keep its meaning."""
+    end = _login_end(url)
+    return conceal(url[:end]) + _replace_values(url[end:], dict(_expanded))
+
+
+@cache
+def _pattern(value: str) -> str:
+    """Matches the value with any of its characters percent-encoded."""
+    spellings = ((re.escape(char), quote(os.fsencode(char), safe="")) for char in value)
+    text = "".join(f"(?:{plain}|{coded})" if "%" in coded else plain for plain, coded in spellings)
+    return text if len(value) >= _DISTINCTIVE_IN_URL else rf"(?<![^\W_]){text}(?![^\W_])"
+
+
+def _replace_values(text: str, known: Mapping[str, str]) -> str:
+    if not known:
         return text
-    variables = {value.lower(): variable for value, variable in dict(_expanded).items()}
-    values = sorted(variables, key=len, reverse=True)
-    patterns = (
-        re.escape(value)
-        if len(value) >= _DISTINCTIVE_IN_URL
-        else rf"(?<![^\W_]){re.escape(value)}(?![^\W_])"
-        for value in values
-    )
-    either = re.compile("|".join(patterns), re.IGNORECASE)
+    variables = {unquote(value).lower(): variable for value, variable in known.items()}
+    either = re.compile("|".join(map(_pattern, sorted(known, key=len, reverse=True))), re.I)
 
     def in_word(word: re.Match[str]) -> str:
         def variable(value: re.Match[str]) -> str:
             ours = len(value[0]) >= _DISTINCTIVE or "/" in word[0]
-            return variables.get(value[0].lower(), MASK) if ours else value[0]
+            return variables.get(unquote(value[0]).lower(), MASK) if ours else value[0]
 
         return either.sub(variable, word[0])
 

@@ -7,6 +7,7 @@ import shlex
 import subprocess
 import sys
 import threading
+import zipfile
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -150,6 +151,82 @@ def test_a_lock_that_holds_a_value_still_passes_and_is_mended(here, private, mon
     assert run("lock", "--check").ids == []
 
 
+@pytest.mark.parametrize("source", [("-r", "lib/pyproject.toml"), ("--with", "-e ./lib")])
+def test_a_value_that_only_a_packages_url_holds_is_mended(here, private, monkeypatch, source):
+    require(private, monkeypatch, "path")
+    needs = Path("requirements.txt").read_text().strip()
+    build = make_project(Path("lib"), "lib", "0.1", [needs])
+    project = f'[project]\nname = "lib"\nversion = "0.1"\ndependencies = ["{needs}"]\n'
+    Path("lib/pyproject.toml").write_text(build + project)
+    run("lock", *here, *source)
+    # As release 0.1.0 wrote it: the variable in the inputs, and its value in the package's URL.
+    text = re.sub(r"(?m)^checksum = .*\n", "", Path(LOCKS[0]).read_text())
+    Path(LOCKS[0]).write_text(re.sub(r'(url = "[^"]*)\$\{GH_PAT\}', rf"\g<1>{TOKEN}", text))
+    done = tfmacenv("lock", "--check", "--json")
+    assert (done.code, done.ids, "horse" in done.text) == (0, ["lock-holds-values"], False)
+    run("lock")
+    assert run("lock", "--check").ids == []
+
+
+def test_a_user_name_is_not_taken_for_a_folder_of_that_name(here, private, monkeypatch):
+    monkeypatch.setenv("WHO", "files")
+    monkeypatch.setenv("T", TOKEN)
+    url = f"http://{private.host}/files/{private.file}"
+    lib = private.add("lib", "1.0", [f"private @ {url}"])
+    run("lock", *here, "--with", f"lib @ http://${{WHO}}:${{T}}@{private.host}/files/lib/{lib}")
+    assert url in Path(LOCKS[0]).read_text()
+    run("sync", "--no-verify")
+    frozen = subprocess.check_output([VENV / "bin/python", "-m", "pip", "freeze"], text=True)
+    assert "/files/lib/" in frozen and "/${WHO}/" not in frozen
+
+
+def test_a_variable_that_now_means_another_build_of_the_file(here, private, monkeypatch):
+    require(private, monkeypatch, "path")
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    run("lock", *here, "-r", "requirements.txt")
+    private.add("private", "1.0", files={"rebuilt.py": ""})
+    refused = run("sync", "--no-verify", code=4).finding("hash-mismatch")
+    assert "--upgrade-package private" in " ".join(refused["advice"])
+    run("lock", "--upgrade-package", "private")
+    run("sync", "--no-verify")
+
+
+def test_a_hash_added_to_a_url_is_an_edit(here, private, monkeypatch):
+    require(private, monkeypatch, "path")
+    run("lock", *here, "-r", "requirements.txt", "-o", LOCKS[1])
+    before, more = Path(LOCKS[1]).read_text(), f" --hash=sha256:{'ab' * 32}"
+    Path(LOCKS[1]).write_text(before.replace("\n    # is private", f"{more}\n    # is private"))
+    assert run("lock", "--check", code=1).ids == ["lock-inconsistent"]
+    run("lock")
+    assert Path(LOCKS[1]).read_text() == before
+
+
+def test_a_url_among_the_constraints_needs_no_value(here):
+    Path("c.txt").write_text("private @ https://example.org/${NOT_SET}/private.whl\n")
+    Path("r.txt").write_text("-c c.txt\n")
+    assert "input-dropped" in run("lock", *here, "-r", "r.txt").ids
+    run("lock", "--check")
+
+
+@pytest.mark.parametrize(
+    ("url", "value"),
+    [
+        ("{host}/${{T}}/{file}", TOKEN),
+        ("http:/{host}/${{T}}/{file}", TOKEN),
+        ("git+http://{host}/${{T}}/private.git", "abc@horse4xxyy"),
+        ("http://{host}/${{T}}/{file}", 'horse4|a^b{c}"d'),
+    ],
+)
+def test_a_mistyped_url_or_an_odd_value_fails_without_the_value(
+    here, private, monkeypatch, url, value
+):
+    monkeypatch.setenv("T", value)
+    private.fault = 404
+    line = f"private @ {url.format(host=private.host, file=private.file)}"
+    assert "${T}" in run("create", *here[:4], "--dry-run", "--with", line).text
+    assert "${T}" in Path(run("lock", *here, "--with", line, code=4).result["log"]).read_text()
+
+
 def test_a_variable_that_now_means_another_file_makes_the_lock_stale(here, private, monkeypatch):
     require(private, monkeypatch, "whole")
     run("lock", *here, "-r", "requirements.txt")
@@ -210,6 +287,25 @@ def test_a_new_revision_is_a_new_request_and_a_new_token_is_not(here, repository
     monkeypatch.setenv("REF", "v2")
     assert run("lock", "--check", code=1).ids == ["lock-stale"]
     assert "another file or revision" in run(*create, code=2).text
+
+
+def test_another_repository_in_a_variable_makes_the_lock_stale(here, repository, monkeypatch):
+    monkeypatch.setenv("REPO", f"http://{repository}/{TOKEN}/private.git")
+    run("lock", *here, "--with", "private @ git+${REPO}@main")
+    monkeypatch.setenv("REPO", f"http://{repository}/a-new-token/private.git")
+    assert run("lock", "--check").ids == []
+    monkeypatch.setenv("REPO", f"http://{repository}/{TOKEN}/other.git")
+    assert run("lock", "--check", code=1).ids == ["lock-stale"]
+
+
+def test_a_local_wheel_with_damaged_metadata_is_left_to_the_installer(here):
+    with zipfile.ZipFile("bad-1.0-py3-none-any.whl", "w", zipfile.ZIP_DEFLATED) as wheel:
+        wheel.writestr("bad-1.0.dist-info/METADATA", f"Name: bad\n\n{list(range(99))}")
+    with open(wheel.filename, "r+b") as file:
+        file.seek(30 + len(wheel.namelist()[0]))  # where its compressed data starts
+        file.write(b"\xff" * 10)
+    done = run("create", *here[:4], "--no-verify", "--with", wheel.filename, code=4)
+    assert "internal-error" not in done.ids
 
 
 def test_a_value_that_makes_no_url_is_refused(here, monkeypatch):

@@ -135,7 +135,7 @@ class Entries:
             self.requirements.append(found)
 
     def constrain(self, text: str, where: str) -> None:
-        scratch = Entries()
+        scratch = Entries(fetching=False)
         scratch.add(text, where, (Path.cwd(),))
         if scratch.local or any(found.url for found in scratch.requirements):
             self.dropped("A constraint can only limit versions, so these were left out.", where)

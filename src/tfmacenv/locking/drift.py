@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from packaging.utils import canonicalize_version
+from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
 from tfmacenv.errors import InputError
@@ -18,6 +18,7 @@ from tfmacenv.locking.wanted import Wanted, gather
 from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.wishes import read_wishes
@@ -40,7 +41,14 @@ def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
     """A warning if the lock holds a URL expanded, as release 0.1.0 wrote it."""
     if lock.checksum:
         return []
-    lines = tuple(_expanded_lines(lock, wanted.inputs()).values())
+    remote = [p for group in lock.packages.values() for p in group if p.source and not p.is_local]
+    expanded = {p.name for p in remote} - {p.name for p in remote if "${" in str(p.source)}
+    mentioned = (line for project in wanted.extras.local for line in project_urls(project.path))
+    lines = tuple(
+        f"{line.name} @ {line.url}"
+        for line in (*wanted.extras.requirements, *mentioned)
+        if VARIABLE.search(line.url or "") and canonicalize_name(line.name) in expanded
+    )
     summary = (
         f"{lock.path} has these URLs without their variables. If it holds a secret, revoke it."
     )

@@ -111,4 +111,8 @@ def _direct(text: str, named: re.Match[str], hashes: list[str], lock: Path) -> P
     if not source:
         raise ValueError(f"{named[1]} has no path or URL")
     package = Package(parse_name(named[1]), named[2] or "", source=source, editable=editable)
-    return package.archived(Artifact(source.partition("#")[0], hashes[0])) if hashes else package
+    if not hashes:
+        return package
+    own, *added = (Artifact(source.partition("#")[0], digest) for digest in hashes)
+    package = package.archived(own)
+    return replace(package, wheels=(*package.wheels, *added))  # so that the checksum sees them
