@@ -21,7 +21,6 @@ from tfmacenv.verify.subject import Subject
 
 CHECK = "settings"
 _KERAS, _PATH = "keras-settings", "pythonpath-conflict"
-_OTHER_BACKENDS = ("jax", "torch", "numpy", "openvino", "mlx")
 _UNSET_PATH = Fix("export PYTHONPATH=", "In this shell")
 
 
@@ -99,8 +98,8 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
     severity: Severity = "warning"
     if settings.legacy:
         summary += ", so `import keras` does not use TensorFlow. tf.keras does."
-    elif settings.backend not in _OTHER_BACKENDS:
-        severity, summary = "error", f"{summary}, which Keras does not have, so tf.keras raises."
+    elif settings.backend == "keras":  # installed, unlike most mistaken names
+        severity, summary = "error", f"{summary}, which is not a backend, so tf.keras raises."
     elif settings.backend == "numpy" and "jax" not in versions:  # that backend imports it
         severity, summary = "error", f"{summary}, which needs jax, so tf.keras raises."
     elif settings.backend in versions:
