@@ -11,8 +11,10 @@ os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 # Without cached bytecode, every process that a test starts compiles its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+UV_IF_PRESENT = "uv|venv"  # pip takes most of a minute to set up each session
 
-@nox.session
+
+@nox.session(venv_backend=UV_IF_PRESENT)
 def lint(session):
     """ruff on all code, and strict mypy on the source."""
     session.install("-e", ".[lint]")
@@ -21,21 +23,21 @@ def lint(session):
     session.run("mypy")
 
 
-@nox.session
+@nox.session(venv_backend=UV_IF_PRESENT)
 def quick(session):
     """The unit tests."""
     session.install("-e", ".[test]")
     session.run("pytest", "-q", "-n", "auto", *(session.posargs or ["tests/unit"]))
 
 
-@nox.session
+@nox.session(venv_backend=UV_IF_PRESENT)
 def integration(session):
     """Real uv, pip and venvs against small wheels on loopback, with faults and kills."""
     session.install("-e", ".[test]")
     session.run("pytest", "-q", "-n", "auto", *(session.posargs or ["tests/integration"]))
 
 
-@nox.session
+@nox.session(venv_backend=UV_IF_PRESENT)
 def real(session):
     """The tests on real wheels and real TensorFlow. Downloads several GB."""
     session.install("-e", ".[test]")

@@ -44,7 +44,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: python3 -m venv .tool && .tool/bin/pip install -q nox && .tool/bin/nox -s quick integration
+      - run: python3 -m venv .tool && .tool/bin/pip install -q nox uv && .tool/bin/nox -s quick integration
 
   # A runner's virtual GPU certifies nothing. This proves detection, install, linking and import.
   macos-create:

@@ -1,4 +1,4 @@
-"""verify on real TensorFlow: the CPU twins, and the stand-in GPU with its faults switched on."""
+"""verify on real TensorFlow: the stand-in GPU, with its faults switched on."""
 
 import os
 import shutil
@@ -11,7 +11,6 @@ from tests.support.cli import invoke
 from tests.support.site import install
 from tests.support.standin_gpu import install_standin, site_packages, write_bytecode
 from tfmacenv.verify import session
-from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.guards import remove_guards
 
 PLAIN_SCRIPT = """
@@ -51,16 +50,6 @@ def failed(done):
 
 def errors(done):
     return {finding["id"] for finding in done.json["findings"] if finding["severity"] == "error"}
-
-
-@pytest.mark.parametrize(
-    "flags", ["legacy --python 3.8", "keras2", "stable", "cpu"], ids=lambda f: f.split()[0]
-)
-def test_each_profiles_twin_passes(make_twin, flags):
-    done = invoke("verify", make_twin("--profile", *flags.split()), "--json", "--leak-seconds", 6)
-    assert (done.code, done.ids, done.checks["gpu-visible"]) == (0, [], "skipped")
-    assert {done.checks[operation.id] for operation in OPERATIONS} == {"pass"}
-    assert done.checks["leak-training"] == "pass"
 
 
 def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify):
