@@ -191,6 +191,20 @@ def test_a_variable_that_now_means_another_build_of_the_file(here, private, monk
     run("sync", "--no-verify")
 
 
+@pytest.mark.parametrize("name", ["team/pylock.gpu.toml", "team/pins.txt"])
+def test_the_advice_for_another_build_names_the_lock(here, private, monkeypatch, name):
+    require(private, monkeypatch, "path")
+    monkeypatch.setenv("UV_NO_CACHE", "1")
+    Path("team").mkdir()
+    run("lock", *here, "-r", "requirements.txt", "-o", name)
+    private.add("private", "1.0", files={"rebuilt.py": ""})
+    sync = ("sync", "--no-verify", "--lock", name)
+    advice = run(*sync, code=4).finding("hash-mismatch")["advice"][0]
+    run(*shlex.split(advice.split("`")[1])[1:])
+    run(*sync)
+    assert not Path(LOCKS[0]).exists()
+
+
 def test_a_hash_added_to_a_url_is_an_edit(here, private, monkeypatch):
     require(private, monkeypatch, "path")
     run("lock", *here, "-r", "requirements.txt", "-o", LOCKS[1])

@@ -56,19 +56,10 @@ def diagnosed(failure: InstallerFailed) -> InstallError:
 def _local(failure: InstallerFailed) -> list[Finding]:
     text = failure.output.lower()
     return [
-        Finding(id, "error", summary, advice=_relocking(text) if id == "hash-mismatch" else ())
+        Finding(id, "error", summary)
         for id, (summary, signs) in _LOCAL.items()
         if any(sign in text for sign in signs)
     ][:1]
-
-
-def _relocking(output: str) -> tuple[str, ...]:
-    """Advice for a URL with a variable, whose new value may stand for another file."""
-    found = re.search(r"(?<![\w.-])([\w.-]+)\s+@\s+\S*\$\{", output)
-    if not found:
-        return ()
-    command = f"tfmacenv lock --upgrade-package {found[1]}"
-    return (f"If you changed a variable in its URL to get another file, run `{command}`.",)
 
 
 def _of_extras(failure: InstallerFailed) -> list[Finding]:

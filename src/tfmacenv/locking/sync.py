@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 from packaging.utils import canonicalize_version
 
 from tfmacenv.create.build import build_venv
-from tfmacenv.errors import InputError, InstallError
+from tfmacenv.errors import InputError, InstallerFailed, InstallError
 from tfmacenv.findings import Finding, Fix, Progress
 from tfmacenv.host.environment import find_environment
 from tfmacenv.host.interpreter import Interpreter, inspect
@@ -22,7 +23,7 @@ from tfmacenv.install.record import Record, read_record
 from tfmacenv.install.settings import local_path, read_settings
 from tfmacenv.install.transaction import Slot
 from tfmacenv.install.venv import damage
-from tfmacenv.locking.model import Lock, label, naming
+from tfmacenv.locking.model import Lock, label, lock_command, naming
 from tfmacenv.locking.wheelhouse import Wheelhouse
 from tfmacenv.redact import redact, without_login
 from tfmacenv.target import Target
@@ -138,9 +139,12 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
 
     def install(python: Interpreter) -> Sequence[Package]:
         progress(f"Installing {len(packages)} packages from {lock.path}")
-        engine.install(
-            python, target, packages, build=build, hashes=True, wheelhouse=job.wheelhouse
-        )
+        try:
+            engine.install(
+                python, target, packages, build=build, hashes=True, wheelhouse=job.wheelhouse
+            )
+        except InstallerFailed as failure:
+            raise _with_relock_advice(failure, lock) from failure
         return packages
 
     described = target.to_json()
@@ -153,6 +157,19 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
     why = {"lock": os.path.abspath(lock.path), "target": described, "validate": job.validate}
     record = Record("sync", inputs, why)
     return build_venv(job.slot, job.base, install, record, log, progress), findings
+
+
+def _with_relock_advice(failure: InstallerFailed, lock: Lock) -> InstallError:
+    """The failure, diagnosed. A wrong hash may mean that a URL's variable has a new value."""
+    from tfmacenv.create.failure import diagnosed
+
+    cause, *notes = diagnosed(failure).findings
+    package = re.search(r"(?<![\w.-])([\w.-]+)\s+@\s+\S*\$\{", failure.output.lower())
+    if cause.id == "hash-mismatch" and package:
+        command = lock_command(lock.path, "--upgrade-package", package[1]).command
+        advice = f"If you changed a variable in its URL to get another file, run `{command}`."
+        cause = replace(cause, advice=(advice, *cause.advice))
+    return InstallError.of([cause, *notes], failure.result)
 
 
 def awaits_validation(record: Record | None) -> bool:
