@@ -2,14 +2,17 @@
 
 import errno
 import os
+import platform
 import random
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import invoke
+from tests.support.index import make_wheel
 from tests.support.team import LOCK, lock, serve_here
 from tests.support.venvs import is_whole, snapshot, start, survivors, versions
 
@@ -82,6 +85,24 @@ def test_a_release_that_the_index_has_replaced_is_refused(index, locked, engine)
     index.add("shared", "1.0", files={"other.py": ""})
     done = invoke(*SYNC, "--engine", engine)
     assert (done.code, done.ids[0], VENV.exists()) == (4, "hash-mismatch", False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc")
+def test_an_extra_index_with_a_wheel_for_a_newer_glibc(index, monkeypatch):
+    def tag(minor):
+        return f"py3-none-manylinux_2_{minor}_{platform.machine()}"
+
+    index.add("native", "1.0", files={"glibc_28.py": ""}, tag=tag(28))
+    name, data = make_wheel("native", "1.0", files={"glibc_31.py": ""}, tag=tag(31))
+    folder = Path("simple/native").absolute()
+    folder.mkdir(parents=True)
+    (folder / name).write_bytes(data)
+    (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{name}">{name}</a>')
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", folder.parent.as_uri())
+    lock(*serve_here(index), "--with", "native")
+    done = invoke(*SYNC)
+    assert done.code == 0, done.text
+    assert [path.name for path in VENV.glob("lib/*/site-packages/glibc_*.py")] == ["glibc_28.py"]
 
 
 def test_bundle_names_index_faults_and_keeps_no_bad_file(index, locked, monkeypatch):

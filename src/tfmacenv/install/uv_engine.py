@@ -129,7 +129,9 @@ class UvEngine:
                     str(python.path),
                 ]
                 # uv would ask the Python, and under Rosetta a universal2 one would say x86_64.
-                arguments += ["--python-platform", _platform(target)] if target.is_mac else []
+                # On Linux an extra index may offer a wheel for a newer glibc, which no lock has.
+                if target.is_mac or hashed:
+                    arguments += ["--python-platform", _platform(target)]
                 arguments += ["--require-hashes"] if hashed else []
                 arguments += wheels_only(build, group)
                 self._run(arguments, "install the packages", folder, target, settings)
