@@ -117,14 +117,12 @@ class _Sorter:
         if not (readable and (shared or may_be_left_behind)):
             contents.user_files.append(path)
             return
-        disposable, users = len(contents.disposable), len(contents.user_files)
+        disposable_count, user_count = len(contents.disposable), len(contents.user_files)
         self._sort_entries(f"{path}/", _entries(entry.path))
-        if (
-            not shared
-            and len(contents.disposable) == disposable
-            and len(contents.user_files) > users
-        ):
-            contents.user_files[users:] = [path]
+        has_disposable = len(contents.disposable) > disposable_count
+        has_user_files = len(contents.user_files) > user_count
+        if has_user_files and not (shared or has_disposable):
+            contents.user_files[user_count:] = [path]
         else:
             contents.folders.append(path)
 

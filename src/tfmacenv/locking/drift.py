@@ -56,26 +56,25 @@ def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
     return [Finding("lock-holds-values", "warning", summary, lines, fix)] if lines else []
 
 
-def _expanded_lines(lock: Lock, inputs: dict[str, Any]) -> dict[str, str]:
-    """Each requirement that the lock stores expanded, and the same with its variables."""
-    stored = lock.inputs.get("requirements", ())
-    return {
+def _without_values(stored: list[str], lines: list[str]) -> object:
+    """The requirements that release 0.1.0 stored, each value replaced by its variable or masked."""
+    restored = {
         old: line
-        for line in inputs.get("requirements", ())
+        for line in lines
         if VARIABLE.search(line) and line not in stored
         for old in stored
         if stored_by_first_release(old, line)
     }
+    if restored:
+        stored = sorted(restored.get(old, old) for old in stored)
+    return without_old_values(stored, lines)
 
 
 def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     old, inputs = dict(lock.inputs), dict(inputs)
     yield from changed_selections(old.pop("selections", None), inputs.pop("selections", {}))
-    if not lock.checksum and "requirements" in old:  # release 0.1.0 stored variables' values
-        lines = old["requirements"]
-        if expanded := _expanded_lines(lock, inputs):
-            lines = sorted(expanded.get(line, line) for line in lines)
-        old["requirements"] = without_old_values(lines, inputs.get("requirements"))
+    if not lock.checksum and "requirements" in old:
+        old["requirements"] = _without_values(old["requirements"], inputs.get("requirements", []))
     # To ask outright for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})
     if inputs.get("pythons") == [dotted(python) for python in locked]:
