@@ -87,22 +87,31 @@ def test_a_release_that_the_index_has_replaced_is_refused(index, locked, engine)
     assert (done.code, done.ids[0], VENV.exists()) == (4, "hash-mismatch", False)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc")
-def test_an_extra_index_with_a_wheel_for_a_newer_glibc(index, monkeypatch):
-    def tag(minor):
-        return f"py3-none-manylinux_2_{minor}_{platform.machine()}"
+def glibc_wheel(name, minor):
+    """The arguments for a wheel whose one module is named after it and its glibc."""
+    tag = f"py3-none-manylinux_2_{minor}_{platform.machine()}"
+    return {"name": name, "version": "1.0", "files": {f"{name}_{minor}.py": ""}, "tag": tag}
 
-    index.add("native", "1.0", files={"glibc_28.py": ""}, tag=tag(28))
-    name, data = make_wheel("native", "1.0", files={"glibc_31.py": ""}, tag=tag(31))
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs glibc")
+@pytest.mark.parametrize("engine", ["uv", "pip"])
+def test_only_wheels_from_an_index_are_held_to_the_locks_glibc(index, monkeypatch, engine):
+    index.add(**glibc_wheel("native", 28))
+    name, data = make_wheel(**glibc_wheel("native", 31))
     folder = Path("simple/native").absolute()
     folder.mkdir(parents=True)
     (folder / name).write_bytes(data)
     (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{name}">{name}</a>')
     monkeypatch.setenv("PIP_EXTRA_INDEX_URL", folder.parent.as_uri())
-    lock(*serve_here(index), "--with", "native")
-    done = invoke(*SYNC)
+    own, data = make_wheel(**glibc_wheel("own", 31))
+    Path(own).write_bytes(data)
+    index.add_sdist(**glibc_wheel("built", 31))
+    extras = ("--with", "native", "--with", f"./{own}", "--with", "built", "--build", "Built")
+    lock(*serve_here(index), *extras)
+    done = invoke(*SYNC, "--engine", engine)
     assert done.code == 0, done.text
-    assert [path.name for path in VENV.glob("lib/*/site-packages/glibc_*.py")] == ["glibc_28.py"]
+    modules = sorted(path.name for path in VENV.glob("lib/*/site-packages/*_[0-9][0-9].py"))
+    assert modules == ["built_31.py", "native_28.py", "own_31.py"]
 
 
 def test_bundle_names_index_faults_and_keeps_no_bad_file(index, locked, monkeypatch):

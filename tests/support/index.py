@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 
+_BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 _BACKEND = """
 import shutil
 def build_wheel(folder, *arguments, **more):
@@ -48,9 +49,8 @@ def make_project(folder, name, version, requires=()):
     filename, data = make_wheel(name, version, requires)
     (folder / filename).write_bytes(data)
     (folder / "backend.py").write_text(_BACKEND.format(wheel=filename))
-    build = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
-    (folder / "pyproject.toml").write_text(build)
-    return build
+    (folder / "pyproject.toml").write_text(_BUILD_SYSTEM)
+    return _BUILD_SYSTEM
 
 
 class SmallIndex:
@@ -78,6 +78,16 @@ class SmallIndex:
         filename, data = make_wheel(name, version, requires, files, tag)
         self.projects.setdefault(name, {})[filename] = data
         return filename
+
+    def add_sdist(self, name, version, **wheel):
+        """A release with no wheel, which builds the one that `make_wheel` makes of `wheel`."""
+        filename, data = make_wheel(name, version, **wheel)
+        archive = io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as sdist:
+            sdist.writestr(f"{name}-{version}/{filename}", data)
+            sdist.writestr(f"{name}-{version}/backend.py", _BACKEND.format(wheel=filename))
+            sdist.writestr(f"{name}-{version}/pyproject.toml", _BUILD_SYSTEM)
+        self.projects.setdefault(name, {})[f"{name}-{version}.zip"] = archive.getvalue()
 
     def add_stack(self, pins):
         """A small wheel for each pin. TensorFlow's requires the rest, as the real one does."""

@@ -117,24 +117,23 @@ class UvEngine:
         wheelhouse: Path | None = None,
     ) -> None:
         settings = IndexSettings.only(wheelhouse) if wheelhouse else self._settings
-        for group, hashed in hash_groups(packages, hashes):
-            with scratch() as folder:
-                write_packages(folder / "requirements.txt", group, hashed)
-                arguments = [
-                    "install",
-                    "--no-deps",
-                    "-r",
-                    "requirements.txt",
-                    "--python",
-                    str(python.path),
-                ]
-                # uv would ask the Python, and under Rosetta a universal2 one would say x86_64.
-                # On Linux an extra index may offer a wheel for a newer glibc, which no lock has.
-                if target.is_mac or hashed:
-                    arguments += ["--python-platform", _platform(target)]
+        # uv would ask the Python, and under Rosetta a universal2 one would say x86_64.
+        # On Linux an extra index may offer a wheel for a newer glibc, which no lock has,
+        # but a file that the user named, or a build, only has to suit this machine.
+        for_target = [
+            p for p in packages if target.is_mac or (hashes and not (p.source or p.name in build))
+        ]
+        for_host = [p for p in packages if p not in for_target]
+        platform = ["--python-platform", _platform(target)]
+        for part, flags in ((for_target, platform), (for_host, [])):
+            for group, hashed in hash_groups(part, hashes):
+                arguments = ["install", "--no-deps", "-r", "requirements.txt"]
+                arguments += ["--python", str(python.path), *flags]
                 arguments += ["--require-hashes"] if hashed else []
                 arguments += wheels_only(build, group)
-                self._run(arguments, "install the packages", folder, target, settings)
+                with scratch() as folder:
+                    write_packages(folder / "requirements.txt", group, hashed)
+                    self._run(arguments, "install the packages", folder, target, settings)
 
     def _trees(self, problem: Problem, folder: Path) -> list[str]:
         """The folders, commits and archives that the user named, which may therefore be built.
