@@ -139,12 +139,9 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
 
     def install(python: Interpreter) -> Sequence[Package]:
         progress(f"Installing {len(packages)} packages from {lock.path}")
-        try:
-            engine.install(
-                python, target, packages, build=build, hashes=True, wheelhouse=job.wheelhouse
-            )
-        except InstallerFailed as failure:
-            raise _with_relock_advice(failure, lock) from failure
+        engine.install(
+            python, target, packages, build=build, hashes=True, wheelhouse=job.wheelhouse
+        )
         return packages
 
     described = target.to_json()
@@ -156,7 +153,10 @@ def rebuild(job: Job, log: Log, progress: Progress) -> tuple[Interpreter, list[F
     }
     why = {"lock": os.path.abspath(lock.path), "target": described, "validate": job.validate}
     record = Record("sync", inputs, why)
-    return build_venv(job.slot, job.base, install, record, log, progress), findings
+    try:
+        return build_venv(job.slot, job.base, install, record, log, progress), findings
+    except InstallerFailed as failure:
+        raise _with_relock_advice(failure, lock) from failure
 
 
 def _with_relock_advice(failure: InstallerFailed, lock: Lock) -> InstallError:
