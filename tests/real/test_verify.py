@@ -60,6 +60,9 @@ def test_a_healthy_gpu_passes_though_it_rounds_coarsely_and_lacks_kernels(verify
     assert outcomes == ["correct", "cpu-fallback", "no-kernel", "no-xla"]
     assert {done.checks[id] for id in ("placement", "speed", "leak-training")} == {"pass"}
     assert checks["leak-training"]["samples"][-1]["device_bytes"] > 0
+    # oneDNN's cache takes 42 MB, and a busy machine would end the run while it is still filling.
+    first, *_, last = checks["leak-varying-length"]["samples"]
+    assert last["footprint"] - first["footprint"] < 10 * 2**20
 
 
 def test_determinism_raises_no_false_alarm(verify, monkeypatch):

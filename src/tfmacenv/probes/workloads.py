@@ -19,6 +19,8 @@ from .models import compile_without_xla, small_model
 keras = tf.keras
 Step = Callable[[], Any]
 
+_CPU_CACHED_SHAPES = 1024  # oneDNN keeps a kernel for each of so many
+
 _libc = ctypes.CDLL(None)
 _prepared: dict[str, Step] = {}
 
@@ -84,6 +86,11 @@ def _inference(vary: bool) -> Step:
         x = tf.nn.relu(tf.matmul(x, first)) + x
         return np.array(tf.reduce_mean(tf.nn.softmax(tf.matmul(x, second)), 0))
 
+    if vary:
+        # Filling the CPU's cache would pass for a leak in a run that a busy machine keeps short.
+        with tf.device("CPU:0"):
+            for _ in range(_CPU_CACHED_SHAPES):
+                step()
     return step
 
 
