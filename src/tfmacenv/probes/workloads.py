@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from .case import normal
+from .compare import CPU
 from .layers import fill, plain_optimizer
 from .models import compile_without_xla, small_model
 
@@ -88,7 +89,7 @@ def _inference(vary: bool) -> Step:
 
     if vary:
         # Filling the CPU's cache would pass for a leak in a run that a busy machine keeps short.
-        with tf.device("CPU:0"):
+        with tf.device(CPU):
             for _ in range(_CPU_CACHED_SHAPES):
                 step()
     return step
