@@ -20,9 +20,9 @@ from tfmacenv.findings import silent
 from tfmacenv.host.interpreter import inspect
 from tfmacenv.host.kernel_log import follow_kernel_log
 from tfmacenv.matrix.load import load_matrix
+from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.leaks import WORKLOADS, LeakCheck
 from tfmacenv.verify.session import open_session
-from tfmacenv.verify.subject import Subject
 
 CAUGHT_SHARE = 19 / 20
 
@@ -31,7 +31,7 @@ def run(python, fault, workloads, seconds):
     """The training loop's growth a step, and the findings."""
     os.environ["STANDIN_FAULT"] = fault
     with open_session(python, write_bytecode=False) as session, follow_kernel_log() as log:
-        leaks = LeakCheck(Subject(python, load_matrix(), session, silent, gpu=True), log)
+        leaks = LeakCheck(VerifyContext(python, load_matrix(), session, silent, gpu=True), log)
         checks = [leaks.examine(workload, seconds * workload.share) for workload in workloads]
     if checks[0].status == "skipped":
         sys.exit(f"The training loop was not judged: {checks[0].summary}")

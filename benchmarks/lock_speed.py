@@ -24,8 +24,8 @@ LOCK = (TOOL, "lock", "--with", "pandas")
 
 def three_targets() -> None:
     """Both sides get the same index settings, and start with the same cache."""
-    from tfmacenv.install.settings import read_settings
-    from tfmacenv.install.uv_engine import uv_env
+    from tfmacenv.installers.pip_config import read_settings
+    from tfmacenv.installers.uv_engine import uv_env
 
     done = subprocess.run([*LOCK, "--json"], capture_output=True, check=True)
     targets = json.loads(done.stdout)["result"]["targets"]
@@ -76,8 +76,8 @@ def nothing_to_do() -> None:
 
 def pad(times: int) -> None:
     """Write the lock with that many times its packages, the new ones made up."""
-    from tfmacenv.install.engine import Artifact, Package
-    from tfmacenv.locking.store import read_lock, with_checksum, write_lock
+    from tfmacenv.installers.engine import Artifact, Package
+    from tfmacenv.lockfile.store import read_lock, with_checksum, write_lock
 
     def made_up(number: int) -> Package:
         url = f"https://index.example/p{number}-1.0-py3-none-any.whl"

@@ -7,8 +7,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tfmacenv.files import shipped
-from tfmacenv.install.listing import Index
-from tfmacenv.install.settings import read_settings
+from tfmacenv.installers.index import Index
+from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.inventory import PROJECTS, Wheel
 
 

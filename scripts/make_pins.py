@@ -16,10 +16,10 @@ from packaging.version import Version
 from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import shipped
 from tfmacenv.findings import silent
-from tfmacenv.install.engine import Engine, Problem
-from tfmacenv.install.engines import open_engine
-from tfmacenv.install.log import Log
-from tfmacenv.install.settings import read_settings
+from tfmacenv.installers.engine import Engine, ResolveRequest
+from tfmacenv.installers.engines import open_engine
+from tfmacenv.installers.log import InstallLog
+from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix, Stack
@@ -33,7 +33,7 @@ Tables = dict[tuple[str, str], dict[Minor, Pins]]  # by platform and distributio
 def default_engine() -> Engine:
     """Without this machine's extra indexes, whose files other people do not have."""
     settings = replace(read_settings(), extra_index_urls=(), find_links=())
-    return open_engine("uv", settings, Log("pins"), silent)[0]
+    return open_engine("uv", settings, InstallLog("pins"), silent)[0]
 
 
 def plugin_needs(tensorflow: Version) -> list[str]:
@@ -66,7 +66,7 @@ def pin_release(matrix: Matrix, engine: Engine, tensorflow: Version) -> list[str
     failures = []
     for (target, distribution), row in targets(rows).items():
         bounds = matrix.bounds_for(tensorflow, row.metal, row.arch)
-        problem = Problem(
+        problem = ResolveRequest(
             target,
             [f"{distribution}=={tensorflow}", *row.adds, *plugin_needs(tensorflow)],
             [str(bound.requirement) for bound in bounds],

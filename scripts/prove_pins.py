@@ -14,7 +14,7 @@ from make_pins import default_engine
 
 from tfmacenv.errors import InstallerFailed, NoFitError
 from tfmacenv.files import shipped
-from tfmacenv.install.engine import Engine, Problem
+from tfmacenv.installers.engine import Engine, ResolveRequest
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.resolver.plan import Plan
@@ -47,7 +47,7 @@ def problem_with(plan: Plan, engine: Engine) -> str | None:
         return "it has no pins, or they break a bound"
     pins = [f"{name}=={version}" for name, version in plan.pins.items()]
     try:
-        packages = engine.resolve(Problem(plan.target, pins, build=plan.build))
+        packages = engine.resolve(ResolveRequest(plan.target, pins, build=plan.build))
     except InstallerFailed as failure:
         return failure.output
     unpinned = [package.name for package in packages if package.name not in plan.pins]

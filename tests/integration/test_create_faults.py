@@ -12,8 +12,8 @@ import pytest
 
 from tests.support.cli import invoke
 from tests.support.venvs import STACK, is_whole, serve_stack, snapshot, start, survivors, versions
+from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.findings import silent
-from tfmacenv.install.transaction import Slot
 
 VENV = Path(".venv")
 CREATE = ("create", *STACK, "--no-verify", "--json")
@@ -31,7 +31,7 @@ def old(index):
 
 def settle():
     """What any next run does first."""
-    with Slot(VENV).held(silent):
+    with VenvTransaction(VENV).held(silent):
         pass
 
 

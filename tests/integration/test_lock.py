@@ -11,7 +11,7 @@ from tests.support.cli import invoke
 from tests.support.index import make_wheel
 from tests.support.team import LOCK, lock, pins, run_fix, serve_here, serve_team
 from tfmacenv.files import read_toml
-from tfmacenv.locking.store import read_lock
+from tfmacenv.lockfile.store import read_lock
 
 ARM = ("--platform", "macos-arm64")
 

@@ -12,9 +12,9 @@ import pytest
 from tests.support.cli import tfmacenv
 from tests.support.fake_mac import fake_mac, script
 from tests.support.venvs import versions
-from tfmacenv.host.environment import find_environment
+from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.ownership import sort_files
 from tfmacenv.host.pythons import find_python
-from tfmacenv.install.ownership import sort_files
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="twins and fake Macs are for Linux")
 CPU_TYPES = {0x0100000C: "arm64", 0x01000007: "x86_64"}

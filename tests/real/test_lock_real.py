@@ -14,9 +14,9 @@ from tests.support.venvs import versions
 from tfmacenv.files import read_toml
 from tfmacenv.host.machine import host_target
 from tfmacenv.host.pythons import find_python
-from tfmacenv.install.settings import read_settings
-from tfmacenv.install.uv_engine import uv_env
-from tfmacenv.locking.store import read_lock
+from tfmacenv.installers.pip_config import read_settings
+from tfmacenv.installers.uv_engine import uv_env
+from tfmacenv.lockfile.store import read_lock
 
 HERE = host_target()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.cli import invoke
 from tfmacenv.host.machine import host_target
-from tfmacenv.locking.store import default_lock, read_lock
+from tfmacenv.lockfile.store import default_lock, read_lock
 
 LOCK = Path("pylock.toml")
 PYTHON = "{}.{}".format(*sys.version_info)

@@ -8,7 +8,7 @@ import time
 import psutil
 
 from tests.support.cli import COMMAND, invoke
-from tfmacenv.host.environment import find_environment
+from tfmacenv.environments.environment import find_environment
 
 # The twin of this profile exists for every Python that the tests run on.
 STACK = ("--profile", "cpu", "--python", sys.executable)

@@ -15,7 +15,7 @@ from tfmacenv import __version__
 from tfmacenv.errors import InstallError
 from tfmacenv.files import cache_dir, write_atomic
 from tfmacenv.findings import Progress
-from tfmacenv.install.listing import Index, as_wheel
+from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import Process, UnloadableError, plugins
 from tfmacenv.linkcheck.trees import Wheels

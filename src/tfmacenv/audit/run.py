@@ -13,9 +13,9 @@ from tfmacenv.audit.links import judge_links
 from tfmacenv.audit.wheels import Pin, judge_inventory, judge_pins, pinned
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, Finding, Progress
-from tfmacenv.install.listing import Index, as_wheel
+from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.matrix.inventory import PROJECTS, load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, names
+from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, matches_prefix
 from tfmacenv.target import Arch
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def audit(
     """`tensorflow` and `arch` narrow the pins and the links. The inventory is always whole."""
 
     def chosen(version: Version, its_arch: Arch) -> bool:
-        return names(tensorflow, version) and arch in (None, its_arch)
+        return matches_prefix(tensorflow, version) and arch in (None, its_arch)
 
     rows = [row for row in matrix.stacks if chosen(row.tensorflow, row.arch)]
     pins = pinned(rows)

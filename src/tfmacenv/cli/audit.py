@@ -6,10 +6,10 @@ import click
 
 from tfmacenv.cli.base import examples, parsed, reporting
 from tfmacenv.cli.flags import matrix_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import parse_wanted
+from tfmacenv.matrix.model import parse_version_prefix
 from tfmacenv.outputs import OutputFile
 from tfmacenv.target import Arch, parse_arch
 
@@ -24,7 +24,10 @@ from tfmacenv.target import Arch, parse_arch
 )
 @click.option("--links", is_flag=True, help="Also link the real wheels (16 GB at first).")
 @click.option(
-    "--tensorflow", metavar="VERSION", callback=parsed(parse_wanted), help="Only this TensorFlow."
+    "--tensorflow",
+    metavar="VERSION",
+    callback=parsed(parse_version_prefix),
+    help="Only this TensorFlow.",
 )
 @click.option("--arch", metavar="ARCH", callback=parsed(parse_arch), help="Only arm64 or x86_64.")
 @click.option(
@@ -42,12 +45,12 @@ def command(
     arch: Arch | None,
     write: Path | None,
     matrix_file: Path | None,
-) -> Report:
+) -> CommandResult:
     """Test the matrix against the live index: new and yanked wheels, pins and links."""
     from tfmacenv.audit.links import evidence_toml, is_evidence
     from tfmacenv.audit.run import audit
-    from tfmacenv.install.listing import Index
-    from tfmacenv.install.settings import read_settings
+    from tfmacenv.installers.index import Index
+    from tfmacenv.installers.pip_config import read_settings
 
     if write and (not links or tensorflow or arch):
         raise click.UsageError("--write needs --links, and every row: no --tensorflow or --arch.")
@@ -66,4 +69,4 @@ def command(
         closing = [f"Wrote {write}."]
     failed = any(check.status == "fail" for check in result.checks)
     checks = [check.to_json() for check in result.checks]
-    return Report({"checks": checks, "written": write}, findings, int(failed), closing)
+    return CommandResult({"checks": checks, "written": write}, findings, int(failed), closing)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -61,7 +61,7 @@ def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parame
     return callback
 
 
-def reporting(function: Callable[..., Report | None]) -> Callable[..., int]:
+def reporting(function: Callable[..., CommandResult | None]) -> Callable[..., int]:
     """Add --json, -q and -v. The command gets an Output first, and returns a Report.
 
     A group returns None to leave the reporting to its subcommand.

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfmacenv.cli.base import options, yes_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.validation import show_validation, validation_options, validation_words
-from tfmacenv.create.build import Finished
+from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.scripts import activate_command
+from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
-from tfmacenv.host.environment import Environment
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.install.scripts import activate_command
-from tfmacenv.install.transaction import Slot
+from tfmacenv.operations.build import Finished
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Options
@@ -57,7 +57,7 @@ def building_words(engine: str, validation: Options | None, yes: bool) -> list[s
 def recover(out: Output, path: Path) -> None:
     """Undo a killed build at the path, before any input is read."""
     with out.progress() as progress:
-        Slot(path, out.pending.append).recover(progress)
+        VenvTransaction(path, out.pending.append).recover(progress)
 
 
 def conclude(
@@ -70,7 +70,7 @@ def conclude(
     *,
     log: Path | None,
     kernel: str | None,
-) -> Report:
+) -> CommandResult:
     """Show the checks, and end with how to activate. `log` is None if nothing was built."""
     _show_checks(out, finished)
     activate = activate_command(path)
@@ -91,7 +91,7 @@ def conclude(
         "kernel": kernel,
     }
     everything = {**result, **finished.to_json(), **built}
-    return Report(everything, (*finished.findings, *findings), int(not finished.ok), closing)
+    return CommandResult(everything, (*finished.findings, *findings), int(not finished.ok), closing)
 
 
 def _show_checks(out: Output, finished: Finished) -> None:

@@ -8,12 +8,12 @@ import click
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE
 from tfmacenv.cli.lock import lock_option, platform_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.files import MB
 from tfmacenv.findings import Fix
-from tfmacenv.locking.coverage import require_platform
-from tfmacenv.locking.model import naming
-from tfmacenv.locking.store import default_lock, read_lock
+from tfmacenv.lockfile.model import naming
+from tfmacenv.lockfile.select_target import require_platform
+from tfmacenv.lockfile.store import default_lock, read_lock
 
 
 @click.command(
@@ -29,9 +29,9 @@ from tfmacenv.locking.store import default_lock, read_lock
 @reporting
 def command(
     out: Output, folder: Path, lock_file: Path | None, platforms: tuple[str, ...]
-) -> Report:
+) -> CommandResult:
     """Fetch the lock's wheels, so that sync needs no network."""
-    from tfmacenv.locking.bundle import bundle
+    from tfmacenv.lockfile.bundle import bundle
 
     folder, lock = Path(os.path.expanduser(folder)), read_lock(lock_file or default_lock())
     chosen = [
@@ -57,6 +57,8 @@ def command(
         "checks": [check.to_json() for check in done.checks],
     }
     if any(check.status == "fail" for check in done.checks):
-        return Report(result, done.findings, 1)
+        return CommandResult(result, done.findings, 1)
     sync = Fix.of("tfmacenv", "sync", *naming("--lock", lock.path), "--wheelhouse", folder)
-    return Report(result, done.findings, closing=["To install from it:", "", f"  {sync.command}"])
+    return CommandResult(
+        result, done.findings, closing=["To install from it:", "", f"  {sync.command}"]
+    )

@@ -25,19 +25,19 @@ from tfmacenv.cli.flags import (
     machine_options,
     stack_options,
 )
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_choice, show_plan
-from tfmacenv.create.job import Job, create, examine
-from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
-from tfmacenv.create.python import pick_python
+from tfmacenv.environments.record import read_record
+from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.install.log import Log
-from tfmacenv.install.record import read_record
-from tfmacenv.install.transaction import Slot
+from tfmacenv.installers.log import InstallLog
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.operations.job import Job, create, examine
+from tfmacenv.operations.kernel import KERNEL_PACKAGE, register_kernel
+from tfmacenv.operations.python import pick_python
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.resolve import resolve
@@ -77,7 +77,7 @@ def command(
     require_gpu: bool | None,
     leak_seconds: float,
     yes: bool,
-) -> Report:
+) -> CommandResult:
     """Build a venv (default .venv) and validate it."""
     path = Path(os.path.expanduser(path))
     validation = validation_choice(no_verify, require_gpu, leak_seconds)
@@ -96,7 +96,7 @@ def command(
         requirements=(*request.requirements, *([Requirement(KERNEL_PACKAGE)] if kernel else ())),
         carry=(*request.carry, *given),
     )
-    matrix, slot = load_matrix(stack.matrix_file), Slot(path, out.pending.append)
+    matrix, slot = load_matrix(stack.matrix_file), VenvTransaction(path, out.pending.append)
     target = machine.target()
     target = replace(target, python=target.python or extras.python)
     plan = resolve(matrix, target, request)
@@ -111,7 +111,7 @@ def command(
                 fix=[Fix.of(*request.argv(), label="Build for this machine")],
             )
         show_plan(out, plan)
-        return Report(
+        return CommandResult(
             {**plan.to_json(), "dry_run": True, "checks": []}, (*plan.findings, *extras.notes)
         )
 
@@ -134,7 +134,7 @@ def command(
     if dry_run:
         return _dry_run(out, job, result, (*plan.findings, *extras.notes))
 
-    log = Log("create")
+    log = InstallLog("create")
     with out.progress() as progress:
         created = create(job, matrix, log, progress)
     python = created.python
@@ -151,7 +151,9 @@ def _is_this_machine(target: Target) -> bool:
     return host.is_mac and host.hardware == target.hardware and same_macos
 
 
-def _pythons(matrix: Matrix, target: Target, request: Request, slot: Slot | None) -> list[Minor]:
+def _pythons(
+    matrix: Matrix, target: Target, request: Request, slot: VenvTransaction | None
+) -> list[Minor]:
     """The Pythons to look for. A venv that is there keeps its own, whatever was installed since."""
     if target.python:
         return [target.python]
@@ -169,7 +171,7 @@ def _still_relevant(plan: Plan) -> list[Finding]:
 
 def _dry_run(
     out: Output, job: Job, result: dict[str, Any], findings: tuple[Finding, ...]
-) -> Report:
+) -> CommandResult:
     job.slot.check_replaceable(project.path for project in job.projects)
     action = (
         "keep"
@@ -180,4 +182,4 @@ def _dry_run(
     )
     show_plan(out, job.plan)
     closing = [f"Dry run: would {action} {job.slot.shown}, with {job.base.path}."]
-    return Report({**result, "action": action, "checks": []}, findings, closing=closing)
+    return CommandResult({**result, "action": action, "checks": []}, findings, closing=closing)

@@ -10,7 +10,7 @@ import click
 
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, MachineFlags, machine_options
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.availability import Catalog, shipped_catalog
 from tfmacenv.diagnose.clues import Clues
 from tfmacenv.diagnose.demands import Demand, parse_demand
@@ -44,7 +44,7 @@ _BOTH_STREAMS = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
 @reporting
 def command(
     out: Output, log: Path | None, requirement: str | None, online: bool, machine: MachineFlags
-) -> Report:
+) -> CommandResult:
     """Explain a failure from its output.
 
     LOG is a file, or - for what is piped in.
@@ -55,12 +55,12 @@ def command(
     host = None if machine.another_mac else _this_mac()
     if requirement is not None:
         diagnosis = _of_requirement(parse_demand(requirement), given, host, online)
-        return Report(_result(diagnosis), diagnosis.findings)
+        return CommandResult(_result(diagnosis), diagnosis.findings)
     text = _read(log)
     diagnosis = diagnose(text, given, host=host, catalogs=_catalogs(online))
     if not _cause(diagnosis):
         out.paragraph(_no_cause(text, diagnosis, online))
-    return Report(_result(diagnosis), diagnosis.findings)
+    return CommandResult(_result(diagnosis), diagnosis.findings)
 
 
 def _given(flags: MachineFlags) -> Given:

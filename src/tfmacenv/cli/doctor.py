@@ -10,7 +10,7 @@ import click
 
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, MachineFlags, machine_options, matrix_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 
 if TYPE_CHECKING:
     from tfmacenv.doctor.run import Examination
@@ -31,16 +31,16 @@ if TYPE_CHECKING:
 @reporting
 def command(
     out: Output, path: Path | None, report: bool, matrix_file: Path | None, machine: MachineFlags
-) -> Report:
+) -> CommandResult:
     """Examine this machine and an environment. Read-only and offline.
 
     PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
     else the active environment. TensorFlow is not imported.
     """
-    from tfmacenv.doctor.case import Host
+    from tfmacenv.doctor.context import Host
     from tfmacenv.doctor.report import markdown
     from tfmacenv.doctor.run import examine
-    from tfmacenv.host.environment import default_environment
+    from tfmacenv.environments.environment import default_environment
     from tfmacenv.matrix.load import load_matrix
 
     host = Host(
@@ -54,13 +54,13 @@ def command(
     result, code = examination.to_json(), int(examination.failed)
     if not report:
         _show(out, examination)
-        return Report(result, examination.findings, code)
+        return CommandResult(result, examination.findings, code)
     text = markdown(examination)
     if out.json:
-        return _anonymous(Report({**result, "report": text}, examination.findings, code))
+        return _anonymous(CommandResult({**result, "report": text}, examination.findings, code))
     out.quiet = False  # the report is the whole output
     out.line(text)
-    return Report(exit_code=code)
+    return CommandResult(exit_code=code)
 
 
 def _show(out: Output, examination: Examination) -> None:
@@ -75,7 +75,7 @@ def _show(out: Output, examination: Examination) -> None:
         out.table([("Python", "Arch", "Verdict", "Path"), *rows], "  ", header=True)
 
 
-def _anonymous(report: Report) -> Report:
+def _anonymous(report: CommandResult) -> CommandResult:
     """With --json too, --report promises output that can be shared."""
     from tfmacenv.host.anonymise import anonymise
 
@@ -88,5 +88,5 @@ def _anonymous(report: Report) -> Report:
             return tuple(map(clean, value))
         return anonymise(value) if isinstance(value, str) else value
 
-    cleaned: Report = clean(report)
+    cleaned: CommandResult = clean(report)
     return cleaned

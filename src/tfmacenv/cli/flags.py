@@ -27,7 +27,7 @@ from tfmacenv.target import (
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
-    from tfmacenv.inputs.extras import Extras
+    from tfmacenv.project.user_requirements import UserRequirements
     from tfmacenv.resolver.request import Request
 
 Command = Callable[..., Any]
@@ -138,12 +138,12 @@ class StackFlags:
     build: tuple[str, ...] = ()
     matrix_file: Path | None = None
 
-    def read(self, *command: str) -> tuple[Request, Extras]:
+    def read(self, *command: str) -> tuple[Request, UserRequirements]:
         """`command` starts each suggested fix, after the word tfmacenv."""
-        from tfmacenv.inputs.extras import read_extras
+        from tfmacenv.project.user_requirements import read_requirements
         from tfmacenv.resolver.request import Request
 
-        extras = read_extras(self.extras, self.files)
+        extras = read_requirements(self.extras, self.files)
         carry = [("--with", redact(extra)) for extra in self.extras]
         carry += [("-r", str(path)) for path in self.files]
         carry += [("--matrix", str(self.matrix_file))] if self.matrix_file else []
@@ -161,9 +161,9 @@ class StackFlags:
 
 
 def _wanted(text: str) -> str:
-    from tfmacenv.matrix.model import parse_wanted
+    from tfmacenv.matrix.model import parse_version_prefix
 
-    return parse_wanted(text)
+    return parse_version_prefix(text)
 
 
 def _package(text: str) -> str:

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING, Any
 
 from tfmacenv.cli.building import DEFAULT_PATH, building_words, conclude
 from tfmacenv.cli.flags import MachineFlags, StackFlags
-from tfmacenv.cli.output import Output, Report
-from tfmacenv.create.build import FILES_WHOLE, Finished, finish, not_validated
-from tfmacenv.create.kernel import KERNEL_PACKAGE, register_kernel
-from tfmacenv.create.python import pick_python
+from tfmacenv.cli.output import CommandResult, Output
+from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix
-from tfmacenv.inputs.settings import Settings
-from tfmacenv.install.log import Log
-from tfmacenv.install.transaction import Slot
-from tfmacenv.locking.coverage import targets_for
-from tfmacenv.locking.drift import known_bad, stale_warnings, team_matrix
-from tfmacenv.locking.model import Lock, flag_words, lock_command, naming
-from tfmacenv.locking.store import read_lock
-from tfmacenv.locking.sync import Drift, Job, awaits_validation, examine, rebuild
+from tfmacenv.installers.log import InstallLog
+from tfmacenv.lockfile.model import Lock, flag_words, lock_command, naming
+from tfmacenv.lockfile.select_target import targets_for
+from tfmacenv.lockfile.staleness import known_bad, stale_warnings, team_matrix
+from tfmacenv.lockfile.store import read_lock
+from tfmacenv.lockfile.sync import Drift, Job, awaits_validation, examine, rebuild
+from tfmacenv.operations.build import FILES_OK, Finished, finish, not_validated
+from tfmacenv.operations.kernel import KERNEL_PACKAGE, register_kernel
+from tfmacenv.operations.python import pick_python
+from tfmacenv.project.settings import Settings
 from tfmacenv.target import Target
 
 if TYPE_CHECKING:
@@ -57,7 +57,9 @@ class SyncFlags:
         return ["tfmacenv", *words, *building_words(self.engine, self.validation, self.yes)]
 
 
-def create_from_lock(out: Output, flags: SyncFlags, stack: StackFlags, kernel: bool) -> Report:
+def create_from_lock(
+    out: Output, flags: SyncFlags, stack: StackFlags, kernel: bool
+) -> CommandResult:
     if stack != StackFlags():
         raise InputError(
             "--lock installs exactly what the lock holds, so it takes no stack or packages.",
@@ -67,8 +69,8 @@ def create_from_lock(out: Output, flags: SyncFlags, stack: StackFlags, kernel: b
     return install_lock(out, replace(flags, kernel=kernel))
 
 
-def install_lock(out: Output, flags: SyncFlags) -> Report:
-    lock, slot = read_lock(flags.lock_file), Slot(flags.path, out.pending.append)
+def install_lock(out: Output, flags: SyncFlags) -> CommandResult:
+    lock, slot = read_lock(flags.lock_file), VenvTransaction(flags.path, out.pending.append)
     targets = targets_for(lock, _machine(flags))
     if flags.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
         extras = Settings(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
@@ -76,7 +78,7 @@ def install_lock(out: Output, flags: SyncFlags) -> Report:
         raise InputError(f"--kernel needs {KERNEL_PACKAGE}, which is not in the lock.", fix=[fix])
     if flags.check or flags.dry_run:
         return _report_drift(flags, slot, lock, targets)
-    log, findings = Log("sync"), list[Finding]()
+    log, findings = InstallLog("sync"), list[Finding]()
     with ExitStack() as held:
         with out.progress() as progress:
             held.enter_context(slot.held(progress))
@@ -94,7 +96,7 @@ def install_lock(out: Output, flags: SyncFlags) -> Report:
         else:
             past = "It passed before" if drift.record and drift.record.validated else "Never run"
             reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."
-            finished = Finished((FILES_WHOLE, *not_validated(reason)))
+            finished = Finished((FILES_OK, *not_validated(reason)))
     out.line(" + ".join(f"{name} {v}" for name, v in lock.stack(target).items()), bold=True)
     out.paragraph(f"for {replace(target, macos=None)}, from {lock.path}")
     if changed and not target.is_mac:
@@ -126,7 +128,12 @@ def _machine(flags: SyncFlags) -> Target:
 
 
 def _approved_job(
-    out: Output, flags: SyncFlags, slot: Slot, lock: Lock, targets: list[Target], drift: Drift
+    out: Output,
+    flags: SyncFlags,
+    slot: VenvTransaction,
+    lock: Lock,
+    targets: list[Target],
+    drift: Drift,
 ) -> Job:
     slot.check_replaceable()
     # A venv keeps its Python, unless another is asked for.
@@ -143,7 +150,7 @@ def _approved_job(
     return Job(slot, lock, target, base, flags.engine, flags.wheelhouse, bool(flags.validation))
 
 
-def _approve_replacing(out: Output, flags: SyncFlags, slot: Slot, drift: Drift) -> None:
+def _approve_replacing(out: Output, flags: SyncFlags, slot: VenvTransaction, drift: Drift) -> None:
     if flags.force is False:
         raise InputError(
             f"The venv {slot.shown} does not match the lock, so it is replaced only with --force.",
@@ -165,20 +172,22 @@ def _approve_replacing(out: Output, flags: SyncFlags, slot: Slot, drift: Drift) 
         raise error
 
 
-def _report_drift(flags: SyncFlags, slot: Slot, lock: Lock, targets: list[Target]) -> Report:
+def _report_drift(
+    flags: SyncFlags, slot: VenvTransaction, lock: Lock, targets: list[Target]
+) -> CommandResult:
     target, drift = examine(slot, lock, targets)
     lines = tuple(drift.lines())
     summary = f"{slot.shown} {'does not match' if lines else 'matches'} {lock.path}."
     checks = [Check("lock", "fail" if lines else "pass", summary).to_json()]
     result = {**_described(slot, lock, target, drift), "changed": False, "checks": checks}
     if not lines:
-        return Report(result, stale_warnings(lock), closing=[summary])
+        return CommandResult(result, stale_warnings(lock), closing=[summary])
     fix = (Fix.of(*flags.again(), label="Make it match"),)
     finding = Finding("venv-drift", "error" if flags.check else "info", summary, lines, fix)
-    return Report(result, (finding, *stale_warnings(lock)), int(flags.check))
+    return CommandResult(result, (finding, *stale_warnings(lock)), int(flags.check))
 
 
-def _described(slot: Slot, lock: Lock, target: Target, drift: Drift) -> dict[str, Any]:
+def _described(slot: VenvTransaction, lock: Lock, target: Target, drift: Drift) -> dict[str, Any]:
     return {
         "path": str(slot.path),
         "lock": os.path.abspath(lock.path),

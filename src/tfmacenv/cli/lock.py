@@ -18,23 +18,23 @@ from tfmacenv.cli.flags import (
     python_choice,
     stack_options,
 )
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.inputs.entries import parse_requirement
-from tfmacenv.inputs.settings import Settings
-from tfmacenv.locking.drift import faults, staleness, stored_values
-from tfmacenv.locking.model import DEFAULT_NAMES, Format, Lock, flag_words, lock_command, naming
-from tfmacenv.locking.store import default_lock, format_of, read_lock, write_lock
-from tfmacenv.locking.wanted import gather
+from tfmacenv.lockfile.model import DEFAULT_NAMES, Format, Lock, flag_words, lock_command, naming
+from tfmacenv.lockfile.staleness import faults, staleness, stored_values
+from tfmacenv.lockfile.store import default_lock, format_of, read_lock, write_lock
+from tfmacenv.lockfile.wanted import gather
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.outputs import has_content, require_writable
+from tfmacenv.project.entries import parse_requirement
+from tfmacenv.project.settings import Settings
 from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform
 
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
-    from tfmacenv.locking.compare import Change
+    from tfmacenv.lockfile.compare import Change
 
 lock_option = click.option(
     "--lock", "lock_file", type=FILE, metavar="FILE", help="The lock; default pylock.toml."
@@ -116,7 +116,7 @@ def command(
     forget: bool,
     force: bool,
     engine: str,
-) -> Report:
+) -> CommandResult:
     """Pin one environment for a team's Macs and Linux machines.
 
     It reads tfmacenv.toml, or [tool.tfmacenv] in pyproject.toml. The lock remembers its
@@ -146,9 +146,9 @@ def command(
             raise InputError(summary, id="bad-usage")
         return _check(out, path, given, forget, tuple(switches))
 
-    from tfmacenv.locking.compare import changes
-    from tfmacenv.locking.destination import check_destination
-    from tfmacenv.locking.make import Job, Upgrade, make_lock
+    from tfmacenv.lockfile.compare import changes
+    from tfmacenv.lockfile.destination import check_destination
+    from tfmacenv.lockfile.make import Job, Upgrade, make_lock
 
     require_writable(path)
     previous, unread = _previous(path)
@@ -177,7 +177,7 @@ def command(
         sync = Fix.of("tfmacenv", "sync", *naming("--lock", path)).command
         closing = [f"Wrote {path}. Commit it, and on each machine run:", "", f"  {sync}"]
     result = {**_described(lock), "changed": changed, "changes": [c.to_json() for c in moved]}
-    return Report(result, (*findings, *wanted.findings), closing=closing)
+    return CommandResult(result, (*findings, *wanted.findings), closing=closing)
 
 
 def _previous(path: Path) -> tuple[Lock | None, InputError | None]:
@@ -190,7 +190,7 @@ def _previous(path: Path) -> tuple[Lock | None, InputError | None]:
 
 def _check(
     out: Output, path: Path, given: Settings, forget: bool, switches: tuple[str, ...]
-) -> Report:
+) -> CommandResult:
     try:
         lock = read_lock(path)
     except InputError as error:
@@ -204,12 +204,12 @@ def _check(
     _show(out, lock)
     result = {**_described(lock), "stale": bool(stale), "checksum": lock.checksum}
     if errors:
-        return Report(result, errors, 1)
+        return CommandResult(result, errors, 1)
     closing = [f"{path} is up to date."]
     if not lock.checksum:
         closing += ["It has no checksum, so an edited pin or hash may go unnoticed. To add one:"]
         closing += ["", f"  {lock_command(path, '--force').command}"]
-    return Report(result, stored_values(lock, wanted), closing=closing)
+    return CommandResult(result, stored_values(lock, wanted), closing=closing)
 
 
 def _described(lock: Lock) -> dict[str, Any]:

@@ -16,7 +16,7 @@ import click
 
 from tfmacenv import __version__
 from tfmacenv.cli.base import LazyGroup, examples
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError, InstallerFailed, TfmacenvError
 from tfmacenv.files import os_error, refuse_long_numbers
 from tfmacenv.findings import Finding, Fix
@@ -71,17 +71,17 @@ def run(arguments: Sequence[str]) -> int:
             refuse_long_numbers(" ".join(arguments), "The command line")
         return cli.main(list(arguments), "tfmacenv", standalone_mode=False, obj=out) or 0
     except (KeyboardInterrupt, click.Abort):
-        report = Report({}, [Finding("interrupted", "error", "Interrupted.")], INTERRUPTED)
+        report = CommandResult({}, [Finding("interrupted", "error", "Interrupted.")], INTERRUPTED)
     except Exception as error:
         failure = _explain(error, out)
-        report = Report(failure.result, failure.findings, failure.exit_code)
+        report = CommandResult(failure.result, failure.findings, failure.exit_code)
     out.finish(name, report, err=True)
     return report.exit_code
 
 
 def _explain(error: Exception, out: Output) -> TfmacenvError:
     if isinstance(error, InstallerFailed):
-        from tfmacenv.create.failure import diagnosed
+        from tfmacenv.operations.failure import diagnosed
 
         return diagnosed(error)
     if isinstance(error, TfmacenvError):

@@ -6,7 +6,7 @@ import click
 
 from tfmacenv.cli.base import LazyGroup, examples, reporting
 from tfmacenv.cli.flags import FILE, MachineFlags, machine_options, matrix_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.matrix.evidence import MEANINGS
 from tfmacenv.matrix.load import check_shipped, load_matrix
 from tfmacenv.resolver.overview import Row, overview, profile_stacks
@@ -30,7 +30,7 @@ _REFUSALS = {"plugin-abi-mismatch": "cannot load", "no-wheel-for-python-on-arch"
 @machine_options
 @matrix_option
 @reporting
-def command(out: Output, machine: MachineFlags, matrix_file: Path | None) -> Report | None:
+def command(out: Output, machine: MachineFlags, matrix_file: Path | None) -> CommandResult | None:
     """Show the combinations and their evidence."""
     if click.get_current_context().invoked_subcommand:
         return None
@@ -48,7 +48,7 @@ def command(out: Output, machine: MachineFlags, matrix_file: Path | None) -> Rep
     legend = [(_letter(level), f"{level}: {meaning}") for level, meaning in MEANINGS.items()]
     out.table([*legend, ("*", "the distribution is tensorflow-macos")])
     out.paragraph("Only `tfmacenv verify` on your own Mac says that its GPU computes correctly.")
-    return Report({"stacks": [row.to_json() for row in rows], "profiles": profiles})
+    return CommandResult({"stacks": [row.to_json() for row in rows], "profiles": profiles})
 
 
 def _show(out: Output, arch: Arch, rows: list[Row]) -> None:
@@ -96,7 +96,7 @@ def _letter(level: str) -> str:
 @click.argument("file", type=FILE, required=False)
 @matrix_option
 @reporting
-def check(out: Output, file: Path | None, matrix_file: Path | None) -> Report:
+def check(out: Output, file: Path | None, matrix_file: Path | None) -> CommandResult:
     """Validate a team's matrix file, or ours. Offline."""
     parent = click.get_current_context().parent
     file = file or matrix_file or (parent.params["matrix_file"] if parent else None)
@@ -105,4 +105,6 @@ def check(out: Output, file: Path | None, matrix_file: Path | None) -> Report:
     profiles = [p.name for p in matrix.profiles if not file or p not in load_matrix().profiles]
     counts = f"stacks: {len(stacks)}, profiles: {len(profiles)}"
     out.paragraph(f"{file or 'The shipped matrix'} is valid ({counts}).")
-    return Report({"file": file, "stacks": [s.to_json() for s in stacks], "profiles": profiles})
+    return CommandResult(
+        {"file": file, "stacks": [s.to_json() for s in stacks], "profiles": profiles}
+    )

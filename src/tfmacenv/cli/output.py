@@ -31,7 +31,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @dataclass(frozen=True)
-class Report:
+class CommandResult:
     """What a command returns. `closing` is printed as it is, after the findings."""
 
     result: Mapping[str, Any] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Report:
     closing: Sequence[str] = ()
 
 
-def envelope(command: str | None, report: Report) -> str:
+def envelope(command: str | None, report: CommandResult) -> str:
     """The one JSON object of the public contract."""
     document = {
         "schema": 1,
@@ -139,7 +139,7 @@ class Output:
             return yes
         return click.confirm(safe(question), err=True)
 
-    def finish(self, command: str | None, report: Report, err: bool = False) -> None:
+    def finish(self, command: str | None, report: CommandResult, err: bool = False) -> None:
         report = replace(report, findings=(*report.findings, *self.pending))
         if self.json:
             self._echo(envelope(command, report))

@@ -6,7 +6,7 @@ import click
 
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import MachineFlags, StackFlags, machine_options, stack_options
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.resolver.resolve import resolve
@@ -23,7 +23,7 @@ from tfmacenv.resolver.resolve import resolve
 @stack_options
 @machine_options
 @reporting
-def command(out: Output, stack: StackFlags, machine: MachineFlags) -> Report:
+def command(out: Output, stack: StackFlags, machine: MachineFlags) -> CommandResult:
     """Show what create would choose, and why. Offline."""
     request, extras = stack.read("create")
     target = machine.target()
@@ -33,4 +33,4 @@ def command(out: Output, stack: StackFlags, machine: MachineFlags) -> Report:
         request,
     )
     show_plan(out, plan)
-    return Report(plan.to_json(), (*plan.findings, *extras.notes))
+    return CommandResult(plan.to_json(), (*plan.findings, *extras.notes))

@@ -10,11 +10,11 @@ from tfmacenv.cli.building import DEFAULT_PATH, building_options, recover, valid
 from tfmacenv.cli.flags import FILE, MachineFlags, engine_option, machine_options
 from tfmacenv.cli.from_lock import SyncFlags, install_lock
 from tfmacenv.cli.lock import lock_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix
-from tfmacenv.locking.model import naming
-from tfmacenv.locking.store import default_lock
+from tfmacenv.lockfile.model import naming
+from tfmacenv.lockfile.store import default_lock
 
 
 @click.command(
@@ -45,7 +45,7 @@ def command(
     require_gpu: bool | None,
     leak_seconds: float,
     yes: bool,
-) -> Report:
+) -> CommandResult:
     """Make a venv (default .venv) match the lock, and validate it."""
     path, lock_file = Path(os.path.expanduser(path)), lock_file or default_lock()
     if not check:

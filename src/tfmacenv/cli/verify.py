@@ -9,7 +9,7 @@ import click
 
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, matrix_option
-from tfmacenv.cli.output import Output, Report
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.validation import show_validation, validation_options, validation_words
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import free_name
@@ -42,7 +42,7 @@ def command(
     remove_guards: bool,
     report: Path | None,
     matrix_file: Path | None,
-) -> Report:
+) -> CommandResult:
     """Check that the GPU computes correctly and does not leak.
 
     It needs no network, and changes nothing without --fix or --remove-guards.
@@ -75,9 +75,11 @@ def command(
         try:
             record.write(shareable_record(python, validation))
         except TfmacenvError as error:
-            return Report(result, [*validation.findings, *error.findings], code or error.exit_code)
+            return CommandResult(
+                result, [*validation.findings, *error.findings], code or error.exit_code
+            )
         closing = [f"Wrote {report}. Nothing was uploaded."]
-    return Report(result, validation.findings, code, closing)
+    return CommandResult(result, validation.findings, code, closing)
 
 
 def _record_file(path: Path, flags: list[object]) -> OutputFile:
@@ -86,9 +88,9 @@ def _record_file(path: Path, flags: list[object]) -> OutputFile:
     return OutputFile(path, "a report of verify", partial(is_report_of, "verify"), [fix])
 
 
-def _remove(out: Output, site_packages: Path) -> Report:
+def _remove(out: Output, site_packages: Path) -> CommandResult:
     from tfmacenv.verify.guards import remove_guards
 
     removed = remove_guards(site_packages)
     out.line(f"Removed the guard {', '.join(removed)}." if removed else "No guard is installed.")
-    return Report({"checks": [], "guards": [], "removed": removed})
+    return CommandResult({"checks": [], "guards": [], "removed": removed})

@@ -11,7 +11,7 @@ import click
 
 from tfmacenv.cli.base import examples, parsed
 from tfmacenv.cli.flags import FILE
-from tfmacenv.cli.output import Output, Report, envelope
+from tfmacenv.cli.output import CommandResult, Output, envelope
 from tfmacenv.cli.validation import parse_seconds
 from tfmacenv.cli.watch_page import is_page, render_page
 from tfmacenv.errors import TfmacenvError
@@ -109,5 +109,5 @@ def _report_file(path: Path, stall_seconds: float, argv: tuple[str, ...]) -> Out
 
 def _write(file: OutputFile, argv: tuple[str, ...], watcher: Watcher, code: int | None) -> None:
     result = {"command": list(argv), "exit_code": code, **watcher.to_json()}
-    report = Report(result, list(watcher.findings.values()), code or 0)
+    report = CommandResult(result, list(watcher.findings.values()), code or 0)
     file.write(render_page(report) if _wants_page(file.path) else envelope("watch", report) + "\n")

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from html import escape
 
-from tfmacenv.cli.output import Report, safe
+from tfmacenv.cli.output import CommandResult, safe
 from tfmacenv.findings import Finding
 from tfmacenv.verify.units import duration, size
 
@@ -37,7 +37,7 @@ def is_page(text: str) -> bool:
     return text.startswith(_HEAD)
 
 
-def render_page(report: Report) -> str:
+def render_page(report: CommandResult) -> str:
     result = report.result
     state = "Still running" if result["exit_code"] is None else f"Exit code {result['exit_code']}"
     rows = (

@@ -9,8 +9,8 @@ from functools import cache
 from packaging.version import InvalidVersion, Version
 
 from tfmacenv.diagnose.availability import Catalog
-from tfmacenv.install.listing import Index, as_wheel
-from tfmacenv.install.settings import read_settings
+from tfmacenv.installers.index import Index, as_wheel
+from tfmacenv.installers.pip_config import read_settings
 
 
 def live_catalogs() -> Callable[[str], Catalog]:

@@ -8,10 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmacenv.doctor.case import Case, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext, Outcome, judged, skipped
 from tfmacenv.doctor.installation import compiled_for, tags
+from tfmacenv.environments.environment import Distribution
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.host.environment import Distribution
 from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, blaming, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures, read_image
@@ -26,11 +26,11 @@ _SHARED = re.compile(r"^(?:\.\.|bin|tests?|docs?|examples?|benchmarks?)/|(?:^|/)
 _KEEP_A_RECORD = ("", "pip", "uv", "poetry", "pdm", "installer", "virtualenv")
 
 
-def check_environment(case: Case) -> Outcome:
-    installed, environment = case.installed, case.installed.environment
+def check_environment(context: DoctorContext) -> Outcome:
+    installed, environment = context.installed, context.installed.environment
     python, home = environment.python, installed.venv_settings.get("home")
     kind = "conda prefix" if installed.is_conda else "venv" if installed.venv_settings else "prefix"
-    facts = [f"Python {dotted(case.target.python)}"] if case.target.python else []
+    facts = [f"Python {dotted(context.target.python)}"] if context.target.python else []
     facts += [" ".join(filter(None, (installed.system, installed.arch)))] * bool(installed.system)
     facts += [f"{len(installed.distributions)} packages"]
     line = (
@@ -39,22 +39,22 @@ def check_environment(case: Case) -> Outcome:
     findings = []
     if environment.unfinished:
         summary = f"{installed.path} is half built: its install was cut short, or is still running."
-        fixes = case.rebuild("incomplete-install", str(installed.path))
+        fixes = context.rebuild("incomplete-install", str(installed.path))
         advice = ("Run the command that was building it again. Any venv that it replaced is kept.",)
         findings.append(Finding("incomplete-install", "error", summary, (), fixes, advice))
-    elif (python or installed.venv_settings) and not case.interpreter and not case.elsewhere:
+    elif (python or installed.venv_settings) and not context.interpreter and not context.elsewhere:
         gone = os.path.realpath(python) if python and not python.exists() else None
         if base := gone or (home and not os.path.isdir(home) and home):
             id, summary = "base-python-missing", f"was made from {base}, which has been removed"
         else:
             id, summary = "broken-interpreter", "has no Python that runs"
-        fixes = case.rebuild(id)
+        fixes = context.rebuild(id)
         findings.append(Finding(id, "error", f"{installed.path} {summary}.", fix=fixes))
     return judged("environment", findings, line, line)
 
 
-def check_files(case: Case) -> Outcome:
-    installed = case.installed
+def check_files(context: DoctorContext) -> Outcome:
+    installed = context.installed
     lacking: dict[Distribution, list[str]] = {}
     unlisted = []
     for dist in installed.distributions:
@@ -70,7 +70,7 @@ def check_files(case: Case) -> Outcome:
             lacking[dist] = missing
     findings = []
     if lacking:
-        fatal = installed.payload in lacking or any(
+        fatal = installed.tensorflow_dist in lacking or any(
             file.endswith(_CODE) for missing in lacking.values() for file in missing
         )
         findings.append(
@@ -84,12 +84,12 @@ def check_files(case: Case) -> Outcome:
                     f"such as {missing[0]}"
                     for dist, missing in lacking.items()
                 ),
-                _replace(case, list(lacking), "missing-files"),
+                _replace(context, list(lacking), "missing-files"),
             )
         )
     if unlisted:
         summary = "Some packages have no list of their files, so their install may not have ended."
-        fixes = case.rebuild("missing-files")
+        fixes = context.rebuild("missing-files")
         findings.append(
             Finding("missing-files", "warning", summary, (*map(_name, unlisted),), fixes)
         )
@@ -98,8 +98,8 @@ def check_files(case: Case) -> Outcome:
     return judged("files", findings, "None is missing.", bad, missing=counts)
 
 
-def check_ownership(case: Case) -> Outcome:
-    installed = case.installed
+def check_ownership(context: DoctorContext) -> Outcome:
+    installed = context.installed
     owners = defaultdict(list)
     for dist, files in installed.files.items():
         for file in set(files):
@@ -121,16 +121,16 @@ def check_ownership(case: Case) -> Outcome:
                 f"{' and '.join(map(_name, rivals))} own the same files, so one has overwritten "
                 "the other.",
                 (f"They share {len(files):,}, such as {files[0]}",),
-                case.rebuild("files-owned-twice") if ours else (),
+                context.rebuild("files-owned-twice") if ours else (),
                 ("To mend it in place, uninstall them all, then install the one you need.",),
             )
         )
     return judged("ownership", findings, "No file has two owners.", "Some files have two owners.")
 
 
-def check_binaries(case: Case) -> Outcome:
+def check_binaries(context: DoctorContext) -> Outcome:
     """Goes by the binaries themselves: inside several of Apple's wheels, the tags are wrong."""
-    installed, target = case.installed, case.target
+    installed, target = context.installed, context.target
     if installed.system == "Windows" and not target.is_mac:
         return skipped("binaries", "Windows binaries are not read.")
     wanted = target.arch if target.is_mac else "Linux"
@@ -145,8 +145,8 @@ def check_binaries(case: Case) -> Outcome:
     count = 0
     for dist, files in groups.items():
         present = [file for file in files if installed.tree.locate(file)]
-        core = dist is None or dist == installed.payload or dist.name == PLUGIN
-        errors = list(_faults(case, present, wanted, deep=core and target.is_mac))
+        core = dist is None or dist == installed.tensorflow_dist or dist.name == PLUGIN
+        errors = list(_faults(context, present, wanted, deep=core and target.is_mac))
         count += len(present)
         # Some packages carry helpers for every platform beside their own modules.
         fatal = [
@@ -160,33 +160,37 @@ def check_binaries(case: Case) -> Outcome:
         order = sorted(causes, key=lambda dist: faults[dist].path not in ours)
         if order:
             others = (f"Also {causes[dist].summary}" for dist in order[1:])
-            whole = id != "damaged-binary" and (installed.payload in causes or None in causes)
-            fixes = _replace(case, [] if whole else list(filter(None, order)), id)
+            whole = id != "damaged-binary" and (
+                installed.tensorflow_dist in causes or None in causes
+            )
+            fixes = _replace(context, [] if whole else list(filter(None, order)), id)
             findings.append(replace(causes[order[0]], evidence=(*others,), fix=fixes))
-    findings += _wrong_python(case)
+    findings += _wrong_python(context)
     if not count and not findings:
         return skipped("binaries", "There are none.")
     return judged("binaries", findings, f"{count} read, for {wanted}.", "Some cannot load.")
 
 
-def _faults(case: Case, paths: list[str], wanted: str, deep: bool) -> Iterator[UnloadableError]:
+def _faults(
+    context: DoctorContext, paths: list[str], wanted: str, deep: bool
+) -> Iterator[UnloadableError]:
     for path in paths:
         try:
-            with blaming(path), case.installed.tree.open(path) as (file, size):
+            with blaming(path), context.installed.tree.open(path) as (file, size):
                 found = architectures(file, size)
                 if wanted not in found:
                     raise WrongArchitectureError(" and ".join(found))
                 if deep:
-                    read_image(file, size, case.target.arch)
+                    read_image(file, size, context.target.arch)
         except UnloadableError as error:
             yield error
 
 
-def _wrong_python(case: Case) -> Iterator[Finding]:
-    python = case.target.python
+def _wrong_python(context: DoctorContext) -> Iterator[Finding]:
+    python = context.target.python
     strays = {
         dist: built
-        for dist in case.installed.distributions
+        for dist in context.installed.distributions
         if (built := compiled_for(dist)) and python and built != python and dist.name != PLUGIN
     }
     if strays and python:
@@ -195,14 +199,14 @@ def _wrong_python(case: Case) -> Iterator[Finding]:
             "error",
             f"Some packages were compiled for another Python than {dotted(python)}.",
             tuple(f"{_name(dist)} is for {dotted(built)}" for dist, built in strays.items()),
-            case.rebuild("wrong-python-binary"),
+            context.rebuild("wrong-python-binary"),
         )
 
 
-def _replace(case: Case, dists: list[Distribution], cause: str) -> tuple[Fix, ...]:
+def _replace(context: DoctorContext, dists: list[Distribution], cause: str) -> tuple[Fix, ...]:
     """Reinstall a few packages. When many are at fault, only a new venv is worth offering."""
     pins = [f"{dist.name}=={dist.version}" for dist in dists]
-    return (*([case.reinstall(*pins)] if 0 < len(pins) <= 4 else []), *case.rebuild(cause))
+    return (*([context.reinstall(*pins)] if 0 < len(pins) <= 4 else []), *context.rebuild(cause))
 
 
 def _name(dist: Distribution) -> str:

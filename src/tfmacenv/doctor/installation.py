@@ -13,9 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from tfmacenv.errors import InputError
-from tfmacenv.files import refuse_long_numbers
-from tfmacenv.host.environment import (
+from tfmacenv.environments.environment import (
     UNFINISHED,
     Distribution,
     Environment,
@@ -23,6 +21,8 @@ from tfmacenv.host.environment import (
     is_venv,
     require_environment,
 )
+from tfmacenv.errors import InputError
+from tfmacenv.files import refuse_long_numbers
 from tfmacenv.linkcheck.dyld import TENSORFLOW
 from tfmacenv.linkcheck.macho import architectures
 from tfmacenv.linkcheck.symbols import MalformedError
@@ -77,7 +77,7 @@ class Installation:
         return [d for d in self.distributions if d.name in DISTRIBUTIONS or "tf-nightly" in d.name]
 
     @cached_property
-    def payload(self) -> Distribution | None:
+    def tensorflow_dist(self) -> Distribution | None:
         """The distribution that holds TensorFlow's code, unlike a stub, which only requires one."""
         if owners := list(filter(self.owns, self.tensorflows)):
             return owners[0]
@@ -100,7 +100,7 @@ class Installation:
 
     @property
     def tensorflow(self) -> Version | None:
-        return parse_version(self.payload.version) if self.payload else None
+        return parse_version(self.tensorflow_dist.version) if self.tensorflow_dist else None
 
     @cached_property
     def system(self) -> str | None:

@@ -8,17 +8,17 @@ from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.doctor.case import Case, Host, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext, Host, Outcome, judged, skipped
 from tfmacenv.doctor.installation import parse_version
+from tfmacenv.environments.environment import Environment
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, Finding, Fix
-from tfmacenv.host.environment import Environment
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_gpus, read_machine
 from tfmacenv.host.pythons import find_pythons, python_at
-from tfmacenv.install.settings import read_settings
+from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.resolver.alternatives import alternatives
-from tfmacenv.resolver.choose import Refusal
+from tfmacenv.resolver.choose import NoCompatibleStack
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.select import fits, fitting_pythons, select
 from tfmacenv.target import PYTHONS, Target, span
@@ -48,20 +48,20 @@ def _refused(host: Host, target: Target) -> list[Finding]:
     request = Request(carry=host.carry)
     try:
         select(host.matrix, target, request)
-    except Refusal as refusal:
+    except NoCompatibleStack as refusal:
         fixes = alternatives(host.matrix, target, request, refusal)
         return [Finding(refusal.id, "warning", refusal.summary, refusal.evidence, (*fixes,))]
     return []
 
 
-def check_rosetta(host: Host, case: Case | None) -> Outcome:
-    if case and case.target.rosetta:
+def check_rosetta(host: Host, context: DoctorContext | None) -> Outcome:
+    if context and context.target.rosetta:
         finding = Finding(
             "rosetta-python",
             "error",
             "This environment is an Intel one, and on Apple silicon it runs under Rosetta.",
             ("Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",),
-            case.rebuild("rosetta-python"),
+            context.rebuild("rosetta-python"),
         )
         return Check("rosetta", "fail", "The environment's Python is translated."), [finding]
     if host.target.rosetta:
@@ -144,12 +144,16 @@ def _fit(host: Host, python: Interpreter) -> dict[str, Any]:
     }
 
 
-def check_pip(host: Host, case: Case | None) -> Outcome:
+def check_pip(host: Host, context: DoctorContext | None) -> Outcome:
     """The environment's pip, or else that of the python3 on PATH, and where it looks."""
     upgrade = ("install", "--upgrade", "pip")
-    if case:
-        version, target, owner = case.installed.versions.get("pip"), case.target, "The environment"
-        fix = case.pip(*upgrade, label="Upgrade it")
+    if context:
+        version, target, owner = (
+            context.installed.versions.get("pip"),
+            context.target,
+            "The environment",
+        )
+        fix = context.pip(*upgrade, label="Upgrade it")
     elif host.described:
         return skipped("pip", _NOT_HERE)
     else:
@@ -160,7 +164,7 @@ def check_pip(host: Host, case: Case | None) -> Outcome:
     if version and modern and version < _PIP_FLOOR[target.arch]:
         summary = f"pip {version} does not know macOS 11 and later, so it finds no TensorFlow."
         findings.append(Finding("pip-too-old", "warning", summary, fix=(fix,)))
-    if not (case and case.elsewhere):
+    if not (context and context.elsewhere):
         try:
             settings = read_settings()
         except InputError as error:

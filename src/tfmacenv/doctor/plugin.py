@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tfmacenv.doctor.case import Case, Outcome, judged, skipped
-from tfmacenv.doctor.stack import MISMATCH, mend_pair
+from tfmacenv.doctor.context import DoctorContext, Outcome, judged, skipped
+from tfmacenv.doctor.stack import MISMATCH, fixes_for_pair
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.linkcheck.dyld import plugins
@@ -21,22 +21,23 @@ from tfmacenv.target import ARCHES, Arch, dotted
 _EXTRA_PLUGIN = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 
 
-def check_plugin_links(case: Case) -> Outcome:
-    arch = case.target.arch if case.target.is_mac else None
-    check, findings = check_links(case.installed.environment.site_packages, arch)
+def check_plugin_links(context: DoctorContext) -> Outcome:
+    arch = context.target.arch if context.target.is_mac else None
+    check, findings = check_links(context.installed.environment.site_packages, arch)
     return check, [
         replace(
-            finding, fix=mend_pair(case) if finding.id == MISMATCH else case.rebuild(finding.id)
+            finding,
+            fix=fixes_for_pair(context) if finding.id == MISMATCH else context.rebuild(finding.id),
         )
         for finding in findings
     ]
 
 
-def check_plugin_once(case: Case) -> Outcome:
+def check_plugin_once(context: DoctorContext) -> Outcome:
     """TensorFlow loads the plugins of every site-packages in sight, and aborts on a second."""
-    own = case.installed.environment.site_packages
-    found = [path for folder in (own, *_other_sites(case)) for path in _device_plugins(folder)]
-    extra = None if case.elsewhere else os.environ.get(_EXTRA_PLUGIN)
+    own = context.installed.environment.site_packages
+    found = [path for folder in (own, *_other_sites(context)) for path in _device_plugins(folder)]
+    extra = None if context.elsewhere else os.environ.get(_EXTRA_PLUGIN)
     if not found:
         return skipped("plugin-once", "No macOS plugin is installed.")
     if len(found) == 1 and not (extra and os.path.exists(extra)):
@@ -52,7 +53,7 @@ def check_plugin_once(case: Case) -> Outcome:
         'TensorFlow will find the plugin more than once, and abort with "platform is already '
         'registered".',
         (*map(str, found), *([f"{_EXTRA_PLUGIN}={extra}"] if extra else [])),
-        (*fixes, *case.rebuild("plugin-registered-twice")),
+        (*fixes, *context.rebuild("plugin-registered-twice")),
     )
     return judged("plugin-once", [finding], "", "TensorFlow will find it more than once.")
 
@@ -71,11 +72,11 @@ def _registers(tree: Folder, path: str, arch: Arch) -> bool:
     return False
 
 
-def _other_sites(case: Case) -> list[Path]:
+def _other_sites(context: DoctorContext) -> list[Path]:
     """The other folders that TensorFlow looks in. As it does, tell them apart by spelling."""
-    installed = case.installed
+    installed = context.installed
     own, prefix = installed.environment.site_packages, installed.environment.prefix
-    entries = [] if case.elsewhere else os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    entries = [] if context.elsewhere else os.environ.get("PYTHONPATH", "").split(os.pathsep)
     for file in sorted(own.glob("*.pth")):
         if file.is_file():
             lines = file.read_text("utf-8-sig", errors="replace").splitlines()
@@ -83,8 +84,8 @@ def _other_sites(case: Case) -> list[Path]:
     folders = [entry for entry in entries if "site-packages" in os.path.abspath(entry or os.sep)]
     settings = installed.venv_settings
     isolated = settings and settings.get("include-system-site-packages", "").lower() != "true"
-    if prefix and not isolated and not case.elsewhere and case.target.python:
-        version = dotted(case.target.python)
+    if prefix and not isolated and not context.elsewhere and context.target.python:
+        version = dotted(context.target.python)
         base = Path(settings["home"]).parent if "home" in settings else prefix
         folders.append(str(base / f"lib/python{version}/site-packages"))
         framework = ".framework/" in os.path.realpath(installed.environment.python or base)

@@ -33,9 +33,9 @@ def _lines(examination: Examination) -> Iterator[str]:
         keys = ("version", "arch", "verdict", "path")
         rows = [[python[key] for key in keys] for python in examination.pythons]
         yield from _table([key.capitalize() for key in keys], rows)
-    if examination.case:
+    if examination.context:
         yield "<details><summary>Packages</summary>\n\n```text"
-        for dist in examination.case.installed.distributions:
+        for dist in examination.context.installed.distributions:
             yield f"{dist.name}=={dist.version}"
         yield "```\n\n</details>"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tfmacenv.doctor import contents, machine, plugin, stack
-from tfmacenv.doctor.case import Case, Host, Outcome, skipped
+from tfmacenv.doctor.context import DoctorContext, Host, Outcome, skipped
 from tfmacenv.doctor.installation import Installation
 from tfmacenv.findings import Check, Finding, by_importance
 from tfmacenv.host.interpreter import inspect
@@ -17,7 +17,7 @@ from tfmacenv.host.interpreter import inspect
 @dataclass(frozen=True)
 class Examination:
     host: Host
-    case: Case | None
+    context: DoctorContext | None
     machine_checks: list[Check]
     environment_checks: list[Check]
     findings: list[Finding]
@@ -35,12 +35,12 @@ class Examination:
         return [python for check in self.checks for python in check.data.get("pythons", ())]
 
     def to_json(self) -> dict[str, Any]:
-        case = self.case
-        environment = case and {
-            "path": str(case.installed.path),
-            "site_packages": str(case.installed.environment.site_packages),
-            "target": case.target.to_json(),
-            "packages": case.installed.environment.versions(),
+        context = self.context
+        environment = context and {
+            "path": str(context.installed.path),
+            "site_packages": str(context.installed.environment.site_packages),
+            "target": context.target.to_json(),
+            "packages": context.installed.environment.versions(),
         }
         return {
             "target": self.host.target.to_json(),
@@ -50,48 +50,48 @@ class Examination:
 
 
 def examine(host: Host, path: Path | None) -> Examination:
-    case = None
+    context = None
     if path is not None:
         installed = Installation.at(path)
         python = None if host.described else installed.environment.python
-        case = Case.of(host, installed, inspect(python) if python else None)
+        context = DoctorContext.of(host, installed, inspect(python) if python else None)
     of_machine = [
         _run("machine", machine.check_machine, host),
-        _run("rosetta", machine.check_rosetta, host, case),
+        _run("rosetta", machine.check_rosetta, host, context),
         _run("gpu-visible", machine.check_gpu, host),
         _run("pythons", machine.check_pythons, host),
-        _run("pip", machine.check_pip, host, case),
+        _run("pip", machine.check_pip, host, context),
     ]
-    if case:
-        of_environment = _examine_environment(case)
+    if context:
+        of_environment = _examine_environment(context)
     else:
         of_environment = [skipped("environment", "There is no .venv here, and none is active.")]
     findings = [finding for _, found in (*of_machine, *of_environment) for finding in found]
     checks = ([check for check, _ in outcomes] for outcomes in (of_machine, of_environment))
-    return Examination(host, case, next(checks), next(checks), by_importance(findings))
+    return Examination(host, context, next(checks), next(checks), by_importance(findings))
 
 
-def _examine_environment(case: Case) -> list[Outcome]:
+def _examine_environment(context: DoctorContext) -> list[Outcome]:
     """In the order in which their faults would stop `import tensorflow`."""
-    environment = _run("environment", contents.check_environment, case)
-    if case.installed.environment.unfinished:
+    environment = _run("environment", contents.check_environment, context)
+    if context.installed.environment.unfinished:
         return [environment, skipped("files", "A half-built venv is not worth examining.")]
-    binaries = _run("binaries", contents.check_binaries, case)
-    links, of_links = _run("plugin-links", plugin.check_plugin_links, case)
+    binaries = _run("binaries", contents.check_binaries, context)
+    links, of_links = _run("plugin-links", plugin.check_plugin_links, context)
     told = {finding.id for finding in binaries[1]}
     return [
         environment,
-        _run("tensorflow", stack.check_tensorflow, case),
+        _run("tensorflow", stack.check_tensorflow, context),
         binaries,
-        _run("plugin-once", plugin.check_plugin_once, case),
-        _run("ownership", contents.check_ownership, case),
+        _run("plugin-once", plugin.check_plugin_once, context),
+        _run("ownership", contents.check_ownership, context),
         (links, [finding for finding in of_links if finding.id not in told]),
-        _run("pair", stack.check_pair, case, links),
-        _run("bounds", stack.check_bounds, case),
-        _run("files", contents.check_files, case),
-        _run("settings", stack.check_settings, case),
-        _run("guards", stack.check_guards, case),
-        _run("known-issues", stack.check_known_issues, case, links),
+        _run("pair", stack.check_pair, context, links),
+        _run("bounds", stack.check_bounds, context),
+        _run("files", contents.check_files, context),
+        _run("settings", stack.check_settings, context),
+        _run("guards", stack.check_guards, context),
+        _run("known-issues", stack.check_known_issues, context, links),
     ]
 
 

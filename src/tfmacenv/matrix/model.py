@@ -43,7 +43,7 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class Report:
+class FieldReport:
     """What someone saw on a real Mac."""
 
     id: str
@@ -173,7 +173,7 @@ class Matrix:
     bounds: tuple[Bound, ...] = ()
     issues: tuple[Issue, ...] = ()
     companions: tuple[Companion, ...] = ()
-    reports: tuple[Report, ...] = ()
+    reports: tuple[FieldReport, ...] = ()
 
     def profile(self, name: str) -> Profile | None:
         return next((profile for profile in self.profiles if profile.name == name), None)
@@ -197,7 +197,7 @@ class Matrix:
     def rows(self, tensorflow: Version, metal: Version | None, arch: Arch) -> list[Stack]:
         return self._rows.get((tensorflow, metal, arch), [])
 
-    def reports_for(self, stack: Stack) -> list[Report]:
+    def reports_for(self, stack: Stack) -> list[FieldReport]:
         """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
         reports = self._reports.get((stack.tensorflow, stack.metal), [])
         return [report for report in reports if (report.arch or "arm64") == stack.arch]
@@ -213,14 +213,14 @@ class Matrix:
         return rows
 
     @cached_property
-    def _reports(self) -> dict[tuple[Version | None, Version | None], list[Report]]:
-        reports: dict[tuple[Version | None, Version | None], list[Report]] = {}
+    def _reports(self) -> dict[tuple[Version | None, Version | None], list[FieldReport]]:
+        reports: dict[tuple[Version | None, Version | None], list[FieldReport]] = {}
         for report in self.reports:
             reports.setdefault((report.tensorflow, report.metal), []).append(report)
         return reports
 
 
-def names(wanted: str | None, version: Version) -> bool:
+def matches_prefix(wanted: str | None, version: Version) -> bool:
     """Whether "2", "2.9" or "2.9.1" names this version. None names any."""
     if wanted is None:
         return True
@@ -230,7 +230,7 @@ def names(wanted: str | None, version: Version) -> bool:
     return version.release[: len(asked.release)] == asked.release
 
 
-def parse_wanted(text: str) -> str:
+def parse_version_prefix(text: str) -> str:
     """A version as people type it: 2.9, v2.9.1, ==2.9.*, 2.9.x."""
     bare = text.strip().lower().lstrip("=").strip().removesuffix(".*").removesuffix(".x")
     try:

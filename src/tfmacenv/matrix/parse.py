@@ -16,14 +16,14 @@ from tfmacenv.matrix.model import (
     Bound,
     Choice,
     Companion,
+    FieldReport,
     Issue,
     Matrix,
     Plugin,
     Profile,
-    Report,
     Scope,
     Stack,
-    parse_wanted,
+    parse_version_prefix,
 )
 from tfmacenv.tables import Table, did_you_mean
 from tfmacenv.target import ARCHES, Arch, Minor, parse_arch, parse_macos, parse_python
@@ -114,8 +114,10 @@ def _profile(name: str, row: Table) -> Profile:
             table.fail("metal", "cannot be set in a profile with cpu = true")
         if not row.flag("cpu") and "tensorflow" not in table:
             table.fail("tensorflow", "is missing")
-        metal = table.optional("metal", parse_wanted) or row.optional("metal", parse_wanted)
-        choices[arch] = Choice(table.optional("tensorflow", parse_wanted), metal)
+        metal = table.optional("metal", parse_version_prefix) or row.optional(
+            "metal", parse_version_prefix
+        )
+        choices[arch] = Choice(table.optional("tensorflow", parse_version_prefix), metal)
     return Profile(name, row.text("summary", ""), choices, row.flag("cpu"))
 
 
@@ -166,9 +168,9 @@ def _companion(row: Table) -> Companion:
     )
 
 
-def _report(row: Table) -> Report:
+def _report(row: Table) -> FieldReport:
     row.allow(*_SCOPE, "id", "source", "outcome", "summary")
-    return Report(
+    return FieldReport(
         row.value("id", _identifier),
         row.text("source"),
         row.value("outcome", _one_of(OUTCOMES)),
@@ -194,7 +196,7 @@ def _key(arch: Arch) -> str:
 def _specifier(text: str) -> SpecifierSet:
     """A specifier, "*" for any, or a bare version."""
     if text[:1].isdigit():
-        return SpecifierSet(f"=={parse_wanted(text)}.*")
+        return SpecifierSet(f"=={parse_version_prefix(text)}.*")
     return SpecifierSet("" if text == "*" else text)
 
 

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, names
+from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, matches_prefix
 from tfmacenv.matrix.parse import UNSET, parse_matrix
 from tfmacenv.tables import Table
 from tfmacenv.target import ARCHES, Target, dotted, span
@@ -91,8 +91,8 @@ def check_references(root: Table, matrix: Matrix) -> None:
                 stack.arch == arch
                 and not stack.broken
                 and (stack.metal is None) == profile.cpu
-                and names(choice.tensorflow, stack.tensorflow)
-                and (stack.metal is None or names(choice.metal, stack.metal))
+                and matches_prefix(choice.tensorflow, stack.tensorflow)
+                and (stack.metal is None or matches_prefix(choice.metal, stack.metal))
                 for stack in matrix.stacks
             )
         ]

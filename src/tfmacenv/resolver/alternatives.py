@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tfmacenv.findings import Fix
-from tfmacenv.matrix.model import Matrix, Stack, names
-from tfmacenv.resolver.choose import Refusal, best_first, mac_arch
+from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.resolver.choose import NoCompatibleStack, best_first, mac_arch
 from tfmacenv.resolver.request import Request
+from tfmacenv.resolver.requirements import pinned, requirements_for
 from tfmacenv.resolver.select import Selection, fits, profile_of
-from tfmacenv.resolver.wishes import pinned, read_wishes
 from tfmacenv.target import PYTHONS, Target, dotted
 
 _MOST = 4
 
 
-def alternatives(matrix: Matrix, target: Target, request: Request, refusal: Refusal) -> list[Fix]:
+def alternatives(
+    matrix: Matrix, target: Target, request: Request, refusal: NoCompatibleStack
+) -> list[Fix]:
     """The smallest change first."""
     native = replace(target, arch=target.hardware)
     fixes: dict[tuple[Stack, object], Fix] = {}
@@ -41,21 +43,23 @@ def alternatives(matrix: Matrix, target: Target, request: Request, refusal: Refu
 
 
 def _changes(
-    matrix: Matrix, target: Target, request: Request, refusal: Refusal
+    matrix: Matrix, target: Target, request: Request, refusal: NoCompatibleStack
 ) -> Iterator[tuple[Request, bool]]:
     """Requests to try, each with whether it is worth offering only on the same Python."""
     if refusal.stack:
         request = replace(request, build=(*request.build, *refusal.stack.build))
     yield request, False
     cpu = profile_of(matrix, request).cpu
-    arch, wished = mac_arch(target), pinned(read_wishes(request, target).tensorflow)
+    arch, wished = mac_arch(target), pinned(requirements_for(request, target).tensorflow)
     asked = request.tensorflow or (str(wished) if wished and not request.profile else None)
     rows = best_first([s for s in matrix.stacks if s.arch == arch and s.metal and not s.broken])
     bare = replace(request, profile=None, tensorflow=None, metal=None)
     if request.metal:
         if usual := _nearest(matrix, target, replace(request, metal=None), False):
             yield replace(request, metal=str(usual.stack.metal)), False
-        made_for = sorted(rows, key=lambda row: not (row.metal and names(request.metal, row.metal)))
+        made_for = sorted(
+            rows, key=lambda row: not (row.metal and matches_prefix(request.metal, row.metal))
+        )
         paired = (replace(request, tensorflow=stack.minor) for stack in made_for)
         if match := next((r for r in paired if fits(matrix, target, r)), None):
             yield match, True

@@ -10,12 +10,12 @@ from packaging.version import Version
 
 from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, names
+from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, matches_prefix
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.target import Arch, Minor, Target, dotted, mac_kind, span
 
 
-class Refusal(Exception):
+class NoCompatibleStack(Exception):
     """Why nothing fits. `stack` is the one that came closest."""
 
     def __init__(self, id: str, summary: str, *evidence: str, stack: Stack | None = None) -> None:
@@ -31,7 +31,9 @@ class Want:
     within: SpecifierSet | None = None
 
     def admits(self, version: Version) -> bool:
-        return names(self.tensorflow, version) and (self.within is None or version in self.within)
+        return matches_prefix(self.tensorflow, version) and (
+            self.within is None or version in self.within
+        )
 
 
 def choose(matrix: Matrix, target: Target, want: Want) -> tuple[Stack, Minor]:
@@ -39,12 +41,12 @@ def choose(matrix: Matrix, target: Target, want: Want) -> tuple[Stack, Minor]:
     _check_machine(target, want)
     try:
         return _first_fit(candidates(matrix, mac_arch(target), want), target)
-    except Refusal as refusal:
+    except NoCompatibleStack as refusal:
         if target.platform != "linux-x86_64" or refusal.id in _OF_THE_PAIR:
             raise
         try:  # what only Intel Macs have still has its twin
             return _first_fit(candidates(matrix, "x86_64", want), target)
-        except Refusal:
+        except NoCompatibleStack:
             raise refusal from None
 
 
@@ -66,7 +68,7 @@ def candidates(matrix: Matrix, arch: Arch, want: Want) -> list[Stack]:
         raise _no_release(matrix, arch, want)
     found = [s for s in rows if (s.metal is None) == want.cpu]
     if want.metal:
-        found = [s for s in found if s.metal and names(want.metal, s.metal)]
+        found = [s for s in found if s.metal and matches_prefix(want.metal, s.metal)]
         listed = {stack.tensorflow for stack in found}
         # Rows with a plugin go first: they name the distribution that is made for one.
         bases = {s.tensorflow: s for s in sorted(rows, key=lambda s: (not s.broken, bool(s.metal)))}
@@ -79,25 +81,25 @@ def candidates(matrix: Matrix, arch: Arch, want: Want) -> list[Stack]:
     return best_first(found)
 
 
-def misfit(stack: Stack, target: Target) -> Refusal | None:
+def incompatibility(stack: Stack, target: Target) -> NoCompatibleStack | None:
     """What keeps this stack from this target, if anything does."""
     pythons = _pythons(stack, target)
     if stack.broken:
-        return Refusal(stack.broken, _broken(stack), stack.note, stack=stack)
+        return NoCompatibleStack(stack.broken, _broken(stack), stack.note, stack=stack)
     if not pythons:
         summary = f"TensorFlow {stack.tensorflow} cannot be installed from wheels on {target}."
-        return Refusal("no-wheel-for-python-on-arch", summary, stack=stack)
+        return NoCompatibleStack("no-wheel-for-python-on-arch", summary, stack=stack)
     if target.python and target.python not in pythons:
         return _wrong_python(stack, target.python, pythons)
     if target.macos and target.macos < stack.macos:
         summary = f"{stack} needs macOS {dotted(stack.macos)} or later, not {dotted(target.macos)}."
-        return Refusal("macos-too-old", summary, stack=stack)
+        return NoCompatibleStack("macos-too-old", summary, stack=stack)
     return None
 
 
 def _first_fit(stacks: list[Stack], target: Target) -> tuple[Stack, Minor]:
     for stack in stacks:
-        if misfit(stack, target) is None:
+        if incompatibility(stack, target) is None:
             return stack, target.python or max(_pythons(stack, target))
 
     def distance(stack: Stack) -> tuple[int, int]:
@@ -107,7 +109,7 @@ def _first_fit(stacks: list[Stack], target: Target) -> tuple[Stack, Minor]:
         gaps = [abs(python[1] - target.python[1]) for python in stack.pythons if target.python]
         return (2 if stack.broken else 1, min(gaps, default=0))
 
-    raise misfit(min(stacks, key=distance), target)  # type: ignore[misc]
+    raise incompatibility(min(stacks, key=distance), target)  # type: ignore[misc]
 
 
 _OF_THE_PAIR = ("plugin-abi-mismatch", "known-bad-pair")
@@ -115,19 +117,19 @@ _OF_THE_PAIR = ("plugin-abi-mismatch", "known-bad-pair")
 
 def _check_machine(target: Target, want: Want) -> None:
     if target.rosetta:
-        raise Refusal(
+        raise NoCompatibleStack(
             "rosetta-python",
             "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
             "Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",
         )
     if target.macos == (10, 16):
-        raise Refusal(
+        raise NoCompatibleStack(
             "macos-version-compat",
             "There is no macOS 10.16: that is what old programs are told on macOS 11 and later.",
             "`sw_vers -productVersion` prints the real version.",
         )
     if target.metal_gpu is False and not want.cpu:
-        raise Refusal(
+        raise NoCompatibleStack(
             "no-supported-gpu",
             "This Intel Mac has no AMD GPU, and tensorflow-metal cannot use an Intel one.",
         )
@@ -149,14 +151,16 @@ def _pythons(stack: Stack, target: Target) -> list[Minor]:
 
 def _pair(matrix: Matrix, base: Stack, metal: str) -> Stack:
     """A pair that has no row: the release of `base` with the plugin that was asked for."""
-    published = [plugin for plugin in matrix.plugins if names(metal, plugin.version)]
+    published = [plugin for plugin in matrix.plugins if matches_prefix(metal, plugin.version)]
     built = [plugin for plugin in published if base.arch in plugin.macos]
     if not published:
         releases = ", ".join(str(version) for version in sorted(p.version for p in matrix.plugins))
         summary = f"There is no tensorflow-metal {metal}."
-        raise Refusal("version-not-published", summary, f"Its releases are {releases}.")
+        raise NoCompatibleStack("version-not-published", summary, f"Its releases are {releases}.")
     if not built:
-        raise Refusal("intel-dropped", f"tensorflow-metal {metal} has no build for Intel Macs.")
+        raise NoCompatibleStack(
+            "intel-dropped", f"tensorflow-metal {metal} has no build for Intel Macs."
+        )
     plugin = max(built, key=lambda plugin: plugin.version)
     wheels = load_inventory().pythons(PLUGIN, plugin.version, f"macos-{base.arch}")
     usable = {
@@ -193,7 +197,7 @@ def _broken(stack: Stack) -> str:
     return f"{stack} is known not to work."
 
 
-def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> Refusal:
+def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> NoCompatibleStack:
     def wheelless(arch: Arch) -> Iterator[str]:
         """The plugin first: it is the usual cause, and its inventory is quick to read."""
         for name, version in reversed(stack.packages.items()):
@@ -209,39 +213,41 @@ def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> Refusal:
     summary = (
         f"{subject} for Python {asked}{where}. Use Python {span(pythons).replace(' and ', ' or ')}."
     )
-    return Refusal(id, summary, f"The stack is {stack}.", stack=stack)
+    return NoCompatibleStack(id, summary, f"The stack is {stack}.", stack=stack)
 
 
-def _no_plugin(matrix: Matrix, row: Stack, want: Want) -> Refusal:
+def _no_plugin(matrix: Matrix, row: Stack, want: Want) -> NoCompatibleStack:
     version = want.tensorflow or row.tensorflow
     if want.cpu:
-        return Refusal("no-stack", f"The matrix has TensorFlow {version} only with the plugin.")
+        return NoCompatibleStack(
+            "no-stack", f"The matrix has TensorFlow {version} only with the plugin."
+        )
     paired = [s for s in matrix.stacks if s.arch == row.arch and s.metal and not s.broken]
     newest = max(paired, key=lambda stack: stack.tensorflow, default=None)
     summary = f"No tensorflow-metal is made for TensorFlow {version} on {_macs(row.arch)}."
     if newest and row.tensorflow > newest.tensorflow:
         id = "intel-dropped" if row.arch == "x86_64" else "plugin-abi-mismatch"
-        return Refusal(id, summary, f"The newest pair there is {newest}.")
+        return NoCompatibleStack(id, summary, f"The newest pair there is {newest}.")
     evidence = "The plugin is made for Apple's build, tensorflow-macos, which lacks that release."
-    return Refusal("no-stack", summary, evidence)
+    return NoCompatibleStack("no-stack", summary, evidence)
 
 
-def _no_release(matrix: Matrix, arch: Arch, want: Want) -> Refusal:
+def _no_release(matrix: Matrix, arch: Arch, want: Want) -> NoCompatibleStack:
     version = want.tensorflow or want.within
     own = sorted(s.tensorflow for s in matrix.stacks if s.arch == arch)
     elsewhere = [s.tensorflow for s in matrix.stacks if want.admits(s.tensorflow)]
     if elsewhere and arch == "x86_64" and min(elsewhere) > own[-1]:
         summary = f"TensorFlow {version} has no build for Intel Macs. They end at {own[-1]}."
-        return Refusal("intel-dropped", summary)
+        return NoCompatibleStack("intel-dropped", summary)
     if elsewhere:
         summary = f"TensorFlow {version} has no wheel for {_macs(arch)}."
-        return Refusal("no-wheel-for-python-on-arch", summary)
+        return NoCompatibleStack("no-wheel-for-python-on-arch", summary)
     known = f"The matrix has {own[0]} to {own[-1]} for {_macs(arch)}."
     inventory = load_inventory()
     if any(want.admits(v) for name in MAC_DISTRIBUTIONS for v in inventory.versions(name)):
-        return Refusal("no-stack", f"TensorFlow {version} is not in the matrix.", known)
+        return NoCompatibleStack("no-stack", f"TensorFlow {version} is not in the matrix.", known)
     summary = f"TensorFlow {version} was not published when this tfmacenv was released."
-    return Refusal("version-not-published", summary, known)
+    return NoCompatibleStack("version-not-published", summary, known)
 
 
 def _macs(arch: Arch) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfmacenv.matrix.evidence import evidence_for
-from tfmacenv.matrix.model import Issue, Matrix, Report, Stack
+from tfmacenv.matrix.model import FieldReport, Issue, Matrix, Stack
 from tfmacenv.resolver.choose import best_first
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import fits
@@ -19,7 +19,7 @@ class Row:
     profiles: tuple[str, ...]  # those that choose it
     evidence: tuple[str, ...]
     issues: tuple[Issue, ...]
-    reports: tuple[Report, ...]
+    reports: tuple[FieldReport, ...]
 
     def to_json(self) -> dict[str, Any]:
         return {

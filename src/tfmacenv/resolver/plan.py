@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.findings import Finding
-from tfmacenv.matrix.model import Bound, Companion, Issue, Report, Stack
+from tfmacenv.matrix.model import Bound, Companion, FieldReport, Issue, Stack
 from tfmacenv.target import Target, dotted
 
 
@@ -46,7 +46,7 @@ class Plan:
     companions: tuple[Companion, ...]
     build: tuple[str, ...]
     evidence: tuple[str, ...]
-    reports: tuple[Report, ...]
+    reports: tuple[FieldReport, ...]
     known_issues: tuple[KnownIssue, ...]
     rejected: tuple[Rejected, ...]
     findings: tuple[Finding, ...]

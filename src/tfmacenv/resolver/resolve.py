@@ -9,14 +9,14 @@ from packaging.requirements import Requirement
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.evidence import evidence_for
-from tfmacenv.matrix.model import PLUGIN, Companion, Matrix, Report, Stack
+from tfmacenv.matrix.model import PLUGIN, Companion, FieldReport, Matrix, Stack
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.resolver.alternatives import alternatives
-from tfmacenv.resolver.choose import Refusal, best_first, misfit
+from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
 from tfmacenv.resolver.plan import KnownIssue, Plan, Rejected
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
+from tfmacenv.resolver.requirements import TargetRequirements
 from tfmacenv.resolver.select import Selection, select
-from tfmacenv.resolver.wishes import Wishes
 from tfmacenv.target import Target
 
 
@@ -24,7 +24,7 @@ def resolve(matrix: Matrix, target: Target, request: Request) -> Plan:
     """Raises NoFitError, with the cause and commands that work, when nothing fits."""
     try:
         return _plan(matrix, select(matrix, target, request), request)
-    except Refusal as refusal:
+    except NoCompatibleStack as refusal:
         fixes = alternatives(matrix, target, request, refusal)
         error = NoFitError(refusal.summary, id=refusal.id, evidence=refusal.evidence, fix=fixes)
         error.result = {"target": target.to_json()}
@@ -80,7 +80,7 @@ def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
 
 
 def _companion_limits(
-    companions: tuple[Companion, ...], stack: Stack, wishes: Wishes
+    companions: tuple[Companion, ...], stack: Stack, wishes: TargetRequirements
 ) -> tuple[list[Requirement], list[Finding]]:
     """A limit gives way, with a warning, to a user who asks outright for what it excludes."""
     limits, overruled = [], []
@@ -106,7 +106,7 @@ def _warning(known: KnownIssue) -> Finding:
     return Finding(issue.finding, "warning", issue.summary, known.sources[:2], advice=advice)
 
 
-def _caveats(stack: Stack, target: Target, reports: tuple[Report, ...]) -> Iterator[Finding]:
+def _caveats(stack: Stack, target: Target, reports: tuple[FieldReport, ...]) -> Iterator[Finding]:
     if not target.is_mac:
         lacks = f", without {PLUGIN}. Metal is not tested here" if stack.metal else ""
         yield Finding(
@@ -141,7 +141,7 @@ def _rejected(matrix: Matrix, chosen: Selection) -> Iterator[Rejected]:
         and other.tensorflow >= stack.tensorflow
     ]
     for other in best_first(rivals):
-        if refusal := misfit(other, chosen.target):
+        if refusal := incompatibility(other, chosen.target):
             yield Rejected(other, refusal.id, other.note if other.broken else refusal.summary)
         elif want.admits(other.tensorflow) and not want.metal:
             ours = matrix.issues_for(stack.tensorflow, stack.metal, stack.arch)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from tfmacenv.errors import InputError
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.model import Matrix, Profile, Stack
-from tfmacenv.resolver.choose import Refusal, Want, best_first, choose, mac_arch
+from tfmacenv.resolver.choose import NoCompatibleStack, Want, best_first, choose, mac_arch
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
-from tfmacenv.resolver.wishes import Wishes, pinned, read_wishes
+from tfmacenv.resolver.requirements import TargetRequirements, pinned, requirements_for
 from tfmacenv.tables import did_you_mean
 from tfmacenv.target import PYTHONS, Minor, Target, mac_kind
 
@@ -20,17 +20,17 @@ class Selection:
     stack: Stack
     target: Target  # with its Python
     want: Want
-    wishes: Wishes
+    wishes: TargetRequirements
 
 
 def select(matrix: Matrix, target: Target, request: Request) -> Selection:
     """Raises Refusal when nothing fits."""
-    wishes = read_wishes(request, target)
+    wishes = requirements_for(request, target)
     refusal = None
     for want in _wants(matrix, target, request, wishes):
         try:
             stack, python = choose(matrix, target, want)
-        except Refusal as cause:
+        except NoCompatibleStack as cause:
             refusal = cause
             continue
         if target.python is None:
@@ -50,7 +50,7 @@ def fitting_pythons(matrix: Matrix, target: Target, request: Request) -> list[Mi
 def fits(matrix: Matrix, target: Target, request: Request) -> Selection | None:
     try:
         return select(matrix, target, request)
-    except Refusal:
+    except NoCompatibleStack:
         return None
 
 
@@ -76,14 +76,18 @@ def _on_newest_python(
     return select(matrix, replace(target, python=newest), request)
 
 
-def _wants(matrix: Matrix, target: Target, request: Request, wishes: Wishes) -> Iterator[Want]:
+def _wants(
+    matrix: Matrix, target: Target, request: Request, wishes: TargetRequirements
+) -> Iterator[Want]:
     """What to try, in order. If all fail, the last one's cause is given."""
     profile, arch = profile_of(matrix, request), mac_arch(target)
     if request.tensorflow:
         yield Want(profile.cpu, request.tensorflow, request.metal)
         return
     if arch not in profile.choices:
-        raise Refusal("no-stack", f"The {profile.name} profile has no stack for {mac_kind(arch)}.")
+        raise NoCompatibleStack(
+            "no-stack", f"The {profile.name} profile has no stack for {mac_kind(arch)}."
+        )
     choice, within = profile.choices[arch], wishes.tensorflow
     own = Want(profile.cpu, choice.tensorflow, request.metal or choice.metal)
     if request.profile or not within:
@@ -106,11 +110,11 @@ def _wants(matrix: Matrix, target: Target, request: Request, wishes: Wishes) -> 
 
 
 def _check_needs(
-    matrix: Matrix, stack: Stack, target: Target, request: Request, wishes: Wishes
+    matrix: Matrix, stack: Stack, target: Target, request: Request, wishes: TargetRequirements
 ) -> None:
     unbuilt = [name for name in stack.build if name not in request.build]
     if unbuilt:
-        raise Refusal(
+        raise NoCompatibleStack(
             "source-build-needed",
             f"{stack} needs releases of {', '.join(unbuilt)} that have no wheels.",
             "tfmacenv builds from source only what you name with --build.",
@@ -120,7 +124,7 @@ def _check_needs(
         for line in wishes.requirements:
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
-                raise Refusal("dependency-conflict", summary, bound.why, stack=stack)
+                raise NoCompatibleStack("dependency-conflict", summary, bound.why, stack=stack)
     # The inventory also knows a companion that is compiled against one TensorFlow minor.
     asked = {line.name for line in wishes.requirements if not line.url} - set(request.build)
     for rule in matrix.companions:
@@ -129,4 +133,6 @@ def _check_needs(
             published = any(same.filter(inventory.versions(rule.package)))
             if published and not any(same.filter(inventory.versions(rule.package, target))):
                 summary = f"{rule.package} {stack.minor} has no wheel for {target}."
-                raise Refusal("no-wheel-for-python-on-arch", summary, rule.why, stack=stack)
+                raise NoCompatibleStack(
+                    "no-wheel-for-python-on-arch", summary, rule.why, stack=stack
+                )

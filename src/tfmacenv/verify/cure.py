@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Check, Finding
 from tfmacenv.probes.guard_hook import bypassed
+from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.guards import Guard, install_guard, installed_guards, load_guards
 from tfmacenv.verify.operations import run_operations, wrong_results
 from tfmacenv.verify.outcomes import Outcome
-from tfmacenv.verify.subject import Subject
 from tfmacenv.verify.units import listed
 
 
@@ -24,14 +24,14 @@ class Treatment:
     findings: Sequence[Finding] = ()
 
 
-def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment:
-    wrong = wrong_results(subject, outcomes)
+def treat(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> Treatment:
+    wrong = wrong_results(context, outcomes)
     curable = [outcome for outcome in outcomes if outcome.graph_only]
     if wrong is None or not curable:
-        return Treatment(outcomes, standing_guard(subject), [wrong] if wrong else [])
+        return Treatment(outcomes, standing_guard(context), [wrong] if wrong else [])
 
-    found = _first_cure(subject, outcomes)
-    subject.session.restart()
+    found = _first_cure(context, outcomes)
+    context.session.restart()
     if found is None:
         check = Check("guard", "fail", "no guard makes graph mode right")
         tried = f"No guard cures it. Tried: {listed([guard.id for guard in load_guards()])}."
@@ -41,25 +41,25 @@ def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment
     names = listed([outcome.operation.id for outcome in curable])
     if fix:
         try:
-            install_guard(subject.python.site_packages, guard)
+            install_guard(context.python.site_packages, guard)
         except TfmacenvError as error:
             check = Check("guard", "fail", f"{guard.id} cures it, and could not be installed")
             return Treatment(outcomes, check, [wrong, *error.findings])
-        subject.progress(f"Installed the guard {guard.id}; checking that it takes effect")
-        again = list(run_operations(subject, [outcome.operation for outcome in curable]))
+        context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
+        again = list(run_operations(context, [outcome.operation for outcome in curable]))
         if len(again) == len(curable) and all(outcome.right for outcome in again):
             note = Finding(
                 "guard-installed",
                 "info",
-                f"The {subject.device} computed wrong values in graph mode ({names}). Installed "
+                f"The {context.device} computed wrong values in graph mode ({names}). Installed "
                 f"a guard that {guard.summary}, and they are right now.",
-                fix=(subject.verify("--remove-guards", label="Undo"),),
+                fix=(context.verify("--remove-guards", label="Undo"),),
                 advice=(f"Scripts and notebooks get it when they import TensorFlow. {guard.cost}",),
             )
-            still = wrong_results(subject, cured)
-            return Treatment(cured, standing_guard(subject), [still, note] if still else [note])
+            still = wrong_results(context, cured)
+            return Treatment(cured, standing_guard(context), [still, note] if still else [note])
 
-    if guard.id in installed_guards(subject.python.site_packages):
+    if guard.id in installed_guards(context.python.site_packages):
         why = "TFMACENV_GUARDS bypasses it" if bypassed() else "Python does not load it"
         check = Check("guard", "fail", f"{guard.id} is installed, but {why}")
         lines = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
@@ -67,7 +67,7 @@ def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment
         advice = f"The guard {guard.id} cures {names}, but {why}. {remedy}"
         return Treatment(outcomes, check, [replace(wrong, advice=(advice,))])
 
-    install = subject.verify("--fix", label="Install the guard")
+    install = context.verify("--fix", label="Install the guard")
     advice = f"A guard that {guard.summary} cures {names}, and keeps the GPU. {guard.cost}"
     return Treatment(
         outcomes,
@@ -76,8 +76,8 @@ def treat(subject: Subject, outcomes: Sequence[Outcome], fix: bool) -> Treatment
     )
 
 
-def standing_guard(subject: Subject) -> Check:
-    guards = ", ".join(installed_guards(subject.python.site_packages))
+def standing_guard(context: VerifyContext) -> Check:
+    guards = ", ".join(installed_guards(context.python.site_packages))
     if not guards:
         return Check("guard", "skipped", "no fault that a guard cures was found")
     if bypassed():
@@ -86,7 +86,7 @@ def standing_guard(subject: Subject) -> Check:
 
 
 def _first_cure(
-    subject: Subject, outcomes: Sequence[Outcome]
+    context: VerifyContext, outcomes: Sequence[Outcome]
 ) -> tuple[Guard, list[Outcome]] | None:
     """The first guard under which every curable check passes and no other begins to fail."""
     # Checks that fail for another reason stay as they are. The curable go first, to end early.
@@ -95,10 +95,10 @@ def _first_cure(
     )
     curable = {outcome.operation for outcome in outcomes if outcome.graph_only}
     for guard in load_guards():
-        subject.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
-        subject.session.restart(guard.options)
+        context.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
+        context.session.restart(guard.options)
         results = {}
-        for outcome in run_operations(subject, [outcome.operation for outcome in retried]):
+        for outcome in run_operations(context, [outcome.operation for outcome in retried]):
             if outcome.status == "fail" or (outcome.operation in curable and not outcome.right):
                 break
             results[outcome.operation] = outcome

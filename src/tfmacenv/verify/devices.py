@@ -7,10 +7,10 @@ from typing import Any
 
 from tfmacenv.findings import Check, Finding, Fix
 from tfmacenv.matrix.model import PLUGIN
+from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.operations import LOSS_IDS, last_words
 from tfmacenv.verify.outcomes import gist
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.subject import GAVE_UP, Subject
 from tfmacenv.verify.units import duration, listed
 
 Examined = tuple[Check, list[Finding]]
@@ -19,52 +19,52 @@ NO_GPU = "TensorFlow lists no GPU"
 _CLEAR_LEAD = 1.2
 
 
-def check_import(subject: Subject) -> Examined:
+def check_import(context: VerifyContext) -> Examined:
     try:
-        versions = subject.session.start()
+        versions = context.session.start()
     except ProbeFailed as failure:
         from tfmacenv.diagnose.explain import explain_output
 
-        check, findings = _failed(subject, "import", "Importing TensorFlow", failure)
-        if failure.detail.endswith("No module named 'tensorflow'") and not subject.packages:
+        check, findings = _failed(context, "import", "Importing TensorFlow", failure)
+        if failure.detail.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
-            return check, [Finding("no-tensorflow", "error", summary, fix=subject.rebuild())]
-        causes = explain_output(f"{failure.log}\n{check.summary}", subject.target)
+            return check, [Finding("no-tensorflow", "error", summary, fix=context.rebuild())]
+        causes = explain_output(f"{failure.log}\n{check.summary}", context.target)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
-    summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {subject.python.release}"
+    summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"
     return Check("import", "pass", summary, versions), []
 
 
-def check_gpu_visible(subject: Subject, required: bool) -> Examined:
+def check_gpu_visible(context: VerifyContext, required: bool) -> Examined:
     try:
-        gpus = subject.session.ask("devices")["gpus"]
+        gpus = context.session.ask("devices")["gpus"]
     except ProbeFailed as failure:
-        return _failed(subject, "gpu-visible", "Listing the GPUs", failure)
+        return _failed(context, "gpu-visible", "Listing the GPUs", failure)
     if gpus:
         return Check("gpu-visible", "pass", ", ".join(gpus), {"gpus": gpus}), []
     if not required:
         return Check("gpu-visible", "skipped", f"{NO_GPU}, so Metal was not tested"), []
     fix: tuple[Fix, ...] = ()
-    if not (subject.target and subject.target.is_mac):
+    if not (context.target and context.target.is_mac):
         cause = "This is not a Mac, so there is no Metal here."
-    elif PLUGIN not in subject.packages:
+    elif PLUGIN not in context.packages:
         cause = f"{PLUGIN} is not installed."
-        fix = subject.rebuild()
+        fix = context.rebuild()
     else:
-        cause = f"{PLUGIN} {subject.packages[PLUGIN]} is installed, and offers no device."
-        fix = (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),)
+        cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, and offers no device."
+        fix = (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),)
     finding = Finding("gpu-not-visible", "error", f"{NO_GPU}.", (cause,), fix)
     return Check("gpu-visible", "fail", NO_GPU), [finding]
 
 
-def check_placement(subject: Subject, required: bool) -> Examined:
-    if not subject.gpu:
+def check_placement(context: VerifyContext, required: bool) -> Examined:
+    if not context.gpu:
         return Check("placement", "skipped", NO_GPU), []
     try:
-        reply = subject.session.ask("placement")
+        reply = context.session.ask("placement")
     except ProbeFailed as failure:
-        return _failed(subject, "placement", "Placing ops on the GPU", failure)
+        return _failed(context, "placement", "Placing ops on the GPU", failure)
     if reply["placed"]:
         summary = f"{listed(reply['placed'])} ran on the GPU with soft placement off"
         return Check("placement", "pass", summary), []
@@ -73,18 +73,18 @@ def check_placement(subject: Subject, required: bool) -> Examined:
         "error" if required else "warning",
         "TensorFlow lists a GPU, but it takes none of the commonest ops.",
         (gist(reply["refusal"]),),
-        subject.use_cpu(),
+        context.use_cpu(),
     )
     return Check("placement", "fail" if required else "warn", "no op ran on the GPU"), [finding]
 
 
-def check_speed(subject: Subject) -> Check:
+def check_speed(context: VerifyContext) -> Check:
     """Advice only: whatever goes wrong here, the other checks are the ones to judge it."""
-    if not subject.gpu or subject.session.gave_up:
-        return Check("speed", "skipped", GAVE_UP if subject.gpu else NO_GPU)
-    subject.progress("Timing the CPU and the GPU")
+    if not context.gpu or context.session.gave_up:
+        return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU)
+    context.progress("Timing the CPU and the GPU")
     try:
-        times = subject.session.ask("speed")
+        times = context.session.ask("speed")
     except ProbeFailed as failure:
         return Check("speed", "skipped", f"the timing {gist(failure.detail)}")
     return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
@@ -96,13 +96,13 @@ def _advise(model: str, step: Mapping[str, Any]) -> str:
     return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
 
 
-def _failed(subject: Subject, id: str, doing: str, failure: ProbeFailed) -> Examined:
+def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> Examined:
     detail = gist(failure.detail)
     own = Finding(
         LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
         f"{doing} {detail}" + ("" if detail.endswith(".") else "."),
         () if failure.kind == "error" else tuple(last_words(failure.log)),
-        (Fix.of("tfmacenv", "doctor", subject.name, label="Find the cause"),),
+        (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
     )
     return Check(id, "fail", detail, {"outcome": failure.kind}), [own]

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfmacenv.environments.environment import GUARD_MODULE, GUARD_PTH
 from tfmacenv.files import os_error, read_toml, shipped, write_atomic
-from tfmacenv.host.environment import GUARD_MODULE, GUARD_PTH
 from tfmacenv.probes import guard_hook
 from tfmacenv.tables import Table
 

@@ -8,12 +8,12 @@ from typing import Any
 from tfmacenv.findings import Check, Finding, Status
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.redact import shortened
+from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
 from tfmacenv.verify.outcomes import gist
 from tfmacenv.verify.sampling import Run, race, sample_workload
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.subject import GAVE_UP, Subject
 from tfmacenv.verify.trends import Trend, read_trend, thinned
 from tfmacenv.verify.units import KB, duration, size
 
@@ -56,23 +56,23 @@ LEAK_IDS = (*(workload.id for workload in WORKLOADS), "kernel-log")
 
 @dataclass
 class LeakCheck:
-    subject: Subject
+    context: VerifyContext
     log: KernelLog
     findings: list[Finding] = field(default_factory=list)
     confirmed: set[str] = field(default_factory=set)
     counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
 
     def examine(self, workload: Workload, seconds: float) -> Check:
-        if self.subject.session.gave_up:
+        if self.context.session.gave_up:
             return Check(workload.id, "skipped", GAVE_UP)
-        self.subject.progress(f"Looking for leaks in {workload.title}")
+        self.context.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
         if trend and (suspected := trend.suspicions):
-            self.subject.session.restart()  # what it has leaked must not count against the next
+            self.context.session.restart()  # what it has leaked must not count against the next
             if suspected <= self.confirmed:
                 summary = f"{_describe(trend, suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
-            self.subject.progress("It may leak; confirming with a longer run")
+            self.context.progress("It may leak; confirming with a longer run")
             seconds = max(2 * seconds, _LEAST_CONFIRMATION)
             run, trend = self._measure(workload, seconds, trend.steps_to_tell)
             if trend and trend.signs:
@@ -90,17 +90,17 @@ class LeakCheck:
     def kernel(self) -> Check:
         if forecast := count_forecast(self.counts):
             summary = f"The kernel's count of leaked GPU resources {forecast}."
-            fix = self.subject.other_profiles()
+            fix = self.context.other_profiles()
             self.findings.append(Finding("gpu-resource-leak", "error", summary, fix=fix))
             return Check("kernel-log", "fail", f"the IOGPUResource count {forecast}")
         if self.counts:
             summary = f"The kernel reported {self.counts[-1][1]:,} leaked GPU resources."
-            longer = self.subject.verify("--leak-seconds", 600, label="See whether it rises")
+            longer = self.context.verify("--leak-seconds", 600, label="See whether it rises")
             self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
             return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
         if self.log.problem:
             return Check("kernel-log", "skipped", f"cannot read it: {self.log.problem}")
-        if not self.subject.gpu or self.subject.session.gave_up:
+        if not self.context.gpu or self.context.session.gave_up:
             return Check("kernel-log", "skipped", "the workloads did not run on a GPU")
         summary = "no IOGPUResource warning; the kernel logs one only past a high count"
         return Check("kernel-log", "pass", summary)
@@ -108,7 +108,7 @@ class LeakCheck:
     def _measure(
         self, workload: Workload, seconds: float, steps: int = 0, name: str = ""
     ) -> tuple[Run, Trend | None]:
-        session, name = self.subject.session, name or workload.name
+        session, name = self.context.session, name or workload.name
         run = sample_workload(session, name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
         if run.failure:
@@ -124,16 +124,16 @@ class LeakCheck:
         self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]
     ) -> Check:
         """Ask the controls whose fault it is. A control that does not run excuses nothing."""
-        subject, session = self.subject, self.subject.session
-        cpu = None if subject.gpu else trend
-        if subject.gpu:
-            subject.progress("Running the same loop on the CPU, as a control")
+        context, session = self.context, self.context.session
+        cpu = None if context.gpu else trend
+        if context.gpu:
+            context.progress("Running the same loop on the CPU, as a control")
             session.restart(hide_gpu=True)
             cpu = self._measure(workload, seconds, trend.steps_to_tell)[1]
         session.restart()
         padded = None
         if workload.name == "varying-length":
-            subject.progress("Running the same loop on padded inputs, as a control")
+            context.progress("Running the same loop on padded inputs, as a control")
             padded = self._measure(workload, seconds, trend.steps_to_tell, "padded")[1]
 
         status: Status = "warn"
@@ -145,7 +145,7 @@ class LeakCheck:
             evidence = [f"In a second, longer run, {_measured(sign, trend)}."]
             if run.runaway:
                 evidence.append("The run was stopped early, to keep memory free.")
-            if subject.gpu and cpu:
+            if context.gpu and cpu:
                 evidence.append(
                     "The CPU does the same, so the GPU is not the cause."
                     if everywhere
@@ -159,7 +159,7 @@ class LeakCheck:
                     "error" if fails else "warning",
                     f"In {workload.title}, {_forecast(sign, trend)}.",
                     tuple(evidence),
-                    () if padding_cures else subject.other_profiles(cpu=not everywhere),
+                    () if padding_cures else context.other_profiles(cpu=not everywhere),
                     (workload.remedy,) if workload.remedy else (),
                 )
             )
@@ -177,16 +177,16 @@ class LeakCheck:
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
         evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
-        id = LOSS_IDS.get(failure.kind, raised_id(self.subject))
-        self.findings.append(Finding(id, "error", summary, evidence, self.subject.other_profiles()))
+        id = LOSS_IDS.get(failure.kind, raised_id(self.context))
+        self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
         return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
 
 
-def check_leaks(subject: Subject, seconds: float) -> tuple[list[Check], list[Finding]]:
+def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], list[Finding]]:
     if not seconds:
         return [Check(id, "skipped", "--leak-seconds is 0") for id in LEAK_IDS], []
     with follow_kernel_log() as log:
-        leaks = LeakCheck(subject, log)
+        leaks = LeakCheck(context, log)
         checks = [leaks.examine(workload, seconds * workload.share) for workload in WORKLOADS]
         return [*checks, leaks.kernel()], leaks.findings
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from tfmacenv.environments.environment import Environment, default_environment, require_environment
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Fix
-from tfmacenv.host.environment import Environment, default_environment, require_environment
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.host.pythons import python_at
 

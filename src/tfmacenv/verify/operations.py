@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from tfmacenv.findings import Finding, Severity
 from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import ON_CPU, Operation
+from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.subject import Subject
 from tfmacenv.verify.units import listed
 
 LOSS_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
@@ -21,34 +21,34 @@ _NOISE = re.compile(
 )
 
 
-def run_operations(subject: Subject, operations: Iterable[Operation]) -> Iterator[Outcome]:
+def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> Iterator[Outcome]:
     """One at a time, so that a crash or a hang costs one. Ends early if they keep coming."""
     for operation in operations:
-        if subject.session.gave_up:
+        if context.session.gave_up:
             return
         try:
-            reply = subject.session.ask("check", id=operation.id)
+            reply = context.session.ask("check", id=operation.id)
         except ProbeFailed as failure:
-            yield judge_failure(operation, failure, subject.gpu)
+            yield judge_failure(operation, failure, context.gpu)
         else:
-            yield judge_reply(operation, reply, subject.gpu, subject.issues)
+            yield judge_reply(operation, reply, context.gpu, context.issues)
 
 
-def wrong_results(subject: Subject, outcomes: Sequence[Outcome]) -> Finding | None:
+def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Finding | None:
     wrong = [o for o in outcomes if o.kind == "wrong" and o.status == "fail"]
     if not wrong:
         return None
-    summary = f"The {subject.device} computes wrong values in {_names(wrong)}."
-    return Finding("gpu-wrong-results", "error", summary, _evidence(wrong), subject.use_cpu())
+    summary = f"The {context.device} computes wrong values in {_names(wrong)}."
+    return Finding("gpu-wrong-results", "error", summary, _evidence(wrong), context.use_cpu())
 
 
-def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
+def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
     """Everything but the wrong values that fail."""
     for kind, id in LOSS_IDS.items():
         if lost := [o for o in outcomes if o.kind == kind]:
-            summary = f"TensorFlow {_LOSS_VERBS[kind]} on the {subject.device} in {_names(lost)}."
+            summary = f"TensorFlow {_LOSS_VERBS[kind]} on the {context.device} in {_names(lost)}."
             evidence = (*_evidence(lost), *last_words(lost[0].log))
-            yield Finding(id, "error", summary, evidence, subject.other_profiles())
+            yield Finding(id, "error", summary, evidence, context.other_profiles())
 
     for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
         known = [o for o in outcomes if o.issue == issue]
@@ -62,16 +62,16 @@ def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Fi
     for status, severity in severities.items():
         if raised := [o for o in errors if o.status == status]:
             yield Finding(
-                raised_id(subject),
+                raised_id(context),
                 severity,
-                f"TensorFlow raises an error on the {subject.device} in {_names(raised)}.",
+                f"TensorFlow raises an error on the {context.device} in {_names(raised)}.",
                 _evidence(raised),
-                subject.use_cpu() if status == "fail" else (),
-                _workarounds(raised) if subject.gpu and status == "warn" else (),
+                context.use_cpu() if status == "fail" else (),
+                _workarounds(raised) if context.gpu and status == "warn" else (),
             )
 
     if no_xla := [o for o in outcomes if o.kind == "no-xla"]:
-        summary = f"XLA does not work on this {subject.device}, which affects {_names(no_xla)}."
+        summary = f"XLA does not work on this {context.device}, which affects {_names(no_xla)}."
         yield Finding("xla-unsupported", "warning", summary, advice=_workarounds(no_xla))
 
     if passed_on := [o for o in outcomes if o.kind == "cpu-fallback"]:
@@ -85,8 +85,8 @@ def other_findings(subject: Subject, outcomes: Sequence[Outcome]) -> Iterator[Fi
         )
 
 
-def raised_id(subject: Subject) -> str:
-    return "op-unsupported-on-gpu" if subject.gpu else "op-failed"
+def raised_id(context: VerifyContext) -> str:
+    return "op-unsupported-on-gpu" if context.gpu else "op-failed"
 
 
 def last_words(log: str) -> list[str]:

@@ -9,34 +9,34 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
+from tfmacenv.environments.environment import Environment
 from tfmacenv.files import free_name
 from tfmacenv.findings import Check, Finding, Fix, Severity, status_of
-from tfmacenv.host.environment import Environment
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
 from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
 from tfmacenv.redact import shortened
+from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import gist
 from tfmacenv.verify.session import ProbeFailed, user_python_path
-from tfmacenv.verify.subject import Subject
 
 CHECK = "settings"
 _KERAS, _PATH = "keras-settings", "pythonpath-conflict"
 _UNSET_PATH = Fix("export PYTHONPATH=", "In this shell")
 
 
-def check_settings(subject: Subject) -> tuple[Check, list[Finding]]:
+def check_settings(context: VerifyContext) -> tuple[Check, list[Finding]]:
     """Import Keras with the user's own settings. The other checks run on its defaults."""
     settings = read_keras_settings()
-    environment = Environment(subject.python.site_packages)
+    environment = Environment(context.python.site_packages)
     foreseen = list(keras_findings(settings, environment.versions()))
     failure = None
     if not settings.usual:
-        subject.progress("Importing Keras with your settings")
+        context.progress("Importing Keras with your settings")
         with tempfile.TemporaryDirectory(prefix="tfmacenv-keras-") as home:
             # A copy, since Keras writes to its home folder.
             Path(home, "keras.json").write_text(json.dumps(settings.document))
             own = {"KERAS_HOME": home, "KERAS_BACKEND": settings.backend_variable}
-            failure = _import_failure(subject, own)
+            failure = _import_failure(context, own)
     if failure:
         summary = f"Keras does not start with the settings in {settings.path}."
         cause = next(iter(foreseen), Finding(_KERAS, "error", summary))
@@ -53,18 +53,18 @@ def judge_settings(findings: list[Finding]) -> tuple[Check, list[Finding]]:
     return Check(CHECK, status_of(findings), summary if findings else good), findings
 
 
-def blame_python_path(subject: Subject) -> list[Finding]:
+def blame_python_path(context: VerifyContext) -> list[Finding]:
     """After a failed import: an error if it works without the user's PYTHONPATH."""
-    if not user_python_path() or _import_failure(subject, {"PYTHONPATH": ""}):
+    if not user_python_path() or _import_failure(context, {"PYTHONPATH": ""}):
         return []
     summary = "TensorFlow does not import with your PYTHONPATH, and does without it."
     evidence = (f"PYTHONPATH={os.environ['PYTHONPATH']}",)
     return [Finding(_PATH, "error", summary, evidence, (_UNSET_PATH,))]
 
 
-def _import_failure(subject: Subject, variables: Mapping[str, str]) -> ProbeFailed | None:
+def _import_failure(context: VerifyContext, variables: Mapping[str, str]) -> ProbeFailed | None:
     try:
-        with subject.session.sibling(variables) as other:
+        with context.session.sibling(variables) as other:
             other.start()
     except ProbeFailed as failure:
         return failure

@@ -12,12 +12,12 @@ from tfmacenv.host.machine import read_machine
 from tfmacenv.matrix.model import PLUGIN, Matrix
 from tfmacenv.verify import devices, settings
 from tfmacenv.verify.catalogue import OPERATIONS
+from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.cure import treat
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.leaks import LEAK_IDS, check_leaks
 from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
-from tfmacenv.verify.subject import GAVE_UP, Subject
 
 CHECK_IDS = (
     *("import", "gpu-visible", "placement"),
@@ -53,38 +53,38 @@ def validate(
 ) -> Validation:
     """Every check is in the result: one that did not run is there as skipped."""
     with open_session(python, write_bytecode=options.fix) as session:
-        subject = Subject(python, matrix, session, progress)
-        checks, findings = _examine(subject, options)
+        context = VerifyContext(python, matrix, session, progress)
+        checks, findings = _examine(context, options)
     done = {check.id: check for check in checks}
     reason = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
     return Validation(
         tuple(done.get(id, Check(id, "skipped", reason)) for id in CHECK_IDS),
         tuple(by_importance(findings)),
         tuple(installed_guards(python.site_packages)),
-        subject.packages,
+        context.packages,
     )
 
 
-def _examine(subject: Subject, options: Options) -> tuple[list[Check], list[Finding]]:
+def _examine(context: VerifyContext, options: Options) -> tuple[list[Check], list[Finding]]:
     required = options.require_gpu
     if required is None:
-        required = read_machine().is_mac and PLUGIN in subject.packages
+        required = read_machine().is_mac and PLUGIN in context.packages
 
-    subject.progress("Importing TensorFlow")
-    imported, findings = devices.check_import(subject)
+    context.progress("Importing TensorFlow")
+    imported, findings = devices.check_import(context)
     if imported.status == "fail":
-        return [imported], settings.blame_python_path(subject) or findings
-    own, about_settings = settings.check_settings(subject)
-    visible, findings = devices.check_gpu_visible(subject, required)
+        return [imported], settings.blame_python_path(context) or findings
+    own, about_settings = settings.check_settings(context)
+    visible, findings = devices.check_gpu_visible(context, required)
     if "outcome" in visible.data:  # it did not answer
         return [imported, own, visible], [*about_settings, *findings]
-    subject.gpu = visible.status == "pass"
+    context.gpu = visible.status == "pass"
 
-    subject.progress(f"Checking what the {subject.device} computes")
-    placement, about_placement = devices.check_placement(subject, required)
-    treatment = treat(subject, list(run_operations(subject, OPERATIONS)), options.fix)
-    leaks, about_leaks = check_leaks(subject, options.leak_seconds)
+    context.progress(f"Checking what the {context.device} computes")
+    placement, about_placement = devices.check_placement(context, required)
+    treatment = treat(context, list(run_operations(context, OPERATIONS)), options.fix)
+    leaks, about_leaks = check_leaks(context, options.leak_seconds)
     checks = [imported, visible, placement, *(outcome.check() for outcome in treatment.outcomes)]
-    checks += [treatment.check, *leaks, devices.check_speed(subject), own]
-    findings += [*treatment.findings, *other_findings(subject, treatment.outcomes)]
+    checks += [treatment.check, *leaks, devices.check_speed(context), own]
+    findings += [*treatment.findings, *other_findings(context, treatment.outcomes)]
     return checks, [*about_settings, *findings, *about_placement, *about_leaks]

@@ -12,7 +12,7 @@ from tests.support.cli import invoke
 from tests.support.macho import FLAT, plugin_files, tensorflow_files
 from tfmacenv.audit.wheels import judge_inventory, judge_pins, pinned
 from tfmacenv.files import read_toml, shipped
-from tfmacenv.install.listing import Index
+from tfmacenv.installers.index import Index
 from tfmacenv.matrix.inventory import Inventory, Wheel
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import ARCHES, Target

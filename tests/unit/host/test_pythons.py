@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.cli import invoke
 from tests.support.fake_mac import fake_mac, script
-from tfmacenv.create.python import pick_python
 from tfmacenv.host import pythons
+from tfmacenv.operations.python import pick_python
 from tfmacenv.target import Target
 
 
@@ -89,7 +89,7 @@ def test_a_download_is_offered_and_needs_consent(home, monkeypatch):
         f'echo "$@" > {home}/asked; mkdir -p {home}/.pyenv/versions; '
         f"mv {made.parents[1]} {home}/.pyenv/versions/new",
     )
-    monkeypatch.setattr("tfmacenv.create.python.find_uv", lambda: str(uv))
+    monkeypatch.setattr("tfmacenv.operations.python.find_uv", lambda: str(uv))
     done = invoke("create", "--json")
     assert (done.code, done.ids) == (3, ["python-not-found"])
     assert done.finding("python-not-found")["fix"][0] == "tfmacenv create --python 3.12 --yes"

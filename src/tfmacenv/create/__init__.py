@@ -1,1 +1,0 @@
-"""Building an environment from start to end: its Python, its packages, its validation."""

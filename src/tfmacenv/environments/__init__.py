@@ -1,0 +1,1 @@
+"""Installed environments: reading them, and replacing a venv without losing a file."""

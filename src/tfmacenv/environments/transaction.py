@@ -1,0 +1,230 @@
+"""Replacing a venv so that the old one or the new one is always whole.
+
+A renamed venv has broken scripts, so the new one is built in its final place, under the
+UNFINISHED mark, while the old one waits beside it. Removing the mark is the commit. Only
+then do the user's files leave the old venv.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import math
+import os
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tfmacenv import process
+from tfmacenv.environments.disposal import Disposal, delete_disposable
+from tfmacenv.environments.environment import UNFINISHED, is_venv
+from tfmacenv.environments.ownership import sort_files
+from tfmacenv.errors import InputError, InstallError
+from tfmacenv.files import os_error, short_path
+from tfmacenv.findings import Finding, Progress
+from tfmacenv.host.interpreter import Interpreter
+
+SPACE_NEEDED = 1_500_000_000  # an installed stack is 0.9 to 1.4 GB
+_FINDER_FILES = {".DS_Store"}  # a folder that holds only this looks empty
+
+
+class VenvTransaction:
+    """The place of one venv. A symlink to it stays a symlink.
+
+    `notify` is told where the user's files went, even if the command then fails.
+    """
+
+    def __init__(self, path: Path, notify: Callable[[Finding], None] = lambda _: None) -> None:
+        self.shown, self._notify = path, notify
+        self.path = Path(os.path.realpath(path))
+        if self.path.parent == self.path:
+            raise InputError(f"{path} is not a venv, so it is left alone.", id="not-a-venv")
+        # Visible, because after a kill it holds the user's files until the next run.
+        self._old = self.path.with_name(f"tfmacenv-old-{self.path.name}")
+        self._hidden_old, self._trash, self._lock = (
+            self.path.with_name(f".{self.path.name}.tfmacenv-{role}")
+            for role in ("old", "trash", "lock")
+        )
+        self._mark = self.path / UNFINISHED
+        self._lock_file = -1
+
+    @property
+    def vacant(self) -> bool:
+        """Whether there is nothing to replace: no folder, an empty one, or a half-built venv."""
+        if not self.path.is_dir():
+            return not os.path.lexists(self.path)
+        return self._mark.exists() or self._names() <= _FINDER_FILES
+
+    def outside(self, python: Interpreter | None) -> Interpreter | None:
+        """The venv's own Python is moved away with it, so this gives the one that it links to."""
+        if python is None or Path(os.path.realpath(python.prefix)) != self.path:
+            return python
+        real = Path(os.path.realpath(python.path))
+        return None if real.is_relative_to(self.path) else replace(python, path=real)
+
+    def check_replaceable(self, inputs: Iterable[Path] = ()) -> None:
+        """`inputs` are files and folders that the build reads, while the old venv is away."""
+        if os.pathsep in str(self.path):
+            raise InputError(f"{self.path} has a colon in it, so it could not be put on PATH.")
+        if self.vacant:
+            return
+        if not is_venv(self.path):
+            problem = "exists and is not a venv"
+        elif self._holds(Path(sys.prefix)):
+            problem = "is the venv that tfmacenv runs from"
+        elif self._holds(Path.cwd()):
+            problem = "holds the working directory"
+        elif needed := next(filter(self._holds, inputs), None):
+            problem = f"holds {short_path(needed)}, which the new venv is built from"
+        else:
+            return
+        raise InputError(
+            f"{self.shown} {problem}, so it is left alone.",
+            id="not-a-venv",
+            advice=["Give another PATH, or move what you want to keep and delete it."],
+        )
+
+    def _names(self) -> set[str]:
+        return set(os.listdir(self.path))
+
+    def _holds(self, place: Path) -> bool:
+        """By identity, since a Mac's disk takes any letter case."""
+        real = Path(os.path.realpath(place))
+        return any(
+            folder.exists() and folder.samefile(self.path) for folder in (real, *real.parents)
+        )
+
+    def recover(self, progress: Progress) -> None:
+        """Put back the files that a killed run moved away. The next run's inputs may be there."""
+        if os.path.isdir(self._old):
+            with self.held(progress):
+                pass
+
+    @contextmanager
+    def held(self, progress: Progress) -> Iterator[None]:
+        """Keep other runs out, and first settle whatever a killed one left."""
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._lock_file = self._acquire(progress)
+        except OSError as error:
+            raise os_error(error, f"write in {self.path.parent}") from error
+        try:
+            if self._mark.exists():
+                progress(f"Undoing an interrupted build of {self.shown}")
+            if self._hidden_old.exists() and not self._old.exists():  # release 0.1.0's name
+                self._hidden_old.rename(self._old)
+            self._settle(self._killed_at())
+            yield
+        finally:
+            with suppress(OSError):
+                self._lock.unlink()
+            os.close(self._lock_file)
+
+    @contextmanager
+    def replacing(self) -> Iterator[None]:
+        """Inside `held`. The block fills an empty folder. If it fails, all is as it was."""
+        self.check_replaceable()
+        self._check_space()
+        existed = self.path.exists()
+        try:
+            if not self.vacant:
+                self.path.rename(self._old)
+            self.path.mkdir(exist_ok=True)
+            self._mark.touch()
+            with process.stamp_if_killed(self._mark, self._lock_file):
+                yield
+                self._mark.unlink()
+        finally:
+            self._settle(math.inf, keep_folder=existed)
+
+    def _killed_at(self) -> float:
+        """When the build that left the mark was killed. 0 if unknown, as after a power cut."""
+        with suppress(OSError):
+            stamp = self._mark.stat()
+            return stamp.st_mtime if stamp.st_size else 0
+        return 0
+
+    def _settle(self, installed_until: float, keep_folder: bool = True) -> None:
+        """Undo a build that did not commit, or clear up after one that did. Safe to repeat."""
+        disposal = Disposal(self.path)
+        with _uninterrupted():
+            try:
+                if self._mark.exists():
+                    self._undo(disposal, installed_until)
+                if self._old.exists() and self.vacant and self.path.is_dir():
+                    self._discard(disposal, self.path)
+                if self._old.exists() and not os.path.lexists(self.path):
+                    self._old.rename(self.path)
+                for folder in filter(os.path.isdir, (self._trash, self._old)):
+                    self._discard(disposal, folder)
+                if not keep_folder:
+                    with suppress(OSError):
+                        self.path.rmdir()
+            finally:
+                for finding in disposal.findings():
+                    self._notify(finding)
+
+    def _undo(self, disposal: Disposal, installed_until: float) -> None:
+        """Empty a half-built venv in its place, which may be a mount point. The mark goes last."""
+        contents = sort_files(self.path, installed_until)
+        contents.user_files = [path for path in contents.user_files if path not in _FINDER_FILES]
+        disposal.save_user_files(self.path, contents, carry=False)
+        delete_disposable(self.path, contents)
+        if self._names() <= {UNFINISHED, *_FINDER_FILES} and os.access(self.path, os.W_OK):
+            self._mark.unlink()
+        else:
+            disposal.abandon(self.path)
+
+    def _discard(self, disposal: Disposal, folder: Path) -> None:
+        contents = sort_files(folder)
+        disposal.save_user_files(folder, contents, carry=is_venv(self.path))
+        if folder == self._old and not os.path.lexists(self._trash):
+            folder = folder.rename(self._trash)  # so that half of it can never come back
+        delete_disposable(folder, contents)
+        try:
+            folder.rmdir()
+        except OSError:
+            disposal.abandon(folder)
+
+    def _acquire(self, progress: Progress) -> int:
+        """filelock would leave its file in the user's project, so this locks one it can remove."""
+        while True:
+            try:
+                lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
+            except PermissionError:  # it may be one that a run under sudo left
+                lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o666)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                progress(f"Waiting for another tfmacenv that is working on {self.shown}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            with suppress(FileNotFoundError):
+                if os.path.samestat(os.fstat(lock), self._lock.stat()):
+                    return lock
+            os.close(lock)  # its last holder removed it
+
+    def _check_space(self) -> None:
+        free = shutil.disk_usage(self.path if self.path.is_dir() else self.path.parent).free
+        if free < SPACE_NEEDED:
+            raise InstallError(
+                f"The disk is too full: {self.shown} needs {SPACE_NEEDED / 1e9:.1f} GB, "
+                f"and {free / 1e9:.1f} GB is free.",
+                id="disk-full",
+            )
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C must not cut short the moving of the user's files, nor the undoing of a build."""
+    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, signal.SIG_IGN) for number in stops if main}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

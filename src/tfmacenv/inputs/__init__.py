@@ -1,1 +1,0 @@
-"""What people bring: requirements, requirements files, environment.yml, tfmacenv.toml."""

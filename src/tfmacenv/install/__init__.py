@@ -1,1 +1,0 @@
-"""Building a venv: the transaction, the engines and the index settings."""

@@ -1,0 +1,1 @@
+"""Running the installers: uv, pip and virtualenv, with the user's index settings."""

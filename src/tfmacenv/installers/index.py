@@ -1,0 +1,201 @@
+"""Asking the user's indexes directly: project pages, and downloads with their hashes checked."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import requests
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from pypi_simple import (
+    PYPI_SIMPLE_ENDPOINT,
+    DistributionPackage,
+    NoSuchProjectError,
+    ProjectPage,
+    PyPISimple,
+    UnsupportedContentTypeError,
+    UnsupportedRepoVersionError,
+)
+from requests.adapters import HTTPAdapter
+from urllib3.util import Retry
+
+from tfmacenv.errors import InstallError
+from tfmacenv.files import MB, os_error
+from tfmacenv.installers.pip_config import IndexSettings, local_path
+from tfmacenv.matrix.inventory import Wheel
+from tfmacenv.redact import without_login
+from tfmacenv.variables import conceal, expand
+
+# Stubs weigh 2 KB, and the smallest real wheel of these projects 1 MB.
+_STUB_BYTES = 100_000
+
+
+class Index:
+    """All the places that pip would look in, as one."""
+
+    def __init__(self, settings: IndexSettings) -> None:
+        self._settings = settings
+        urls = (settings.index_url or PYPI_SIMPLE_ENDPOINT, *settings.extra_index_urls)
+        self._urls = () if settings.no_index else urls
+        self._timeout = settings.timeout or 30
+        self._session = requests.Session()
+        retries = Retry(
+            3 if settings.retries is None else settings.retries,
+            backoff_factor=0.25,
+            status_forcelist=(500, 502, 503, 504),
+            raise_on_status=False,
+        )
+        for scheme in ("http://", "https://"):
+            self._session.mount(scheme, _Adapter(settings, (*urls, *settings.find_links), retries))
+
+    def files(self, project: str) -> list[DistributionPackage]:
+        """Every file of a project; none if no index knows it."""
+        found = []
+        for url in self._urls:
+            found += self._page(project, url)
+        for url in self._settings.find_links:
+            found += [
+                file
+                for file in self._links(project, url)
+                if canonicalize_name(file.project or "") == canonicalize_name(project)
+            ]
+        return found
+
+    def wheels(self, project: str) -> list[Wheel]:
+        """A project's wheels as the inventory holds them."""
+        return [wheel for file in self.files(project) if (wheel := as_wheel(file))]
+
+    def download(self, url: str, destination: Path, sha256: str | None) -> None:
+        """`destination` appears only when it is whole, and has the hash."""
+        part = destination.with_name(f"{destination.name}.part")
+        digest = hashlib.sha256()
+        try:
+            with _explained(url), part.open("wb") as file:
+                for chunk in self._chunks(expand(url)):
+                    digest.update(chunk)
+                    file.write(chunk)
+            if sha256 and digest.hexdigest() != sha256.lower():
+                raise InstallError(
+                    f"{destination.name} does not have the expected hash, so it was not kept.",
+                    id="hash-mismatch",
+                    evidence=[f"expected sha256 {sha256}", f"got sha256 {digest.hexdigest()}"],
+                )
+            part.replace(destination)
+        except OSError as error:
+            raise os_error(error, f"fetch {destination}") from error
+        finally:
+            if part.exists():
+                part.unlink()
+
+    def _chunks(self, url: str) -> Iterator[bytes]:
+        if url.startswith("file:"):
+            with local_path(url).open("rb") as file:
+                yield from iter(lambda: file.read(MB), b"")
+            return
+        with self._session.get(url, stream=True, timeout=self._timeout) as response:
+            response.raise_for_status()
+            yield from response.iter_content(MB)
+
+    def _page(self, project: str, index: str) -> list[DistributionPackage]:
+        if index.startswith("file:"):
+            return self._links(project, f"{index.rstrip('/')}/{canonicalize_name(project)}/")
+        client = PyPISimple(index, session=self._session)
+        with _explained(index):
+            try:
+                return client.get_project_page(project, timeout=self._timeout).packages
+            except NoSuchProjectError:
+                return []
+
+    def _links(self, project: str, url: str) -> list[DistributionPackage]:
+        """The files of one flat page or local folder."""
+        if url.startswith("file:") and not local_path(url).is_file():
+            folder = local_path(url)
+            if not (folder / "index.html").is_file():
+                links = [
+                    f'<a href="{f.as_uri()}">{f.name}</a>' for f in sorted(folder.glob("*.whl"))
+                ]
+                return ProjectPage.from_html(project, "".join(links)).packages
+            url = (folder / "index.html").as_uri()
+        with _explained(url):
+            return ProjectPage.from_html(project, b"".join(self._chunks(url)), url).packages
+
+
+def as_wheel(file: DistributionPackage) -> Wheel | None:
+    try:
+        name, version, _, _ = parse_wheel_filename(file.filename)
+    except (InvalidWheelFilename, ValueError):
+        return None
+    interpreter, abi, platform = file.filename.removesuffix(".whl").split("-")[-3:]
+    stub = file.size is not None and file.size < _STUB_BYTES
+    requires = (file.requires_python or "").replace(" ", "")
+    return Wheel(name, version, f"{interpreter}-{abi}", platform, requires, stub, file.is_yanked)
+
+
+class _Adapter(HTTPAdapter):
+    """Applies pip's settings last, where the environment's cannot override them."""
+
+    def __init__(self, settings: IndexSettings, urls: tuple[str, ...], retries: Retry) -> None:
+        super().__init__(max_retries=retries)
+        self._settings = settings
+        # As in pip, an index's login also serves the files on the same host, and no other host.
+        self._logins = {
+            (parts.scheme, parts.hostname, parts.port): (parts.username, parts.password or "")
+            for parts in map(urlsplit, urls)
+            if parts.username
+        }
+
+    def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:
+        settings, parts = self._settings, urlsplit(request.url)
+        if login := self._logins.get((parts.scheme, parts.hostname, parts.port)):
+            request.prepare_auth(tuple(map(unquote, login)))
+        if {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(settings.trusted_hosts):
+            options["verify"] = False
+        elif cert := settings.cert or os.environ.get("SSL_CERT_FILE"):
+            options["verify"] = cert
+        if settings.client_cert:
+            options["cert"] = settings.client_cert
+        if settings.proxy:
+            options["proxies"] = {"http": settings.proxy, "https": settings.proxy}
+        return super().send(request, *arguments, **options)
+
+
+@contextmanager
+def _explained(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
+        raise _unreachable(url, "did not answer as a package index does", error) from None
+    except requests.RequestException as error:
+        raise _unreachable(url, _cause(error), error) from None
+
+
+def _cause(error: requests.RequestException) -> str:
+    status = None if error.response is None else error.response.status_code
+    if status in (401, 403):
+        return f"refused the login (HTTP {status})"
+    if status:
+        return f"answered with an error (HTTP {status})"
+    if isinstance(error, requests.exceptions.SSLError):
+        return "has a certificate that is not trusted"
+    if isinstance(error, requests.exceptions.ProxyError):
+        return "cannot be reached through the proxy"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError):
+        return "cut the download short"
+    if isinstance(error, requests.Timeout) or "timed out" in str(error):
+        return "timed out"
+    return "cannot be reached"
+
+
+def _unreachable(url: str, cause: str, error: Exception) -> InstallError:
+    host = urlsplit(without_login(url)).netloc or url
+    return InstallError(
+        f"The package index at {host} {cause}.",
+        id="index-unreachable",
+        evidence=[conceal(str(error))],
+        advice=["Check the index, login, proxy and certificate that `pip config list` shows."],
+    )

@@ -1,0 +1,73 @@
+"""Running an installer, with its whole output kept in a file."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from tfmacenv import process
+from tfmacenv.errors import InstallerFailed
+from tfmacenv.files import cache_dir
+from tfmacenv.redact import redact
+from tfmacenv.target import Target
+from tfmacenv.variables import conceal
+
+_KEPT = 30
+_NAME = re.compile(r"\d{8}-\d{6}-\d+-(create|sync|lock|python)\.log")  # the folder may be shared
+
+
+class InstallLog:
+    """One command's log. Threads may share it. A log that cannot be written stops nothing."""
+
+    def __init__(self, command: str) -> None:
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{command}.log"
+        self.path = _folder() / name
+        self._lock = threading.Lock()
+
+    def run(
+        self,
+        argv: process.Argv,
+        action: str,
+        *,
+        env: Mapping[str, str],
+        cwd: Path,
+        target: Target | None = None,
+        watch: Callable[[str], None] | None = None,
+    ) -> None:
+        """`action` ends "Could not ...". `watch` is shown each line as it comes."""
+        self.write(f"$ {shlex.join(map(str, argv))}")
+        lines = []
+        try:
+            with process.spawn(argv, env=env, cwd=cwd, stderr=process.STDOUT) as child:
+                for raw in child.stdout or ():
+                    lines.append(redact(conceal(raw.decode("utf-8", "replace").rstrip())))
+                    self.write(lines[-1])
+                    if watch:
+                        watch(lines[-1])
+                code = child.wait()
+        except OSError as error:
+            code, lines = 127, [f"{argv[0]}: {error.strerror}"]
+        if code:
+            lines += [f"It was killed by signal {-code}."] if code < 0 else []
+            self.write(f"exit {code}")
+            raise InstallerFailed(action, "\n".join(lines), self.path, target)
+
+    def write(self, line: str) -> None:
+        with self._lock, suppress(OSError), self.path.open("a", encoding="utf-8") as file:
+            file.buffer.write(f"{redact(line)}\n".encode("utf-8", "replace"))
+
+
+def _folder() -> Path:
+    folder = cache_dir() / "logs"
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        for old in sorted(filter(_NAME.fullmatch, os.listdir(folder)))[:-_KEPT]:
+            (folder / old).unlink()
+    return folder if os.access(folder, os.W_OK) else Path(tempfile.gettempdir())

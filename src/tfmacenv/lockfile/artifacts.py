@@ -1,0 +1,150 @@
+"""Making the files of a solution fit to store: each has a hash, and a place that others have."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
+
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.installers.engine import Artifact, Package
+from tfmacenv.installers.pip_config import IndexSettings, local_path
+from tfmacenv.lockfile.model import Lock, Packages, fits, naming, portable
+from tfmacenv.lockfile.wanted import file_sha256
+from tfmacenv.parallel import in_parallel
+from tfmacenv.redact import login_of, without_credentials
+from tfmacenv.target import Target
+
+if TYPE_CHECKING:
+    from tfmacenv.installers.index import Index
+
+WHEELHOUSE = "wheelhouse"
+
+
+def own_files(package: Package, target: Target, build: tuple[str, ...]) -> Package:
+    """With only the files that this target may install."""
+    if package.source:
+        return package
+    if package.name in build and package.sdist:
+        return replace(package, wheels=())
+    wheels = tuple(wheel for wheel in package.wheels if fits(wheel.filename, target))
+    return replace(package, wheels=wheels, sdist=None)
+
+
+def make_portable(
+    packages: Packages, path: Path, previous: Lock | None, settings: IndexSettings
+) -> tuple[Packages, list[Finding]]:
+    folder = Path(os.path.realpath(path.parent))
+    # A teammate's mirror has other URLs, which would change every line of the lock.
+    known = {
+        (file.filename, file.sha256): file
+        for package in _all(previous.packages if previous else {})
+        for file in _files(package)
+        if not package.source
+    }
+    local_only: list[str] = []
+
+    def settle(job: tuple[str, bool, list[Artifact]]) -> list[Artifact]:
+        name, direct, files = job
+        files = [replace(file, sha256=file.sha256 or _sha256(file, settings)) for file in files]
+        if direct:
+            return [replace(file, url=portable(file.url).partition("#")[0]) for file in files]
+        files = [known.get((file.filename, file.sha256), file) for file in files]
+        if any(_elsewhere(file, folder) for file in files):
+            remote = _remote(name, settings)
+            files = [remote.get((file.filename, file.sha256), file) for file in files]
+        for index, file in enumerate(files):
+            if _elsewhere(file, folder):
+                local_only.append(file.filename)
+                files[index] = replace(file, url=(folder / WHEELHOUSE / file.filename).as_uri())
+        return [replace(f, url=without_credentials(f.url).partition("#")[0]) for f in files]
+
+    groups: dict[tuple[str, bool], dict[Artifact, None]] = {}
+    for package in _all(packages):
+        group = groups.setdefault((package.name, bool(package.source)), {})
+        group.update(dict.fromkeys(_files(package)))
+    jobs = [(*key, list(files)) for key, files in groups.items()]
+    settled = {
+        old: new
+        for job, done in zip(jobs, in_parallel(settle, jobs))
+        for old, new in zip(job[2], done)
+    }
+
+    def stored(package: Package) -> Package:
+        return replace(
+            package,
+            wheels=tuple(settled[wheel] for wheel in package.wheels),
+            sdist=package.sdist and settled[package.sdist],
+            source=package.source and portable(package.source),
+        )
+
+    note = Finding(
+        "local-wheels",
+        "warning",
+        "Only a folder on this machine has these files. Teammates need them in their own index, "
+        f"or in {WHEELHOUSE}/ beside the lock.",
+        tuple(sorted(set(local_only))),
+        (
+            Fix.of(
+                "tfmacenv",
+                "bundle",
+                path.parent / WHEELHOUSE,
+                *naming("--lock", path),
+                label="Fill it",
+            ),
+        ),
+    )
+    result = {target: tuple(map(stored, group)) for target, group in packages.items()}
+    return result, [*([note] if local_only else []), *_dropped_logins(packages)]
+
+
+def _dropped_logins(packages: Packages) -> list[Finding]:
+    sources = {package.name: package.source or "" for package in _all(packages)}
+    names = [name for name, url in sources.items() if login_of(url) != login_of(portable(url))]
+    summary = "The lock does not store the logins in these packages' URLs, so sync may be refused."
+    advice = ("Write the password as a variable: https://USER:${TOKEN}@HOST/...",)
+    note = Finding("login-not-stored", "warning", summary, tuple(names), advice=advice)
+    return [note] if names else []
+
+
+def _all(packages: Packages) -> Iterator[Package]:
+    return (package for group in packages.values() for package in group)
+
+
+def _files(package: Package) -> list[Artifact]:
+    return [file for file in (*package.wheels, package.sdist) if file and file.url]
+
+
+def _elsewhere(file: Artifact, folder: Path) -> bool:
+    """Whether it is on this disk, and outside the project."""
+    if not file.url.startswith("file:"):
+        return False
+    return not Path(os.path.realpath(local_path(file.url).parent)).is_relative_to(folder)
+
+
+def _index(settings: IndexSettings) -> Index:
+    from tfmacenv.installers.index import Index
+
+    return Index(settings)
+
+
+def _remote(name: str, settings: IndexSettings) -> dict[tuple[str, str | None], Artifact]:
+    """A project's files on the indexes that are not folders. The main index's come out on top."""
+    found = {}
+    for file in reversed(_index(settings).files(name)):
+        if not file.url.startswith("file:"):
+            digest = file.digests.get("sha256")
+            found[file.filename, digest] = Artifact(file.url, digest)
+    return found
+
+
+def _sha256(file: Artifact, settings: IndexSettings) -> str:
+    """For a folder of wheels, or an index that lists no hashes."""
+    if file.url.startswith("file:"):
+        return file_sha256(local_path(file.url))
+    with TemporaryDirectory(prefix="tfmacenv-") as folder:
+        _index(settings).download(file.url, Path(folder, "file"), None)
+        return file_sha256(Path(folder, "file"))

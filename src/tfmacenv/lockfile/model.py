@@ -1,0 +1,264 @@
+"""A lock as a value: exact packages for each target, and what they were made from."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from packaging.markers import Marker
+
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Fix
+from tfmacenv.installers.engine import Artifact, Package
+from tfmacenv.installers.pip_config import local_path
+from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.tags import accepts
+from tfmacenv.project.entries import relative
+from tfmacenv.project.settings import Settings, parse_settings
+from tfmacenv.redact import redact, shortened, without_credentials
+from tfmacenv.tables import Table
+from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
+from tfmacenv.variables import REMOTE_URL
+
+SCHEMA = 1
+Format = Literal["pylock", "requirements"]
+# Not requirements.txt, which is so often an input.
+DEFAULT_NAMES: dict[Format, str] = {
+    "pylock": "pylock.toml",
+    "requirements": "requirements-lock.txt",
+}
+Packages = Mapping[Target, tuple[Package, ...]]
+
+
+@dataclass(frozen=True)
+class Lock:
+    """Local paths are absolute here, and relative to the lock's folder in its file.
+
+    A package that was read from a file has the wheels of all the targets that share it.
+    """
+
+    path: Path
+    format: Format
+    packages: Packages  # a Mac target has the oldest macOS that is served
+    inputs: Mapping[str, Any]  # equal inputs need no new lock
+    flags: Settings  # those that later runs need not repeat
+    config: Path | None = None
+    # How many packages the file says that each target has, to notice one that was cut short.
+    counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
+    checksum: str | None = field(default=None, compare=False)  # the one that the file states
+    actual_checksum: str | None = field(default=None, compare=False)  # of the file as it was read
+
+    def versions(self, target: Target) -> dict[str, str]:
+        """Those for the target's platform and Python, whichever macOS it has."""
+        return {
+            package.name: package.version
+            for locked, packages in self.packages.items()
+            if (locked.platform, locked.python) == (target.platform, target.python)
+            for package in packages
+        }
+
+    def stack(self, target: Target) -> dict[str, str]:
+        """TensorFlow's distributions, then the plugin."""
+        versions = self.versions(target)
+        return {name: versions[name] for name in (*DISTRIBUTIONS, PLUGIN) if name in versions}
+
+    def describe(self, target: Target) -> dict[str, Any]:
+        versions = self.versions(target)
+        return {**target.to_json(), "packages": self.stack(target), "pins": versions}
+
+    def merged(self) -> list[tuple[Package, str]]:
+        """Each release once, with the files of all its targets, and the marker for those."""
+        groups: dict[tuple[str, str, str], dict[Target, Package]] = {}
+        for target, packages in self.packages.items():
+            for p in packages:
+                groups.setdefault((p.name, p.version, p.source or ""), {})[target] = p
+        return [(_union(group.values()), marker(group)) for _, group in sorted(groups.items())]
+
+    def own_table(self) -> dict[str, Any]:
+        """What goes under [tool.tfmacenv]."""
+        folder = self.path.parent
+        flags = self.flags.to_table(folder)
+        if "requirements" in flags:
+            flags["requirements"] = [portable(line) for line in flags["requirements"]]
+        keys = ("platform", "python", "macos", "pins")
+        targets = [{**t.to_json(), "pins": len(pins)} for t, pins in self.packages.items()]
+        return {
+            "schema": SCHEMA,
+            **({"checksum": self.checksum} if self.checksum else {}),
+            **({"config": relative(self.config, folder)} if self.config else {}),
+            "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
+            "flags": flags,
+            "inputs": dict(self.inputs),
+        }
+
+
+def assemble(
+    path: Path,
+    format: Format,
+    own: object,
+    entries: Callable[[], Iterable[tuple[Package, str]]],
+) -> Lock:
+    """The reverse of `merged` and `own_table`. A newer format is refused before its entries."""
+    table = Table(own, f"The lock {path}", "tool.tfmacenv", "bad-lock")
+    table.schema(SCHEMA)
+    counts = {_target(row): row.value("pins", int) for row in table.tables("targets")}
+    chosen: dict[Target, dict[str, Package]] = {target: {} for target in counts}
+    if not chosen:
+        table.fail("targets", "is missing")
+    table.table("inputs")
+
+    @cache
+    def targets_of(condition: str) -> list[Target]:
+        try:
+            return [t for t in chosen if not condition or Marker(condition).evaluate(t.markers())]
+        except (ValueError, KeyError, RecursionError):
+            raise BadLock(path, f"its marker {shortened(condition)!r} cannot be decided") from None
+
+    flags = parse_settings(table.table("flags"), path.parent)
+    try:
+        found = list(entries())
+        for package, condition in found:
+            for target in targets_of(condition):
+                if package.name in chosen[target]:
+                    raise BadLock(path, f"it has {package.name} twice for {label(target)}")
+                chosen[target][package.name] = package
+    except BadLock as error:
+        raise BadLock(path, error.problem, flags) from None
+    assert isinstance(own, Mapping)
+    inputs = own.get("inputs", {})
+    for key in ("requirements", "constraints", "build"):
+        lines = inputs.get(key, [])
+        if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
+            raise BadLock(path, f"its inputs.{key} is not a list of text", flags)
+    return Lock(
+        path,
+        format,
+        {target: tuple(packages.values()) for target, packages in chosen.items()},
+        inputs,
+        flags,
+        table.optional("config", path.parent.joinpath),
+        counts,
+        table.optional("checksum", str),
+        _checksum(found, counts, inputs, path.parent),
+    )
+
+
+def _checksum(
+    entries: Iterable[tuple[Package, str]], targets: Iterable[Target], inputs: object, folder: Path
+) -> str:
+    """A digest of all that decides what is installed. Its recipe is part of the format.
+
+    Order, layout, comments and the mirror in a file's URL decide nothing, and are left out.
+    """
+
+    def described(package: Package, condition: str) -> list[object]:
+        source = package.source or ""
+        source = relative(local_path(source), folder) if package.is_local else source
+        files = (file for file in (*package.wheels, package.sdist) if file)
+        hashes = sorted(f"{'' if source else file.filename} {file.sha256}" for file in files)
+        marker = "".join(condition.replace('"', "'").split())
+        return [package.name, package.version, source, package.editable, hashes, marker]
+
+    machines = sorted(f"{t.platform} {t.python} {t.macos}" for t in targets)
+    return digest([machines, inputs, sorted(described(*entry) for entry in entries)], 32)
+
+
+def digest(value: object, length: int = 12) -> str:
+    """The start of the sha256 of a value as JSON."""
+    data = json.dumps(value, sort_keys=True, default=str).encode()
+    return hashlib.sha256(data).hexdigest()[:length]
+
+
+def _target(row: Table) -> Target:
+    platform = row.value("platform", parse_platform)
+    macos = row.value("macos", parse_macos) if platform.startswith("macos") else None
+    return Target.of(platform, row.value("python", parse_python), macos)
+
+
+def _union(packages: Collection[Package]) -> Package:
+    wheels: dict[str, Artifact] = {}
+    for wheel in (wheel for package in packages for wheel in package.wheels):
+        wheels.setdefault(wheel.filename or wheel.sha256 or "", wheel)
+    return replace(
+        next(iter(packages)),
+        wheels=tuple(wheel for _, wheel in sorted(wheels.items())),
+        via=tuple(sorted({name for package in packages for name in package.via})),
+    )
+
+
+def marker(targets: Collection[Target]) -> str:
+    """True on exactly these platforms and Pythons."""
+    platforms: dict[str, list[str]] = {}
+    for target in targets:
+        facts = target.markers()
+        system = f"sys_platform == '{facts['sys_platform']}'"
+        platforms.setdefault(f"python_version == '{facts['python_version']}'", []).append(
+            f"{system} and platform_machine == '{target.machine}'"
+        )
+
+    def either(terms: list[str]) -> str:
+        return terms[0] if len(terms) == 1 else " or ".join(f"({term})" for term in terms)
+
+    return either(
+        [
+            f"{python} and {terms[0] if len(terms) == 1 else f'({either(terms)})'}"
+            for python, terms in platforms.items()
+        ]
+    )
+
+
+def fits(filename: str, target: Target) -> bool:
+    """Whether the target can install the wheel of this name."""
+    assert target.python
+    *python, platform = filename.removesuffix(".whl").split("-")[-3:]
+    return accepts(target, "-".join(python), platform)
+
+
+def label(target: Target) -> str:
+    assert target.python
+    return f"{target.platform} with Python {dotted(target.python)}"
+
+
+def lock_command(path: Path, *more: str, label: str = "") -> Fix:
+    """`tfmacenv lock` for this file."""
+    return Fix.of("tfmacenv", "lock", *naming("-o", path), *more, label=label)
+
+
+def flag_words(flags: Settings) -> list[str]:
+    """These settings on a command line."""
+    spelled = {"requirements": "--with", "requirements-files": "-r"}
+    spelled |= {"platforms": "--platform", "pythons": "--python"}
+    return [
+        word
+        for key, value in flags.to_table(Path()).items()
+        for item in (value if isinstance(value, list) else [value])
+        for word in (spelled.get(key, f"--{key}"), portable(item))
+    ]
+
+
+def naming(flag: str, path: Path) -> tuple[str, ...]:
+    """The flag that names this lock, unless it goes without saying."""
+    return () if path == Path(DEFAULT_NAMES["pylock"]) else (flag, str(path))
+
+
+class BadLock(InputError):
+    """A lock that does not read. `flags` are those that it remembers, if that part does."""
+
+    def __init__(self, path: Path, problem: str, flags: Settings | None = None) -> None:
+        self.problem, self.flags = problem, flags or Settings()
+        super().__init__(
+            f"The lock {path} is damaged: {problem}.",
+            id="bad-lock",
+            advice=["Restore it from version control, or start again with the flags that made it."],
+            fix=[lock_command(path, *flag_words(self.flags), "--force", label="Start again")],
+        )
+
+
+def portable(text: str) -> str:
+    """A requirement or a URL as it may be stored."""
+    return REMOTE_URL.sub(lambda url: redact(without_credentials(url[0])), text)

@@ -1,0 +1,1 @@
+"""The work of each command that combines several packages, free of options and rendering."""

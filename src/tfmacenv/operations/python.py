@@ -1,0 +1,79 @@
+"""Picking the interpreter to build on, and getting one if there is none."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tfmacenv import process
+from tfmacenv.errors import NoFitError
+from tfmacenv.findings import Fix
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.pythons import find_python, find_pythons
+from tfmacenv.installers.log import InstallLog
+from tfmacenv.installers.pip_config import read_settings
+from tfmacenv.installers.uv_engine import find_uv, uv_env
+from tfmacenv.target import Minor, Target, dotted, span
+
+_FIRST_BREWED = (3, 10)  # Homebrew has dropped the older ones
+
+
+def pick_python(
+    target: Target,
+    minors: Sequence[Minor],
+    given: Interpreter | None,
+    confirm: Callable[[str], bool],
+    again: Sequence[str],
+) -> Interpreter:
+    """The newest installed native Python among `minors`. `again` is the command being run."""
+    if given:
+        if not given.standard:
+            raise NoFitError(
+                f"{given.path} is not a standard CPython, and TensorFlow has wheels for no other.",
+                id="python-not-found",
+                fix=[Fix.of(*again, "--python", dotted(max(minors)))],
+            )
+        return given
+    found = find_python(minors, target.arch)
+    newest = max(minors)
+    uv = None if found or os.environ.get("UV_PYTHON_DOWNLOADS") == "never" else find_uv()
+    if uv and confirm(
+        f"No Python {span(list(minors))} is installed. Download {dotted(newest)} with uv?"
+    ):
+        _download(uv, target, newest)
+        found = find_python(minors, target.arch)
+    if found is None:
+        raise _not_found(target, minors, again if uv else None)
+    return found
+
+
+def _download(uv: str, target: Target, minor: Minor) -> None:
+    system = "macos-{}-none" if target.is_mac else "linux-{}-gnu"
+    key = f"cpython-{dotted(minor)}-" + system.format(target.arch.replace("arm64", "aarch64"))
+    env = {**uv_env(read_settings()), "UV_PYTHON_DOWNLOADS": "manual"}
+    argv: process.Argv = [uv, "python", "install", "--no-bin", key]
+    InstallLog("python").run(argv, f"download Python {dotted(minor)}", env=env, cwd=Path("/"))
+
+
+def _not_found(target: Target, minors: Sequence[Minor], again: Sequence[str] | None) -> NoFitError:
+    installed, newest = find_pythons(), dotted(max(minors))
+    wanted = f"Python {span(list(minors)).replace(' and ', ' or ')}"
+    yes = [] if "--yes" in (again or ()) else ["--yes"]
+    fixes = [Fix.of(*again, "--python", newest, *yes, label="Let uv download it")] if again else []
+    if target.is_mac and max(minors) >= _FIRST_BREWED:
+        brew = "arch -arm64 /opt/homebrew/bin/brew" if target.arch == "arm64" else "brew"
+        fixes.append(Fix(f"{brew} install python@{newest}", "With Homebrew"))
+    native = "arch -arm64 " if target.is_mac and target.arch == "arm64" else ""
+    fixes.append(Fix(f"{native}pyenv install {newest}", "With pyenv"))
+    evidence = [f"Found {python.release} ({python.arch}) at {python.path}" for python in installed]
+    foreign = [
+        python for python in installed if python.minor in minors and python.arch != target.arch
+    ]
+    if foreign and target.is_mac and target.arch == "arm64":
+        summary = (
+            f"Every {wanted} here is an Intel build under Rosetta, and a native one is needed."
+        )
+        return NoFitError(summary, id="rosetta-python", evidence=evidence, fix=fixes)
+    summary = f"This stack needs {wanted} for {target.arch}, and none is installed."
+    return NoFitError(summary, id="python-not-found", evidence=evidence, fix=fixes)

@@ -1,0 +1,211 @@
+"""conda's environment.yml and `conda list --export`, as requirements for an index."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from tfmacenv.errors import InputError
+from tfmacenv.project.entries import MAX_LENGTH, MAX_LINES, Entries, plain, quoted
+from tfmacenv.project.requirements import RequirementsReader, logical_lines
+
+T = TypeVar("T")
+
+MAX_YAML = 256 * 1024  # it is slow to parse, and a full export is a tenth of this
+
+_RENAMED = {
+    "brotli-python": "brotli",
+    "matplotlib-base": "matplotlib",
+    "msgpack-python": "msgpack",
+    "opencv": "opencv-python",
+    "py-opencv": "opencv-python",
+    "py-xgboost": "xgboost",
+    "pyqt": "pyqt5",
+    "pytables": "tables",
+    "python-fastjsonschema": "fastjsonschema",
+    "python-flatbuffers": "flatbuffers",
+    "python-graphviz": "graphviz",
+    "python-tzdata": "tzdata",
+    "pytorch": "torch",
+    "seaborn-base": "seaborn",
+    "tensorflow-base": "tensorflow",
+}
+# Not Python packages. Wheels carry the libraries they need; a namesake on an index is unrelated.
+_NATIVE = r"""(?x)_.*|lib(?!rosa|clang|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*)?
+    |cuda(toolkit|-.*)|mkl(_.*|-.*)?
+    |.*_(linux|osx)-(64|arm64|aarch64)|(c|cxx|fortran)-compiler|aws-c.*|fonts?-.*|qt(-main|\d.*)?
+    |abseil-cpp|anaconda|blas|brotli-bin|bzip2|c-ares|ca-certificates|cairo|clang|compilers|cudnn
+    |curl|expat|ffmpeg|fontconfig|freetype|gcc|gettext|giflib|git|glib|graphviz|grpc-cpp|gxx|hdf5
+    |icu|intel-openmp|jpeg|krb5|lcms2|lerc|llvm-openmp|lz4-c|make|mamba|nb_conda.*|nccl|ncurses
+    |nodejs|nomkl|openblas|openjdk|openjpeg|openssl|pandoc|pcre2?|pthread-stubs|python\.app
+    |python_abi|re2|readline|snappy|sqlite|tbb|tk|tzdata|ucrt|vc|vc14_runtime|vs20\d\d_runtime
+    |wget|xz|yaml|zeromq|zlib|zstd"""
+_SELECTORS = {
+    "osx": 'sys_platform == "darwin"',
+    "linux": 'sys_platform == "linux"',
+    "unix": 'sys_platform != "win32"',
+    "win": 'sys_platform == "win32"',
+}
+_SPEC = re.compile(r"(?:\S+::)?([\w.-]+)\s*(.*)")
+_BUILD = re.compile(r"(.*?[\w*])(?:=|\s+)([\w*.+]+)")
+
+
+def is_environment(path: Path, text: str) -> bool:
+    named = path.suffix.lower() in (".yml", ".yaml")
+    return named or re.search(r"(?m)^dependencies\s*:", text) is not None
+
+
+def is_export(text: str) -> bool:
+    return "conda create --name <env> --file" in text[:500]
+
+
+def read_export(path: Path, text: str, entries: Entries) -> None:
+    if "\n@EXPLICIT" in text:
+        raise InputError(
+            f"{path} lists conda's own downloads. Give the file from `conda env export`."
+        )
+    for number, line in logical_lines(text):
+        entries.count(line, f"{path}, line {number}")
+        _add(line, f"{path}, line {number}", entries)
+
+
+def read_environment(path: Path, text: str, entries: Entries) -> None:
+    reader = RequirementsReader(entries)
+    for key, where, item in _dependencies(path, text):
+        selector = re.fullmatch(r"sel\((\w+)\)", key)
+        if key == "pip":
+            reader.read_lines([(where, plain(item))], (path.parent,))
+        elif not key or (selector and selector[1] in _SELECTORS):
+            entries.count(item, where)
+            _add(item, where, entries, _SELECTORS[selector[1]] if selector else "")
+        else:
+            raise InputError(f"{where}: `{key}:` is not a dependency; only `pip:` takes a list.")
+
+
+def _dependencies(path: Path, text: str) -> Iterator[tuple[str, str, str]]:
+    """Each entry, with the key it stands under and its place."""
+    import yaml
+
+    def where(node: yaml.Node) -> str:
+        return f"{path}, line {node.start_mark.line + 1}"
+
+    def name(key: yaml.Node) -> str:
+        # A key that is no scalar may be a few aliases that stand for billions of items.
+        if not isinstance(key, yaml.ScalarNode) or len(key.value) > MAX_LENGTH:
+            raise InputError(f"{where(key)}: a key must be a short name, such as `dependencies:`.")
+        return str(key.value).strip().lower()
+
+    visits = itertools.count(1)
+
+    def counted(items: Iterable[T]) -> Iterator[T]:
+        """An alias costs a few bytes, and may stand for a long list, so each visit counts."""
+        for item in items:
+            if next(visits) > 3 * MAX_LINES:
+                raise InputError(f"{path} has more than the limit of {MAX_LINES:,} entries.")
+            yield item
+
+    def scalars(node: yaml.Node) -> Iterator[yaml.Node]:
+        for item in counted(node.value if isinstance(node, yaml.SequenceNode) else [node]):
+            if not isinstance(item, yaml.ScalarNode) or len(item.value) > 16 * MAX_LENGTH:
+                raise InputError(f"{where(item)}: expected one package a line.")
+            if item.value.strip() and not item.tag.endswith(":null"):
+                yield item
+
+    if len(text) > MAX_YAML:
+        raise InputError(f"{path} is larger than the limit of {MAX_YAML // 1024} KB for YAML.")
+    try:
+        # Nodes keep their line numbers, and keep 3.10 as text.
+        document = yaml.compose(text.replace("\u00a0", " "), yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f" at line {mark.line + 1}" if mark else ""
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{path} is not valid YAML{place}: {problem}.") from error
+    pairs = document.value if isinstance(document, yaml.MappingNode) else []
+    lists = [value for key, value in pairs if name(key) == "dependencies"]
+    if len(lists) != 1 or not isinstance(lists[0], yaml.SequenceNode):
+        raise InputError(f"{path} is not a conda environment: it needs one `dependencies:` list.")
+    for node in counted(lists[0].value):
+        groups = node.value if isinstance(node, yaml.MappingNode) else [(None, node)]
+        for key, group in counted(groups):
+            for item in scalars(group):
+                yield name(key) if key else "", where(item), item.value
+
+
+def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
+    match = _SPEC.fullmatch(plain(spec))
+    if not match or not re.match(r"$|[=<>!~\d*\[]", match[2]) or not match[1][-1].isalnum():
+        raise InputError(f"{where}: {quoted(spec)} is not a conda package.", id="bad-requirement")
+    name, version, build = match[1].lower(), match[2], ""
+    if version.startswith("["):
+        bracketed = re.search(r"""version\s*=\s*['"]?([^'"\]]+)""", version)
+        version = bracketed[1] if bracketed else ""
+    elif with_build := _BUILD.fullmatch(version):
+        version, build = with_build[1], with_build[2]
+    if name == "python":
+        _python(version, where, entries)
+    elif name == "pip":
+        return  # every environment has it
+    elif _is_native(name, build):
+        entries.dropped(
+            "These conda packages are not Python packages, so they were left out.",
+            name,
+            "Wheels carry the libraries they need. Install a program with Homebrew.",
+        )
+    else:
+        if name in _RENAMED:
+            entries.changed("These have other names outside conda.", f"{name}: {_RENAMED[name]}")
+        specifier = _specifier(version)
+        if specifier is None:
+            entries.dropped(
+                "These versions have no equal outside conda, so any version may be chosen.",
+                f"{where}: {spec}",
+            )
+        text = f"{_RENAMED.get(name, name)}{specifier or ''}{'; ' * bool(marker)}{marker}"
+        try:
+            entries.requirements.append(Requirement(text))
+        except ValueError as error:
+            raise InputError(f"{where}: {name!r} is not a package's name.") from error
+
+
+def _is_native(name: str, build: str) -> bool:
+    if name.startswith("tensorflow") or build == "pypi_0":
+        return False
+    # conda's build strings say which packages are for Python.
+    return bool(re.fullmatch(_NATIVE, name) or re.fullmatch(r"h[0-9a-f]{7}_\d+(_\w+)?", build))
+
+
+def _specifier(version: str) -> SpecifierSet | None:
+    clauses = []
+    for clause in filter(None, version.replace(" ", "").split(",")):
+        number = clause.lstrip("=<>!~")
+        operator, bare = clause[: len(clause) - len(number)], number.rstrip("*").rstrip(".")
+        if not bare:
+            continue
+        if operator in ("", "=") or (operator == "==" and bare != number):
+            # conda's =1.2 means 1.2.*
+            clauses.append(f"=={bare}.*" if re.fullmatch(r"[\d.]+", bare) else f"=={bare}")
+        else:
+            clauses.append(operator + (number if operator == "!=" else bare))
+    try:
+        return SpecifierSet(",".join(clauses))
+    except InvalidSpecifier:
+        return None
+
+
+def _python(version: str, where: str, entries: Entries) -> None:
+    exact = re.fullmatch(r"=*\s*(\d)\.(\d+)(\.[\w*]+|\*)?", version)
+    if exact:
+        entries.python = int(exact[1]), int(exact[2])
+    elif version.strip("=*. ") not in ("", "3"):
+        entries.dropped(
+            "A range of Pythons was not carried over.",
+            f"{where}: python{version}",
+            "Choose one with --python.",
+        )

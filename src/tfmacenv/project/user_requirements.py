@@ -1,0 +1,96 @@
+"""The packages that a user adds to a stack, from --with values and -r files."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import parse_toml, read_text
+from tfmacenv.findings import Finding
+from tfmacenv.project import conda
+from tfmacenv.project.entries import Entries, LocalProject
+from tfmacenv.project.requirements import RequirementsReader
+from tfmacenv.tables import Table
+from tfmacenv.target import Minor
+
+__all__ = [
+    "LocalProject",
+    "UserRequirements",
+    "project_dependencies",
+    "read_requirements",
+    "rebase",
+]
+
+
+@dataclass(frozen=True)
+class UserRequirements:
+    """TensorFlow lines and markers are left in: what they mean depends on the target."""
+
+    requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
+    local: tuple[LocalProject, ...] = ()
+    python: Minor | None = None  # from environment.yml
+    notes: tuple[Finding, ...] = ()  # what was changed, or could not be carried over
+    files: tuple[Path, ...] = ()  # all that were read
+
+
+def read_requirements(
+    requirements: Sequence[str],
+    files: Sequence[Path],
+    folder: Path | None = None,
+    source: str = "--with",
+    fetching: bool = True,
+) -> UserRequirements:
+    """Paths in `requirements` are relative to `folder`, and errors in them name `source`.
+
+    The variables in a URL must be set if it is read for `fetching`.
+    """
+    entries = Entries(files=list(files), fetching=fetching)
+    reader = RequirementsReader(entries)
+    for path in files:
+        text = read_text(path, "requirements file")
+        if not text.strip():
+            entries.note("input-empty", "warning", "A requirements file is empty.", str(path))
+        elif path.suffix.lower() == ".toml":
+            project = parse_toml(text, str(path)).get("project")
+            if project is None:
+                raise InputError(f"{path} has no [project] table to take dependencies from.")
+            for line in project_dependencies(Table(project, str(path), "project")):
+                entries.count(line, str(path))
+                entries.add(line, str(path), (path.parent,))
+        elif conda.is_environment(path, text):
+            conda.read_environment(path, text, entries)
+        elif conda.is_export(text):
+            conda.read_export(path, text, entries)
+        else:
+            reader.read(path, text)
+    lines = [(source, line.strip()) for line in requirements if line.strip()]
+    reader.read_lines(lines, (folder or Path.cwd(),))
+    return UserRequirements(
+        tuple(dict.fromkeys(entries.requirements)),
+        tuple(dict.fromkeys(entries.constraints)),
+        tuple(dict.fromkeys(entries.local)),
+        entries.python,
+        entries.notes(),
+        tuple(dict.fromkeys(entries.files)),
+    )
+
+
+def rebase(line: str, old: Path, new: Path) -> str:
+    """A requirement whose path, if it has one, is relative to `new` where it was to `old`."""
+    try:
+        local = read_requirements([line], [], old).local
+    except InputError:
+        return line  # it is refused, with its source, when it is used
+    return local[0].written(new) if len(local) == 1 else line
+
+
+def project_dependencies(project: Table) -> tuple[str, ...]:
+    """Those of a pyproject.toml's [project] table."""
+    if "dependencies" in project.values("dynamic", str):
+        project.fail("dependencies", "are dynamic: give the file that lists them with -r")
+    return project.values("dependencies", str)
