@@ -5,27 +5,47 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 Severity = Literal["error", "warning", "info"]
 Status = Literal["pass", "warn", "fail", "skipped"]
 
-# Told what a long job is doing now. The command line shows it on stderr.
+# Receives one line about what a long job is doing now.
 Progress = Callable[[str], None]
 
 _RANK = {"error": 0, "warning": 1, "info": 2}
 
 
+class Action(Protocol):
+    """Something that the user can run. tfmacenv's own actions are in `actions.py`."""
+
+    @property
+    def command(self) -> str:
+        """The action as text to paste into a shell."""
+
+
 @dataclass(frozen=True)
-class Fix:
-    """A command to paste, and a few words on when to choose it."""
+class Shell:
+    """An action that tfmacenv only shows, and never runs or changes."""
 
     command: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """An action to offer, and a few words on when to choose it."""
+
+    action: Action
     label: str = ""
 
     @classmethod
     def of(cls, *argv: object, label: str = "") -> Fix:
-        return cls(shlex.join(str(word) for word in argv), label)
+        """A shell command from its words, which are quoted as needed."""
+        return cls(Shell(shlex.join(map(str, argv))), label)
+
+    @property
+    def command(self) -> str:
+        return self.action.command
 
 
 @dataclass(frozen=True)
@@ -58,9 +78,24 @@ class Check:
     status: Status
     summary: str
     data: Mapping[str, Any] = field(default_factory=dict)
+    routine: bool = False  # says nothing new, so the text output shows it only with -v
 
     def to_json(self) -> dict[str, Any]:
         return {**self.data, "id": self.id, "status": self.status, "summary": self.summary}
+
+
+CheckResult = tuple[Check, list[Finding]]
+
+
+def skipped(id: str, reason: str) -> CheckResult:
+    """The result of a check that did not run."""
+    return Check(id, "skipped", reason), []
+
+
+def judged(id: str, findings: list[Finding], good: str, bad: str, **data: object) -> CheckResult:
+    """The result of a check that ran. Its summary is `good` unless it found more than a note."""
+    status = status_of(findings)
+    return Check(id, status, good if status == "pass" else bad, data), findings
 
 
 def by_importance(findings: Iterable[Finding]) -> list[Finding]:

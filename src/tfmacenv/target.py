@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 Arch = Literal["arm64", "x86_64"]
@@ -108,6 +109,38 @@ class Target:
         }
 
 
+@dataclass(frozen=True)
+class PartialTarget:
+    """What flags say about a machine, or what is known of one. None means not said."""
+
+    os: str | None = None
+    arch: Arch | None = None
+    hardware: Arch | None = None
+    python: Minor | None = None
+    macos: Minor | None = None
+    metal_gpu: bool | None = None
+    interpreter: Path | None = None  # given as --python, which then sets `python` and `arch`
+
+    @classmethod
+    def of(cls, target: Target) -> PartialTarget:
+        return cls(**vars(target))
+
+    @property
+    def describes_a_mac(self) -> bool:
+        """Whether the flags stand for a Mac of their own, in place of this machine."""
+        return bool(self.macos or self.hardware)
+
+    def args(self) -> list[str]:
+        """The flags that say this."""
+        flags = {
+            "--python": self.interpreter or (self.python and dotted(self.python)),
+            "--arch": None if self.interpreter else self.arch,
+            "--hardware": self.hardware,
+            "--macos": self.macos and dotted(self.macos),
+        }
+        return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+
+
 def dotted(version: Minor) -> str:
     return f"{version[0]}.{version[1]}"
 
@@ -123,6 +156,11 @@ def span(versions: list[Minor] | tuple[Minor, ...]) -> str:
 
 def mac_kind(arch: Arch) -> str:
     return "Apple silicon" if arch == "arm64" else "Intel Mac"
+
+
+def mac_kinds(arch: Arch) -> str:
+    """The same in the plural."""
+    return "Apple silicon" if arch == "arm64" else "Intel Macs"
 
 
 def parse_arch(text: str) -> Arch:

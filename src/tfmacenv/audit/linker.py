@@ -19,7 +19,7 @@ from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import Process, UnloadableError, plugins
 from tfmacenv.linkcheck.trees import Wheels
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import ARCHES, Arch
 
 if TYPE_CHECKING:

@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tfmacenv.audit.linker import Release, Verdicts
-from tfmacenv.findings import Check, Finding, Fix, status_of
-from tfmacenv.matrix.evidence import link_problem, linking_plugins
-from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, status_of
+from tfmacenv.matrix.evidence import linking_plugins
+from tfmacenv.matrix.judge import link_problem
+from tfmacenv.matrix.model import Matrix, Stack
+from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.target import ARCHES
 
 EVIDENCE = "matrices/generated/links.toml"
@@ -19,26 +21,26 @@ _HEADER = "# Written by `tfmacenv matrix audit --links --write`"
 
 def judge_links(
     matrix: Matrix, rows: list[Stack], results: Mapping[Release, Verdicts]
-) -> tuple[Check, list[Finding]]:
+) -> CheckResult:
     """Compare every verdict with the matrix's. Each of `rows` must have had one."""
     wrong, unrecorded = [], []
     for release, verdicts in results.items():
-        alone = Stack(release.distribution, release.version, None, release.arch, (), (0, 0))
-        recorded = linking_plugins(alone)
+        alone = Pair(release.distribution, release.version, None)
+        recorded = linking_plugins(alone, release.arch)
         if recorded is None or list(map(str, recorded)) != linking(verdicts):
             plugins = ", ".join(linking(verdicts)) or "no plugin"
             unrecorded.append(f"{release} on {release.arch} links with {plugins}")
         for metal, missing in verdicts.items():
-            stack = replace(alone, metal=metal)
-            problem = link_problem(stack, matrix)
+            pair = replace(alone, metal=metal)
+            problem = link_problem(matrix, pair, release.arch)
             # Of a plugin that is newer than the matrix, only a team's row claims anything.
             claimed = matrix.plugin(metal) or any(
-                not row.broken for row in matrix.rows(release.version, metal, release.arch)
+                not row.broken for row in matrix.rows(pair, release.arch)
             )
             if missing and claimed and not problem:
-                wrong.append(f"{stack} on {release.arch} does not link: {missing[0]}")
+                wrong.append(f"{pair} on {release.arch} does not link: {missing[0]}")
             elif problem and not missing:
-                wrong.append(f"{stack} on {release.arch} links, yet the matrix says {problem}")
+                wrong.append(f"{pair} on {release.arch} links, yet the matrix says {problem}")
     unchecked = [
         f"{row} on {row.arch}"
         for row in rows
@@ -55,7 +57,7 @@ def judge_links(
         findings.append(Finding("links-unchecked", "error", summary, (*dict.fromkeys(unchecked),)))
     if unrecorded:
         summary = "The shipped `links` evidence does not have these results."
-        fix = Fix(f"tfmacenv matrix audit --links --write {EVIDENCE}", "In a checkout")
+        fix = Fix(Shell(f"tfmacenv matrix audit --links --write {EVIDENCE}"), "In a checkout")
         findings.append(Finding("links-unrecorded", "warning", summary, (*unrecorded,), (fix,)))
     pairs = sum(map(len, results.values()))
     linked = sum(len(linking(verdicts)) for verdicts in results.values())

@@ -12,10 +12,11 @@ from tfmacenv.audit.linker import Release, Verdicts, link_all, mac_releases
 from tfmacenv.audit.links import judge_links
 from tfmacenv.audit.wheels import Pin, judge_inventory, judge_pins, pinned
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Check, Finding, Progress
+from tfmacenv.findings import Check, CheckResult, Finding, Progress
 from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.matrix.inventory import PROJECTS, load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, matches_prefix
+from tfmacenv.matrix.model import Matrix, matches_prefix
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import Arch
 
 if TYPE_CHECKING:
@@ -30,7 +31,7 @@ class Audit:
     findings: list[Finding] = field(default_factory=list)
     links: dict[Release, Verdicts] = field(default_factory=dict)
 
-    def add(self, outcome: tuple[Check, list[Finding]]) -> None:
+    def add(self, outcome: CheckResult) -> None:
         self.checks.append(outcome[0])
         self.findings += outcome[1]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from packaging.version import Version
 
-from tfmacenv.findings import Check, Finding, status_of
+from tfmacenv.findings import Check, CheckResult, Finding, status_of
 from tfmacenv.matrix.inventory import Inventory, Wheel
 from tfmacenv.matrix.model import Stack
 from tfmacenv.matrix.pins import load_pins, twin_distribution
@@ -17,9 +17,7 @@ Listings = Mapping[str, list[Wheel]]
 _REGENERATE = "In a checkout of tfmacenv, `nox -s generate` rewrites the inventory and the pins."
 
 
-def judge_inventory(
-    projects: Iterable[str], shipped: Inventory, live: Listings
-) -> tuple[Check, list[Finding]]:
+def judge_inventory(projects: Iterable[str], shipped: Inventory, live: Listings) -> CheckResult:
     new: list[Wheel] = []
     yanked: list[Wheel] = []
     removed: list[Wheel] = []
@@ -87,7 +85,7 @@ def _targets(row: Stack) -> Iterator[tuple[str, Target]]:
 
 def judge_pins(
     pins: Mapping[Pin, Mapping[Target, bool]], live: Listings, sdists: set[Pin]
-) -> tuple[Check, list[Finding]]:
+) -> CheckResult:
     gone, yanked = [], []
     for (name, version), targets in sorted(pins.items()):
         release = [wheel for wheel in live[name] if wheel.version == version]

@@ -57,8 +57,7 @@ def command(
     if write and not write.parent.is_dir():
         raise InputError(f"Cannot write {write}: the folder {write.parent} does not exist.")
     matrix, index = load_matrix(matrix_file), Index(read_settings())
-    with out.progress() as progress:
-        result = audit(matrix, index, progress, links=links, tensorflow=tensorflow, arch=arch)
+    result = audit(matrix, index, out.progress, links=links, tensorflow=tensorflow, arch=arch)
     out.checks(result.checks)
     findings, closing = result.findings, []
     if write and any(finding.id == "links-unchecked" for finding in findings):

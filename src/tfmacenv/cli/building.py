@@ -21,7 +21,7 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.operations.build import Finished
 
 if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options
+    from tfmacenv.actions import ValidationOptions
 
 DEFAULT_PATH = Path(".venv")
 
@@ -34,19 +34,19 @@ building_options = options(
 
 def validation_choice(
     no_verify: bool, require_gpu: bool | None, leak_seconds: float
-) -> Options | None:
+) -> ValidationOptions | None:
     if no_verify:
         if require_gpu:
             raise InputError(
                 "--require-gpu needs the validation that --no-verify skips.", id="bad-usage"
             )
         return None
-    from tfmacenv.verify.validate import Options
+    from tfmacenv.actions import ValidationOptions
 
-    return Options(require_gpu, leak_seconds, fix=True)
+    return ValidationOptions(require_gpu, leak_seconds, fix=True)
 
 
-def building_words(engine: str, validation: Options | None, yes: bool) -> list[str]:
+def building_words(engine: str, validation: ValidationOptions | None, yes: bool) -> list[str]:
     """--engine and the values of `building_options` on a command line."""
     words = [] if engine == "uv" else ["--engine", engine]
     if validation:
@@ -56,8 +56,7 @@ def building_words(engine: str, validation: Options | None, yes: bool) -> list[s
 
 def recover(out: Output, path: Path) -> None:
     """Undo a killed build at the path, before any input is read."""
-    with out.progress() as progress:
-        VenvTransaction(path, out.pending.append).recover(progress)
+    VenvTransaction(path, out.notify).recover(out.progress)
 
 
 def conclude(

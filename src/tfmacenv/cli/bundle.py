@@ -38,8 +38,7 @@ def command(
         target for name in dict.fromkeys(platforms) for target in require_platform(lock, name)
     ]
     targets = chosen or list(lock.packages)
-    with out.progress() as progress:
-        done = bundle(lock, targets, folder, progress)
+    done = bundle(lock, targets, folder, out.progress)
     size = sum(path.stat().st_size for path in done.files)
     out.paragraph(
         f"{folder} has {len(done.files)} files ({size / MB:.0f} MB) with the lock's hashes, for "

@@ -96,7 +96,7 @@ def command(
         requirements=(*request.requirements, *([Requirement(KERNEL_PACKAGE)] if kernel else ())),
         carry=(*request.carry, *given),
     )
-    matrix, slot = load_matrix(stack.matrix_file), VenvTransaction(path, out.pending.append)
+    matrix, slot = load_matrix(stack.matrix_file), VenvTransaction(path, out.notify)
     target = machine.target()
     target = replace(target, python=target.python or extras.python)
     plan = resolve(matrix, target, request)
@@ -135,8 +135,7 @@ def command(
         return _dry_run(out, job, result, (*plan.findings, *extras.notes))
 
     log = InstallLog("create")
-    with out.progress() as progress:
-        created = create(job, matrix, log, progress)
+    created = create(job, matrix, log, out.progress)
     python = created.python
     name = register_kernel(python, str(plan.tensorflow), log) if kernel else None
     show_choice(out, plan)

@@ -19,11 +19,10 @@ from tfmacenv.diagnose.installs import Scene, judge_requirement
 from tfmacenv.diagnose.log import Log
 from tfmacenv.diagnose.reading import read_chunks
 from tfmacenv.diagnose.signatures import load_knowledge
-from tfmacenv.diagnose.suspects import Given
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.inventory import PROJECTS
-from tfmacenv.target import dotted
+from tfmacenv.target import PartialTarget, dotted
 
 _BOTH_STREAMS = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
 
@@ -63,20 +62,26 @@ def command(
     return CommandResult(_result(diagnosis), diagnosis.findings)
 
 
-def _given(flags: MachineFlags) -> Given:
+def _given(flags: MachineFlags) -> PartialTarget:
     """Only what was said. The log may well show an Intel Python on Apple silicon."""
     if flags.another_mac:
         flags.target()  # refuses an impossible Mac
     hardware = flags.hardware or ("arm64" if flags.arch == "arm64" else None)
     is_mac = flags.another_mac or (flags.arch and not flags.interpreter)
-    return Given("macos" if is_mac else None, flags.arch, hardware, flags.python, flags.macos)
+    return PartialTarget(
+        "macos" if is_mac else None, flags.arch, hardware, flags.python, flags.macos
+    )
 
 
-def _this_mac() -> Given | None:
+def _this_mac() -> PartialTarget | None:
     from tfmacenv.host.machine import read_machine
 
     machine = read_machine()
-    return Given("macos", None, machine.hardware, None, machine.macos) if machine.is_mac else None
+    return (
+        PartialTarget("macos", None, machine.hardware, None, machine.macos)
+        if machine.is_mac
+        else None
+    )
 
 
 def _read(path: Path | None) -> Log:
@@ -85,7 +90,7 @@ def _read(path: Path | None) -> Log:
             raise InputError(
                 "Give a log file, pipe the output in, or use --requirement.",
                 id="bad-usage",
-                fix=[Fix(_BOTH_STREAMS)],
+                fix=[Fix(Shell(_BOTH_STREAMS))],
             )
         return read_log(read_chunks(sys.stdin.buffer, "The input"))
     try:
@@ -103,7 +108,9 @@ def _catalogs(online: bool) -> Callable[[str], Catalog]:
     return live_catalogs()
 
 
-def _of_requirement(demand: Demand, given: Given, host: Given | None, online: bool) -> Diagnosis:
+def _of_requirement(
+    demand: Demand, given: PartialTarget, host: PartialTarget | None, online: bool
+) -> Diagnosis:
     if host:
         given = replace(host, python=given.python, arch=given.arch)
     if not online and demand.name not in (*PROJECTS, *load_knowledge().misnomers):

@@ -27,7 +27,7 @@ from tfmacenv.project.settings import Settings
 from tfmacenv.target import Target
 
 if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options
+    from tfmacenv.actions import ValidationOptions
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class SyncFlags:
     lock_file: Path
     machine: MachineFlags
     engine: str
-    validation: Options | None  # None for --no-verify
+    validation: ValidationOptions | None  # None for --no-verify
     yes: bool
     wheelhouse: Path | None = None
     check: bool = False
@@ -70,7 +70,7 @@ def create_from_lock(
 
 
 def install_lock(out: Output, flags: SyncFlags) -> CommandResult:
-    lock, slot = read_lock(flags.lock_file), VenvTransaction(flags.path, out.pending.append)
+    lock, slot = read_lock(flags.lock_file), VenvTransaction(flags.path, out.notify)
     targets = targets_for(lock, _machine(flags))
     if flags.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
         extras = Settings(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
@@ -80,19 +80,16 @@ def install_lock(out: Output, flags: SyncFlags) -> CommandResult:
         return _report_drift(flags, slot, lock, targets)
     log, findings = InstallLog("sync"), list[Finding]()
     with ExitStack() as held:
-        with out.progress() as progress:
-            held.enter_context(slot.held(progress))
+        held.enter_context(slot.held(out.progress))
         target, drift = examine(slot, lock, targets)
         python, changed = drift.python, bool(drift.lines() or flags.force)
         options = flags.validation
         if changed or python is None:
             job = _approved_job(out, flags, slot, lock, targets, drift)
-            with out.progress() as progress:
-                python, findings = rebuild(job, log, progress)
+            python, findings = rebuild(job, log, out.progress)
             target = job.target
         if changed or (options and (options.require_gpu or awaits_validation(drift.record))):
-            with out.progress() as progress:
-                finished = finish(slot, python, team_matrix(lock), options, progress)
+            finished = finish(slot, python, team_matrix(lock), options, out.progress)
         else:
             past = "It passed before" if drift.record and drift.record.validated else "Never run"
             reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."

@@ -159,8 +159,7 @@ def command(
     check_destination(wanted, format, unread)
     job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine, force)
     try:
-        with out.progress() as progress:
-            lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), progress)
+        lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), out.progress)
     except TfmacenvError as error:
         # What was not carried over may be the very cause.
         error.findings += [note for note in wanted.findings if note.severity == "warning"]

@@ -19,7 +19,7 @@ from tfmacenv.cli.base import LazyGroup, examples
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError, InstallerFailed, TfmacenvError
 from tfmacenv.files import os_error, refuse_long_numbers
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import Finding, Fix, Shell
 
 COMMANDS = (
     "create",
@@ -89,7 +89,9 @@ def _explain(error: Exception, out: Output) -> TfmacenvError:
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "tfmacenv"
-        return InputError(error.format_message(), id="bad-usage", fix=[Fix(f"{path} --help")])
+        return InputError(
+            error.format_message(), id="bad-usage", fix=[Fix(Shell(f"{path} --help"))]
+        )
     if isinstance(error, OSError):
         return os_error(error)
     import traceback

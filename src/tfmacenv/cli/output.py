@@ -8,15 +8,18 @@ import re
 import shutil
 import sys
 import textwrap
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfmacenv.findings import Check, Finding, Progress, by_importance, silent
+from tfmacenv.findings import Check, Finding, by_importance
 from tfmacenv.redact import redact
+
+if TYPE_CHECKING:
+    from rich.status import Status
 
 _COLOURS = {
     "pass": "green",
@@ -80,7 +83,9 @@ class Output:
     json: bool = False
     quiet: bool = False
     verbose: bool = False
-    pending: list[Finding] = field(default_factory=list)  # reported however the command ends
+    _pending: list[Finding] = field(default_factory=list)
+    _spinner: Status | None = None
+    _spinner_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def width(self) -> int:
@@ -118,29 +123,43 @@ class Output:
             lead = f"  {check.status:<7}  {check.id:<{width}}  "
             self._tagged(check.status, self._wrap(check.summary, lead, " " * len(lead)))
 
-    @contextmanager
-    def progress(self) -> Iterator[Progress]:
-        """A spinner on a terminal, and one line a step elsewhere."""
+    def progress(self, message: str) -> None:
+        """Show a step: on a terminal as a spinner, until the next output, and else as a line."""
         if self.quiet:
-            yield silent
-        elif self.verbose or not sys.stderr.isatty():
-            yield lambda message: self._echo(safe(message), err=True)
-        else:
-            from rich.console import Console
-            from rich.text import Text
+            return
+        if self.verbose or not sys.stderr.isatty():
+            self.note(message)
+            return
+        from rich.console import Console
+        from rich.text import Text
 
-            spinner = "dots" if "utf" in sys.stderr.encoding.lower() else "line"
-            with Console(stderr=True).status("", spinner=spinner) as status:
-                yield lambda message: status.update(Text(safe(message)))
+        with self._spinner_lock:
+            if self._spinner is None:
+                style = "dots" if "utf" in sys.stderr.encoding.lower() else "line"
+                self._spinner = Console(stderr=True).status("", spinner=style)
+                self._spinner.start()
+            self._spinner.update(Text(safe(message)))
+
+    def _stop_spinner(self) -> None:
+        with self._spinner_lock:
+            if self._spinner:
+                self._spinner.stop()
+            self._spinner = None
 
     def confirm(self, question: str, yes: bool) -> bool:
-        """Ask, if there is someone to ask. Not to be called inside `progress`."""
+        """Ask a question on a terminal. Elsewhere the answer is `yes`, the value of --yes."""
         if yes or not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             return yes
+        self._stop_spinner()
         return click.confirm(safe(question), err=True)
 
+    def notify(self, finding: Finding) -> None:
+        """Report a finding when the command ends, even if it ends in an error."""
+        self._pending.append(finding)
+
     def finish(self, command: str | None, report: CommandResult, err: bool = False) -> None:
-        report = replace(report, findings=(*report.findings, *self.pending))
+        self._stop_spinner()
+        report = replace(report, findings=(*report.findings, *self._pending))
         if self.json:
             self._echo(envelope(command, report))
             return
@@ -193,6 +212,7 @@ class Output:
         self._echo("\n".join(lines), err=err)
 
     def _echo(self, text: str, err: bool = False) -> None:
+        self._stop_spinner()
         # Given no stream, click would wrap an ASCII one in its own, which garbles paths.
         stream = sys.stderr if err else sys.stdout
         try:

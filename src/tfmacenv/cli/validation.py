@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfmacenv.actions import DEFAULT_LEAK_SECONDS
 from tfmacenv.cli.base import options, parsed
 from tfmacenv.cli.output import Output
 from tfmacenv.findings import Check, Status
@@ -19,7 +20,6 @@ from tfmacenv.verify.units import MB, duration, size
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Validation
 
-DEFAULT_LEAK_SECONDS = 30
 _LONGEST = 24 * 3600
 _CHART_WIDTH = 24
 _TOTALS = {

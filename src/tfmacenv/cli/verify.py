@@ -47,10 +47,11 @@ def command(
 
     It needs no network, and changes nothing without --fix or --remove-guards.
     """
+    from tfmacenv.actions import ValidationOptions
     from tfmacenv.matrix.load import load_matrix
     from tfmacenv.verify.locate import locate, require_finished
     from tfmacenv.verify.record import shareable_record
-    from tfmacenv.verify.validate import Options, validate
+    from tfmacenv.verify.validate import validate
 
     if remove_guards and (fix or report):
         other = "--fix" if fix else "--report"
@@ -66,8 +67,9 @@ def command(
         return _remove(out, python.site_packages)
     require_finished(python)
     matrix = load_matrix(matrix_file)
-    with out.progress() as progress:
-        validation = validate(python, matrix, Options(require_gpu, leak_seconds, fix), progress)
+    validation = validate(
+        python, matrix, ValidationOptions(require_gpu, leak_seconds, fix), out.progress
+    )
     show_validation(out, validation)
     result = {"path": str(python.prefix), "packages": validation.packages, **validation.to_json()}
     code, closing = 0 if validation.ok else 1, []

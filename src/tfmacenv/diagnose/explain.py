@@ -13,9 +13,9 @@ from tfmacenv.diagnose.log import Log
 from tfmacenv.diagnose.reading import excerpt, split
 from tfmacenv.diagnose.remedies import finding_for, in_own_words
 from tfmacenv.diagnose.signatures import Signature, load_knowledge
-from tfmacenv.diagnose.suspects import Given, is_from_elsewhere
+from tfmacenv.diagnose.suspects import is_from_elsewhere
 from tfmacenv.findings import Finding, by_importance
-from tfmacenv.target import Target
+from tfmacenv.target import PartialTarget, Target
 
 _TENSORFLOW = ("tensorflow", "keras", "tensorboard", "libmetal_plugin", "import tf", ">>> tf.")
 _INSTALLER = (
@@ -52,7 +52,8 @@ class Diagnosis:
 
 def explain_output(text: str, target: Target | None) -> list[Finding]:
     """The known causes of a failure of our own, of an installer or of an import, on `target`."""
-    found = diagnose(read_log(split(text)), Given.of(target), ours=True).findings
+    given = PartialTarget.of(target) if target else PartialTarget()
+    found = diagnose(read_log(split(text)), given, ours=True).findings
     return [finding for finding in found if finding.severity != "info"]
 
 
@@ -64,9 +65,9 @@ def read_log(chunks: Iterable[str]) -> Log:
 
 def diagnose(
     log: Log,
-    given: Given,
+    given: PartialTarget,
     *,
-    host: Given | None = None,
+    host: PartialTarget | None = None,
     catalogs: Callable[[str], Catalog] = shipped_catalog,
     ours: bool = False,
 ) -> Diagnosis:

@@ -18,7 +18,7 @@ from tfmacenv.diagnose.signatures import load_knowledge
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import dotted, parse_python, span
 
 _NAME = r"([A-Za-z][\w.-]{0,80})"

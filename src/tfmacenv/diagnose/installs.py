@@ -13,11 +13,11 @@ from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason, Replay
 from tfmacenv.diagnose.remedies import adding, native, usual_fixes, wheel_fixes
 from tfmacenv.diagnose.signatures import load_knowledge
-from tfmacenv.diagnose.suspects import Given, suspects
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.diagnose.suspects import suspects
+from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import PLUGIN
-from tfmacenv.target import Target, dotted, span
+from tfmacenv.matrix.pair import PLUGIN
+from tfmacenv.target import PartialTarget, Target, dotted, span
 
 _WORTH_NAMING = 0.2  # of the likeliest cause's weight
 _NEGLIGIBLE = 0.02
@@ -30,7 +30,7 @@ class Scene:
     """All that is known besides the requirement."""
 
     clues: Clues
-    given: Given
+    given: PartialTarget
     catalogs: Callable[[str], Catalog] = shipped_catalog
 
     @cached_property
@@ -171,7 +171,7 @@ def _conda(demand: Demand, scene: Scene) -> list[Finding]:
             found = _plain(rosetta, demand, replace(scene, given=replace(given, hardware="arm64")))
             if arch:
                 return [found]
-            check = Fix("conda config --show subdir channels", "To make sure")
+            check = Fix(Shell("conda config --show subdir channels"), "To make sure")
             rival = replace(misnamed(demand, scene), severity="warning")
             return [_hedged(found, check), rival]
     if name in load_knowledge().misnomers:
@@ -251,6 +251,6 @@ def _telling_apart(causes: list[str]) -> Fix:
     """One command whose output decides between the causes."""
     known = load_knowledge().causes
     if {"rosetta-python", "intel-dropped"} == set(causes):
-        return Fix("sysctl -n machdep.cpu.brand_string", "Apple or Intel? To tell")
+        return Fix(Shell("sysctl -n machdep.cpu.brand_string"), "Apple or Intel? To tell")
     checks = dict.fromkeys(known[cause].check for cause in causes if known[cause].check)
-    return Fix("; ".join(checks), "To make sure")
+    return Fix(Shell("; ".join(checks)), "To make sure")

@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from tfmacenv.diagnose.availability import Catalog, Process, newest
 from tfmacenv.diagnose.demands import Demand
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import Minor, dotted, span
 
 _MACOS_MAJORS = (11, 12, 13, 14, 15, 26)

@@ -14,9 +14,9 @@ from tfmacenv.diagnose.availability import Process
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason
 from tfmacenv.diagnose.signatures import Cause, load_knowledge
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.choose import best_first
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.select import Selection, fits
@@ -43,7 +43,7 @@ _SETTINGS = {
 
 def adding(installer: str, name: str, version: Version, label: str) -> Fix:
     """Install a release with the user's own tool."""
-    return Fix(f"{_ADD.get(installer, 'python -m pip install')} {name}=={version}", label)
+    return Fix(Shell(f"{_ADD.get(installer, 'python -m pip install')} {name}=={version}"), label)
 
 
 def in_own_words(fixes: Iterable[Fix], installer: str) -> Iterator[Fix]:
@@ -52,7 +52,7 @@ def in_own_words(fixes: Iterable[Fix], installer: str) -> Iterator[Fix]:
         if fix.command != _SETTINGS["pip"]:
             yield fix
         elif installer in _SETTINGS:
-            yield replace(fix, command=_SETTINGS[installer])
+            yield replace(fix, action=Shell(_SETTINGS[installer]))
 
 
 def native(process: Process) -> Target | None:
@@ -82,7 +82,9 @@ def wheel_fixes(
 ) -> list[Fix]:
     """`version` is the newest release that the demand accepts, if it limits them."""
     wanted = shlex.quote(str(demand))
-    fixes = [replace(f, command=f.command.replace("{requirement}", wanted)) for f in cause.fix]
+    fixes = [
+        replace(f, action=Shell(f.command.replace("{requirement}", wanted))) for f in cause.fix
+    ]
     name = demand.name
     if reason.instead:
         name, version = reason.instead

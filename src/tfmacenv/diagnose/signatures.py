@@ -10,7 +10,7 @@ from typing import cast
 
 from tfmacenv.diagnose.log import Log
 from tfmacenv.files import read_toml, shipped
-from tfmacenv.findings import Fix, Severity
+from tfmacenv.findings import Fix, Severity, Shell
 from tfmacenv.tables import Table
 
 KINDS = ("No wheel", "Install", "Import", "Run", "Noise")
@@ -145,7 +145,7 @@ def _signature(table: Table, causes: Mapping[str, Cause]) -> Signature:
 
 
 def _fixes(table: Table) -> tuple[Fix, ...]:
-    return tuple(Fix(row.text("run"), row.text("label", "")) for row in table.tables("fix"))
+    return tuple(Fix(Shell(row.text("run")), row.text("label", "")) for row in table.tables("fix"))
 
 
 def _one_of(table: Table, key: str, choices: tuple[str, ...], default: str | None = None) -> str:

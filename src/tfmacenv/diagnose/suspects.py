@@ -7,14 +7,13 @@ beats a flag, a flag beats what a path suggests, and all three beat what is mere
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 from packaging.version import Version
 
 from tfmacenv.diagnose.availability import ALL_PYTHONS, Process
 from tfmacenv.diagnose.clues import Clue, Clues
-from tfmacenv.target import Arch, Minor, Target
+from tfmacenv.target import Arch, Minor, PartialTarget
 
 _AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
 _PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
@@ -31,25 +30,7 @@ _MISREPORTED = (10, 16)
 _PIP_SEES_THROUGH = Version("24.1")
 
 
-@dataclass(frozen=True)
-class Given:
-    """What is known of the user's own machine, from flags or by looking. None is unknown."""
-
-    os: str | None = None
-    arch: Arch | None = None
-    hardware: Arch | None = None
-    python: Minor | None = None
-    macos: Minor | None = None
-    metal_gpu: bool | None = None
-
-    @classmethod
-    def of(cls, target: Target | None) -> Given:
-        if target is None:
-            return cls()
-        return cls(**vars(target))
-
-
-def is_from_elsewhere(clues: Clues, mac: Given) -> bool:
+def is_from_elsewhere(clues: Clues, mac: PartialTarget) -> bool:
     """Whether the log plainly was not written on this Mac. A container on it may be Linux."""
     firm = {
         name: clue.value
@@ -65,7 +46,7 @@ def is_from_elsewhere(clues: Clues, mac: Given) -> bool:
     )
 
 
-def suspects(clues: Clues, given: Given) -> dict[Process, float]:
+def suspects(clues: Clues, given: PartialTarget) -> dict[Process, float]:
     """Likelihoods, in no unit."""
     known = [given.python, clues.python.value if clues.python else None]
     pythons = {
@@ -91,7 +72,9 @@ def _agrees(value: Any, clue: Clue[Any] | None, flag: Any) -> float:
     return weight * (_AGAINST_FLAG if flag is not None and flag != value else 1)
 
 
-def _platform_weight(os: str, arch: Arch, hardware: Arch, clues: Clues, given: Given) -> float:
+def _platform_weight(
+    os: str, arch: Arch, hardware: Arch, clues: Clues, given: PartialTarget
+) -> float:
     # Owning a Mac says little about where a log with another system's paths was written.
     weight = _agrees(os, clues.os, None if clues.os else given.os)
     if os != "macos":
@@ -112,7 +95,7 @@ def _period(process: Process, known: list[Minor | None]) -> float:
 
 
 def _views(
-    os: str, arch: Arch, clues: Clues, given: Given
+    os: str, arch: Arch, clues: Clues, given: PartialTarget
 ) -> Iterator[tuple[Minor | None, Minor | None, str, float]]:
     """The true macOS, the one believed in, what blinds the installer, and a weight."""
     pip = clues.pip.value if clues.pip else None

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmacenv.doctor.context import DoctorContext, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.doctor.installation import compiled_for, tags
 from tfmacenv.environments.environment import Distribution
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import CheckResult, Finding, Fix, judged, skipped
 from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, blaming, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures, read_image
-from tfmacenv.matrix.model import PLUGIN
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.target import dotted
 
 _CODE = (".py", ".so", ".dylib", ".pyd")
@@ -26,7 +26,7 @@ _SHARED = re.compile(r"^(?:\.\.|bin|tests?|docs?|examples?|benchmarks?)/|(?:^|/)
 _KEEP_A_RECORD = ("", "pip", "uv", "poetry", "pdm", "installer", "virtualenv")
 
 
-def check_environment(context: DoctorContext) -> Outcome:
+def check_environment(context: DoctorContext) -> CheckResult:
     installed, environment = context.installed, context.installed.environment
     python, home = environment.python, installed.venv_settings.get("home")
     kind = "conda prefix" if installed.is_conda else "venv" if installed.venv_settings else "prefix"
@@ -53,7 +53,7 @@ def check_environment(context: DoctorContext) -> Outcome:
     return judged("environment", findings, line, line)
 
 
-def check_files(context: DoctorContext) -> Outcome:
+def check_files(context: DoctorContext) -> CheckResult:
     installed = context.installed
     lacking: dict[Distribution, list[str]] = {}
     unlisted = []
@@ -98,7 +98,7 @@ def check_files(context: DoctorContext) -> Outcome:
     return judged("files", findings, "None is missing.", bad, missing=counts)
 
 
-def check_ownership(context: DoctorContext) -> Outcome:
+def check_ownership(context: DoctorContext) -> CheckResult:
     installed = context.installed
     owners = defaultdict(list)
     for dist, files in installed.files.items():
@@ -128,7 +128,7 @@ def check_ownership(context: DoctorContext) -> Outcome:
     return judged("ownership", findings, "No file has two owners.", "Some files have two owners.")
 
 
-def check_binaries(context: DoctorContext) -> Outcome:
+def check_binaries(context: DoctorContext) -> CheckResult:
     """Goes by the binaries themselves: inside several of Apple's wheels, the tags are wrong."""
     installed, target = context.installed, context.target
     if installed.system == "Windows" and not target.is_mac:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tfmacenv.doctor.installation import Installation
 from tfmacenv.environments.record import read_record
 from tfmacenv.files import free_name
-from tfmacenv.findings import Check, Finding, Fix, status_of
+from tfmacenv.findings import Fix
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.model import Matrix
@@ -16,8 +16,6 @@ from tfmacenv.resolver.alternatives import alternatives
 from tfmacenv.resolver.choose import NoCompatibleStack
 from tfmacenv.resolver.request import Request
 from tfmacenv.target import LAST_INTEL_MACOS, Arch, Target
-
-Outcome = tuple[Check, list[Finding]]
 
 # What sync sees as drift from a lock, and mends.
 _DRIFT = ("missing-files", "missing-dependency", "base-python-missing", "broken-interpreter")
@@ -116,13 +114,3 @@ def _free_place() -> tuple[str, ...]:
     """A path for a new venv, so that nothing of the user's is replaced."""
     place = str(free_name(Path(".venv")))
     return () if place == ".venv" else (place,)
-
-
-def skipped(id: str, reason: str) -> Outcome:
-    return Check(id, "skipped", reason), []
-
-
-def judged(id: str, findings: list[Finding], good: str, bad: str, **data: object) -> Outcome:
-    """A check that ran. Its line is `good` if nothing worse than a note was found."""
-    status = status_of(findings)
-    return Check(id, status, good if status == "pass" else bad, data), findings

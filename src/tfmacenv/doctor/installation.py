@@ -27,7 +27,7 @@ from tfmacenv.linkcheck.dyld import TENSORFLOW
 from tfmacenv.linkcheck.macho import architectures
 from tfmacenv.linkcheck.symbols import MalformedError
 from tfmacenv.linkcheck.trees import Folder
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import ARCHES, Arch, Minor, parse_arch
 
 T = TypeVar("T")

@@ -8,11 +8,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.doctor.context import DoctorContext, Host, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext, Host
 from tfmacenv.doctor.installation import parse_version
 from tfmacenv.environments.environment import Environment
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Check, Finding, Fix
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, judged, skipped
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_gpus, read_machine
 from tfmacenv.host.pythons import find_pythons, python_at
@@ -28,7 +28,7 @@ _NOT_HERE = "Another Mac was described, and this cannot be read from here."
 _PIP_FLOOR = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
 
 
-def check_machine(host: Host) -> Outcome:
+def check_machine(host: Host) -> CheckResult:
     target = replace(host.target, python=None, arch=host.target.hardware)
     findings = _refused(host, replace(target, metal_gpu=None)) if target.is_mac else []
     if host.described:
@@ -54,7 +54,7 @@ def _refused(host: Host, target: Target) -> list[Finding]:
     return []
 
 
-def check_rosetta(host: Host, context: DoctorContext | None) -> Outcome:
+def check_rosetta(host: Host, context: DoctorContext | None) -> CheckResult:
     if context and context.target.rosetta:
         finding = Finding(
             "rosetta-python",
@@ -76,13 +76,13 @@ def check_rosetta(host: Host, context: DoctorContext | None) -> Outcome:
         "warning",
         "tfmacenv runs under Rosetta, so this terminal or its own Python is an Intel one, and a "
         "pip started from here may look for Intel wheels.",
-        fix=(Fix("arch -arm64 /bin/zsh", "A native shell"),),
+        fix=(Fix(Shell("arch -arm64 /bin/zsh"), "A native shell"),),
         advice=("create still picks a native Python.",),
     )
     return Check("rosetta", "warn", "This process is translated."), [finding]
 
 
-def check_gpu(host: Host) -> Outcome:
+def check_gpu(host: Host) -> CheckResult:
     if host.described:
         return skipped("gpu-visible", _NOT_HERE)
     if not host.target.is_mac:
@@ -97,7 +97,7 @@ def check_gpu(host: Host) -> Outcome:
     return judged("gpu-visible", findings, good, f"{names}, of no use to the plugin.", gpus=models)
 
 
-def check_pythons(host: Host) -> Outcome:
+def check_pythons(host: Host) -> CheckResult:
     if host.described:
         return skipped("pythons", _NOT_HERE)
     found = [_fit(host, python) for python in find_pythons()]
@@ -144,7 +144,7 @@ def _fit(host: Host, python: Interpreter) -> dict[str, Any]:
     }
 
 
-def check_pip(host: Host, context: DoctorContext | None) -> Outcome:
+def check_pip(host: Host, context: DoctorContext | None) -> CheckResult:
     """The environment's pip, or else that of the python3 on PATH, and where it looks."""
     upgrade = ("install", "--upgrade", "pip")
     if context:

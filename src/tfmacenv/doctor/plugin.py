@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tfmacenv.doctor.context import DoctorContext, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.doctor.stack import MISMATCH, fixes_for_pair
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import CheckResult, Finding, Fix, Shell, judged, skipped
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, read_image
@@ -21,7 +21,7 @@ from tfmacenv.target import ARCHES, Arch, dotted
 _EXTRA_PLUGIN = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 
 
-def check_plugin_links(context: DoctorContext) -> Outcome:
+def check_plugin_links(context: DoctorContext) -> CheckResult:
     arch = context.target.arch if context.target.is_mac else None
     check, findings = check_links(context.installed.environment.site_packages, arch)
     return check, [
@@ -33,7 +33,7 @@ def check_plugin_links(context: DoctorContext) -> Outcome:
     ]
 
 
-def check_plugin_once(context: DoctorContext) -> Outcome:
+def check_plugin_once(context: DoctorContext) -> CheckResult:
     """TensorFlow loads the plugins of every site-packages in sight, and aborts on a second."""
     own = context.installed.environment.site_packages
     found = [path for folder in (own, *_other_sites(context)) for path in _device_plugins(folder)]
@@ -46,7 +46,7 @@ def check_plugin_once(context: DoctorContext) -> Outcome:
     # A second path to the same file must not be removed: that would remove the first.
     copies = [p for p in found if p.parent.resolve() / p.name != keep.parent.resolve() / keep.name]
     fixes = [Fix.of("mv", p, f"{p}.disabled", label="Set this one aside") for p in copies]
-    fixes += [Fix(f"unset {_EXTRA_PLUGIN}", "Stop naming it")] if extra else []
+    fixes += [Fix(Shell(f"unset {_EXTRA_PLUGIN}"), "Stop naming it")] if extra else []
     finding = Finding(
         "plugin-registered-twice",
         "error",

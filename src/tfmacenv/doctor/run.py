@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tfmacenv.doctor import contents, machine, plugin, stack
-from tfmacenv.doctor.context import DoctorContext, Host, Outcome, skipped
+from tfmacenv.doctor.context import DoctorContext, Host
 from tfmacenv.doctor.installation import Installation
-from tfmacenv.findings import Check, Finding, by_importance
+from tfmacenv.findings import Check, CheckResult, Finding, by_importance, skipped
 from tfmacenv.host.interpreter import inspect
 
 
@@ -71,7 +71,7 @@ def examine(host: Host, path: Path | None) -> Examination:
     return Examination(host, context, next(checks), next(checks), by_importance(findings))
 
 
-def _examine_environment(context: DoctorContext) -> list[Outcome]:
+def _examine_environment(context: DoctorContext) -> list[CheckResult]:
     """In the order in which their faults would stop `import tensorflow`."""
     environment = _run("environment", contents.check_environment, context)
     if context.installed.environment.unfinished:
@@ -95,7 +95,7 @@ def _examine_environment(context: DoctorContext) -> list[Outcome]:
     ]
 
 
-def _run(id: str, check: Callable[..., Outcome], *arguments: object) -> Outcome:
+def _run(id: str, check: Callable[..., CheckResult], *arguments: object) -> CheckResult:
     try:
         return check(*arguments)
     except Exception as error:

@@ -9,12 +9,14 @@ from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.doctor.context import DoctorContext, Outcome, judged, skipped
+from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.doctor.installation import requirements
-from tfmacenv.findings import Check, Finding, Fix, Severity
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Severity, judged, skipped
 from tfmacenv.host.keras_settings import read_keras_settings
-from tfmacenv.matrix.evidence import evidence_for, link_problem
-from tfmacenv.matrix.model import DISTRIBUTIONS, MAC_DISTRIBUTIONS, PLUGIN, Stack
+from tfmacenv.matrix.evidence import evidence_for
+from tfmacenv.matrix.judge import link_problem
+from tfmacenv.matrix.model import Stack
+from tfmacenv.matrix.pair import DISTRIBUTIONS, MAC_DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.resolver.plan import KnownIssue
 from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import fits
@@ -29,7 +31,7 @@ _NO_TENSORFLOW = "TensorFlow is not installed."
 _BREAKING = {"numpy": "numpy-abi", "protobuf": "protobuf-too-new", "keras": "keras3-incompatible"}
 
 
-def check_tensorflow(context: DoctorContext) -> Outcome:
+def check_tensorflow(context: DoctorContext) -> CheckResult:
     installed = context.installed
     if installed.tensorflow_dist:
         name, version = installed.tensorflow_dist.name, installed.tensorflow_dist.version
@@ -72,7 +74,7 @@ def _payloads(context: DoctorContext, stub: str) -> list[str]:
     return ["tensorflow-intel" if context.installed.system == "Windows" else "tensorflow-cpu-aws"]
 
 
-def check_pair(context: DoctorContext, links: Check) -> Outcome:
+def check_pair(context: DoctorContext, links: Check) -> CheckResult:
     """The versions against the matrix. Where the link check ran, the binaries outrank them."""
     installed, target = context.installed, context.target
     if not installed.tensorflow_dist or not installed.tensorflow:
@@ -97,12 +99,12 @@ def check_pair(context: DoctorContext, links: Check) -> Outcome:
     )
     rows = [
         row
-        for row in context.matrix.rows(stack.tensorflow, stack.metal, stack.arch)
+        for row in context.matrix.rows(stack, stack.arch)
         if row.distribution == stack.distribution
         and row.broken != "no-wheel-for-python-on-arch"  # somehow it has been installed
     ]
     row = next((row for row in rows if target.python in row.pythons), rows[0] if rows else None)
-    problem = link_problem(stack, context.matrix)
+    problem = link_problem(context.matrix, stack, stack.arch)
     if links.status == "fail" and links.data["missing_libraries"] + links.data["missing_symbols"]:
         if problem:
             return Check("pair", "fail", f"{stack} cannot load."), []
@@ -159,12 +161,12 @@ def fixes_for_pair(context: DoctorContext) -> tuple[Fix, ...]:
     return (*context.rebuild(MISMATCH), context.pip("uninstall", name, label="Keep it, on the CPU"))
 
 
-def check_bounds(context: DoctorContext) -> Outcome:
+def check_bounds(context: DoctorContext) -> CheckResult:
     """The matrix's bounds and companion rules, and what TensorFlow itself requires."""
     installed, version = context.installed, context.installed.tensorflow
     if not installed.tensorflow_dist or not version:
         return skipped("bounds", _NO_TENSORFLOW)
-    scope = version, installed.metal, context.target.arch
+    scope = Pair("", version, installed.metal), context.target.arch
     declared = {needed.name: needed for needed in _declared(context)}
     findings = []
     for bound in context.matrix.bounds_for(*scope):
@@ -237,7 +239,9 @@ def _companions(context: DoctorContext, version: Version) -> Iterator[Finding]:
     versions, minor = context.installed.versions, f"{version.major}.{version.minor}"
     for rule in context.matrix.companions:
         have = versions.get(rule.package)
-        if not have or not rule.scope.covers(version, context.installed.metal, context.target.arch):
+        if not have or not rule.scope.covers(
+            Pair("", version, context.installed.metal), context.target.arch
+        ):
             continue
         limit = rule.limit_for(minor)
         if not _allows(limit, have):
@@ -249,7 +253,7 @@ def _companions(context: DoctorContext, version: Version) -> Iterator[Finding]:
             yield Finding("companion-mismatch", "warning", summary, (rule.why,), (fix,))
 
 
-def check_settings(context: DoctorContext) -> Outcome:
+def check_settings(context: DoctorContext) -> CheckResult:
     environment = context.installed.environment
     if not context.installed.tensorflow_dist:
         return skipped("settings", _NO_TENSORFLOW)
@@ -259,20 +263,20 @@ def check_settings(context: DoctorContext) -> Outcome:
     return judge_settings([*findings, *shadowed_packages(environment)])
 
 
-def check_guards(context: DoctorContext) -> Outcome:
+def check_guards(context: DoctorContext) -> CheckResult:
     guards = installed_guards(context.installed.environment.site_packages)
     summary = f"Installed: {', '.join(guards)}." if guards else "None is installed."
     return Check("guards", "pass", summary, {"guards": guards}), []
 
 
-def check_known_issues(context: DoctorContext, links: Check) -> Outcome:
+def check_known_issues(context: DoctorContext, links: Check) -> CheckResult:
     installed = context.installed
     if not installed.tensorflow:
         return skipped("known-issues", _NO_TENSORFLOW)
     if not context.target.is_mac:
         return skipped("known-issues", "The matrix's known issues are about Macs.")
     metal = None if links.status == "fail" else installed.metal  # it will not get that far
-    issues = context.matrix.issues_for(installed.tensorflow, metal, context.target.arch)
+    issues = context.matrix.issues_for(Pair("", installed.tensorflow, metal), context.target.arch)
     guarded = bool(installed_guards(installed.environment.site_packages))
     findings = []
     for issue in issues:

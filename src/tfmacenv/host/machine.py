@@ -7,13 +7,22 @@ import platform
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TypeVar
 
 from tfmacenv import process
-from tfmacenv.errors import NoFitError
-from tfmacenv.target import Arch, Minor, Target, parse_arch, parse_macos
+from tfmacenv.errors import InputError, NoFitError
+from tfmacenv.target import (
+    LAST_INTEL_MACOS,
+    Arch,
+    Minor,
+    PartialTarget,
+    Target,
+    dotted,
+    parse_arch,
+    parse_macos,
+)
 
 T = TypeVar("T")
 
@@ -113,6 +122,25 @@ def host_target() -> Target:
     if not machine.is_mac:
         return Target("linux", machine.hardware, machine.hardware)
     return Target("macos", machine.hardware, machine.hardware, None, machine.macos, has_metal_gpu())
+
+
+def complete_target(flags: PartialTarget) -> Target:
+    """The Mac that the flags describe, or else this machine. Refuses one that cannot exist."""
+    if flags.describes_a_mac:
+        intel_only = flags.macos is not None and flags.macos < (10, 16)
+        hardware = flags.hardware or flags.arch or ("x86_64" if intel_only else "arm64")
+        target = Target("macos", flags.arch or hardware, hardware, flags.python, flags.macos)
+    else:
+        host = host_target()
+        arch = flags.arch or host.arch
+        hardware = host.hardware if host.is_mac else arch
+        target = replace(host, arch=arch, hardware=hardware, python=flags.python)
+    if (target.hardware, target.arch) == ("x86_64", "arm64"):
+        raise InputError("An Intel Mac cannot run an arm64 Python.", id="bad-usage")
+    if target.macos and target.hardware == "x86_64" and target.macos[0] > LAST_INTEL_MACOS:
+        summary = f"macOS {dotted(target.macos)} does not run on Intel Macs."
+        raise InputError(summary, id="bad-usage")
+    return target
 
 
 def _sysctl(name: str) -> str | None:

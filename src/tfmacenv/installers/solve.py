@@ -14,7 +14,7 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package, ResolveRequest
 from tfmacenv.installers.sources import with_variables
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import expand
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tfmacenv.findings import Check, Finding
+from tfmacenv.findings import Check, CheckResult, Finding
 from tfmacenv.linkcheck.dyld import TENSORFLOW, Linked, Process, UnloadableError, blaming, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
 from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
@@ -16,17 +16,17 @@ from tfmacenv.target import ARCHES, Arch
 CHECK = "plugin-links"
 
 
-def check_links(site_packages: Path, arch: Arch | None = None) -> tuple[Check, list[Finding]]:
+def check_links(site_packages: Path, arch: Arch | None = None) -> CheckResult:
     """Check installed files. Without `arch`, it is that of TensorFlow's own binary."""
     return _check(Folder(site_packages), arch)
 
 
-def check_wheels(wheels: Sequence[Path], arch: Arch) -> tuple[Check, list[Finding]]:
+def check_wheels(wheels: Sequence[Path], arch: Arch) -> CheckResult:
     """Check wheels as if they were installed together. Raises InstallError for a broken zip."""
     return _check(Wheels(wheels), arch)
 
 
-def _check(tree: Tree, arch: Arch | None) -> tuple[Check, list[Finding]]:
+def _check(tree: Tree, arch: Arch | None) -> CheckResult:
     paths = plugins(tree)
     data: dict[str, Any] = {
         "arch": arch,

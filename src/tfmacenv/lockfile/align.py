@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tfmacenv.errors import InstallerFailed, TfmacenvError
 from tfmacenv.installers.solve import Solution
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
 

@@ -25,7 +25,8 @@ from tfmacenv.lockfile.staleness import faults, staleness, stored_values
 from tfmacenv.lockfile.store import with_checksum
 from tfmacenv.lockfile.targets import Planner
 from tfmacenv.lockfile.wanted import Wanted
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import Target
 

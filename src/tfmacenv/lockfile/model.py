@@ -16,7 +16,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.tags import accepts
 from tfmacenv.project.entries import relative
 from tfmacenv.project.settings import Settings, parse_settings

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfmacenv.errors import NoFitError
 from tfmacenv.lockfile.model import Lock, label, lock_command
-from tfmacenv.matrix.model import PLUGIN
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.target import Target, dotted, span
 
 

@@ -14,9 +14,10 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
 from tfmacenv.lockfile.model import Lock, label, lock_command
 from tfmacenv.lockfile.wanted import Wanted, gather
-from tfmacenv.matrix.evidence import link_problem
+from tfmacenv.matrix.judge import link_problem
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import PLUGIN, Matrix, Stack
+from tfmacenv.matrix.model import Matrix, Stack
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.project.settings import Settings
 from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE
@@ -136,7 +137,7 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
         if fault := _fault(stack, target, matrix) if target.is_mac else None:
             summary = f"{lock.path} holds {stack} for {label(target)}, which is known not to work."
             return [Finding(fault[0], "error", summary, (fault[1],), fix)]
-        for bound in matrix.bounds_for(stack.tensorflow, metal, target.arch):
+        for bound in matrix.bounds_for(stack, target.arch):
             limit = bound.requirement
             if (have := versions.get(limit.name)) and not limit.specifier.contains(have, True):
                 summary = (
@@ -155,9 +156,9 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
 
 
 def _fault(stack: Stack, target: Target, matrix: Matrix) -> tuple[str, str] | None:
-    if problem := link_problem(stack, matrix):
+    if problem := link_problem(matrix, stack, stack.arch):
         return "plugin-abi-mismatch", f"The plugin fails because {problem}."
-    for row in matrix.rows(stack.tensorflow, stack.metal, stack.arch):
+    for row in matrix.rows(stack, stack.arch):
         if row.broken and row.distribution == stack.distribution and target.python in row.pythons:
             return row.broken, row.note
     return None

@@ -8,7 +8,8 @@ from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.lockfile.model import Lock, flag_words, label, lock_command, naming
 from tfmacenv.lockfile.wanted import Wanted
-from tfmacenv.matrix.model import PLUGIN, Matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.project.settings import Settings
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import Request

@@ -17,7 +17,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, read_toml
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.lockfile.model import Lock, digest, flag_words, lock_command, portable
-from tfmacenv.matrix.model import DISTRIBUTIONS
+from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.project.settings import Config, Settings, find_config
 from tfmacenv.project.user_requirements import LocalProject, UserRequirements, read_requirements
 from tfmacenv.project_urls import PROJECT_FILES

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.tables import Table
 from tfmacenv.target import parse_arch
 

@@ -9,7 +9,8 @@ from packaging.version import Version
 
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.matrix.model import Matrix, Stack
-from tfmacenv.target import Minor, dotted
+from tfmacenv.matrix.pair import Pair
+from tfmacenv.target import Arch, Minor, dotted
 
 MEANINGS = {
     "reported": "there are public reports of this pair from real Macs",
@@ -27,37 +28,22 @@ def evidence_for(stack: Stack, matrix: Matrix, python: Minor | None = None) -> l
     twins = _recorded("twins").get("passed", {}).get(str(stack.tensorflow), ())
     held = {
         "reported": matrix.reports_for(stack),
-        "links": stack.metal in (linking_plugins(stack) or ()),
+        "links": stack.metal in (linking_plugins(stack, stack.arch) or ()),
         "resolves": usable and pythons <= set(resolved),
         "twin": usable and not pythons.isdisjoint(twins),
     }
     return [level for level in MEANINGS if held[level]]
 
 
-def linking_plugins(stack: Stack) -> list[Version] | None:
-    """The plugins that link with the stack's TensorFlow wheel. None if it was never examined."""
-    found = _recorded("links").get(stack.arch, {}).get(f"{stack.distribution} {stack.tensorflow}")
+def linking_plugins(pair: Pair, arch: Arch) -> list[Version] | None:
+    """The plugins that link with the pair's TensorFlow wheel. None if it was never examined."""
+    found = _recorded("links").get(arch, {}).get(f"{pair.distribution} {pair.tensorflow}")
     return None if found is None else [Version(version) for version in found]
 
 
-def link_problem(stack: Stack, matrix: Matrix) -> str | None:
-    """Why the plugin cannot load with this TensorFlow, if that is known."""
-    plugin = stack.metal and matrix.plugin(stack.metal)
-    if not plugin:
-        return None
-    if not plugin.links.contains(stack.tensorflow, prereleases=True):
-        limits = [Version(limit.version.removesuffix(".*")) for limit in plugin.links]
-        reason = plugin.too_old if stack.tensorflow < min(limits) else plugin.too_new
-        return reason or f"it loads with TensorFlow {plugin.links} only"
-    linking = linking_plugins(stack)
-    examined = stack.metal in _examined_plugins()
-    if linking is not None and examined and stack.metal not in linking:
-        return f"it imports symbols that the {stack.arch} wheel of {stack.distribution} lacks"
-    return None
-
-
 @cache
-def _examined_plugins() -> frozenset[Version]:
+def examined_plugins() -> frozenset[Version]:
+    """The plugins whose real wheels have been link-checked."""
     tables = [table for table in _recorded("links").values() if isinstance(table, dict)]
     return frozenset(
         map(Version, {v for table in tables for found in table.values() for v in found})

@@ -51,7 +51,7 @@ def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
 
 def _remainder(ours: Stack, theirs: Matrix) -> Stack | None:
     """A team's row replaces ours. One that only bans some Pythons leaves us the others."""
-    rows = theirs.rows(ours.tensorflow, ours.metal, ours.arch)
+    rows = theirs.rows(ours, ours.arch)
     if not rows:
         return ours
     left = tuple(

@@ -11,19 +11,8 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tfmacenv.matrix.pair import Pair
 from tfmacenv.target import ARCHES, Arch, Minor, dotted
-
-PLUGIN = "tensorflow-metal"
-MAC_DISTRIBUTIONS = ("tensorflow", "tensorflow-macos")
-# Every name under which the `tensorflow` package is shipped. Only one may hold its files.
-DISTRIBUTIONS = (
-    *MAC_DISTRIBUTIONS,
-    "tensorflow-cpu",
-    "tensorflow-cpu-aws",
-    "tensorflow-aarch64",
-    "tensorflow-gpu",
-    "tensorflow-intel",
-)
 
 
 @dataclass(frozen=True)
@@ -34,11 +23,11 @@ class Scope:
     metal: SpecifierSet | None = None
     arch: tuple[Arch, ...] = ARCHES
 
-    def covers(self, tensorflow: Version, metal: Version | None, arch: Arch) -> bool:
-        if self.metal is not None and (metal is None or not self.metal.contains(metal, True)):
+    def covers(self, pair: Pair, arch: Arch) -> bool:
+        if self.metal is not None and not (pair.metal and self.metal.contains(pair.metal, True)):
             return False
         return arch in self.arch and (
-            self.tensorflow is None or self.tensorflow.contains(tensorflow, True)
+            self.tensorflow is None or self.tensorflow.contains(pair.tensorflow, True)
         )
 
 
@@ -83,6 +72,9 @@ class Bound:
         own = self.requirement
         return own.name == other.name and (own.specifier & other.specifier).is_unsatisfiable()
 
+    def allows(self, version: str) -> bool:
+        return self.requirement.specifier.contains(version, prereleases=True)
+
 
 @dataclass(frozen=True)
 class Companion:
@@ -108,12 +100,9 @@ class Plugin:
 
 
 @dataclass(frozen=True)
-class Stack:
-    """One combination on one architecture."""
+class Stack(Pair):
+    """One row of the matrix: a pair on one architecture, and where it runs."""
 
-    distribution: str
-    tensorflow: Version
-    metal: Version | None
     arch: Arch
     pythons: tuple[Minor, ...]
     macos: Minor
@@ -124,18 +113,6 @@ class Stack:
     build: tuple[str, ...] = ()  # dependencies that have no wheel
     adds: tuple[str, ...] = ()  # packages that belong to the stack and that it does not require
     origin: str = "curated"  # or "team", or "uncurated" for a pair that has no row
-
-    @property
-    def packages(self) -> dict[str, str]:
-        plugin = {PLUGIN: str(self.metal)} if self.metal else {}
-        return {self.distribution: str(self.tensorflow), **plugin}
-
-    @property
-    def minor(self) -> str:
-        return f"{self.tensorflow.major}.{self.tensorflow.minor}"
-
-    def __str__(self) -> str:
-        return " + ".join(f"{name} {version}" for name, version in self.packages.items())
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -150,18 +127,24 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Choice:
+class VersionQuery:
     """Versions as people name them: "2.9" is the best 2.9.x, and None the newest that fits."""
 
     tensorflow: str | None = None
     metal: str | None = None
+    within: SpecifierSet | None = None  # what the user's requirements allow for TensorFlow
+    cpu: bool = False  # without the plugin
+
+    def matches(self, tensorflow: Version) -> bool:
+        in_range = self.within is None or tensorflow in self.within
+        return in_range and matches_prefix(self.tensorflow, tensorflow)
 
 
 @dataclass(frozen=True)
 class Profile:
     name: str
     summary: str
-    choices: Mapping[Arch, Choice]
+    choices: Mapping[Arch, VersionQuery]
     cpu: bool = False
 
 
@@ -181,21 +164,21 @@ class Matrix:
     def plugin(self, version: Version) -> Plugin | None:
         return next((plugin for plugin in self.plugins if plugin.version == version), None)
 
-    def issues_for(
-        self, tensorflow: Version, metal: Version | None, arch: Arch
-    ) -> tuple[Issue, ...]:
-        return tuple(issue for issue in self.issues if issue.scope.covers(tensorflow, metal, arch))
+    def issues_for(self, pair: Pair, arch: Arch) -> tuple[Issue, ...]:
+        return tuple(issue for issue in self.issues if issue.scope.covers(pair, arch))
 
-    def bounds_for(
-        self, tensorflow: Version, metal: Version | None, arch: Arch
-    ) -> tuple[Bound, ...]:
+    def companions_for(self, pair: Pair, arch: Arch) -> tuple[Companion, ...]:
+        return tuple(rule for rule in self.companions if rule.scope.covers(pair, arch))
+
+    def bounds_for(self, pair: Pair, arch: Arch) -> tuple[Bound, ...]:
         """The shared bounds, and those of the pair's own rows."""
-        shared = [bound for bound in self.bounds if bound.scope.covers(tensorflow, metal, arch)]
-        own = [bound for row in self.rows(tensorflow, metal, arch) for bound in row.bounds]
+        shared = [bound for bound in self.bounds if bound.scope.covers(pair, arch)]
+        own = [bound for row in self.rows(pair, arch) for bound in row.bounds]
         return tuple(dict.fromkeys([*shared, *own]))
 
-    def rows(self, tensorflow: Version, metal: Version | None, arch: Arch) -> list[Stack]:
-        return self._rows.get((tensorflow, metal, arch), [])
+    def rows(self, pair: Pair, arch: Arch) -> list[Stack]:
+        """The rows with the pair's versions, under any distribution name."""
+        return self._rows.get((pair.tensorflow, pair.metal, arch), [])
 
     def reports_for(self, stack: Stack) -> list[FieldReport]:
         """Reports on this very pair. One that names no Mac is not taken for an Intel one."""

@@ -12,9 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tfmacenv.matrix.model import (
-    MAC_DISTRIBUTIONS,
     Bound,
-    Choice,
     Companion,
     FieldReport,
     Issue,
@@ -23,8 +21,10 @@ from tfmacenv.matrix.model import (
     Profile,
     Scope,
     Stack,
+    VersionQuery,
     parse_version_prefix,
 )
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS
 from tfmacenv.tables import Table, did_you_mean
 from tfmacenv.target import ARCHES, Arch, Minor, parse_arch, parse_macos, parse_python
 
@@ -117,7 +117,8 @@ def _profile(name: str, row: Table) -> Profile:
         metal = table.optional("metal", parse_version_prefix) or row.optional(
             "metal", parse_version_prefix
         )
-        choices[arch] = Choice(table.optional("tensorflow", parse_version_prefix), metal)
+        tensorflow = table.optional("tensorflow", parse_version_prefix)
+        choices[arch] = VersionQuery(tensorflow, metal, cpu=row.flag("cpu"))
     return Profile(name, row.text("summary", ""), choices, row.flag("cpu"))
 
 

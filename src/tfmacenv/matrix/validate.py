@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, matches_prefix
+from tfmacenv.matrix.judge import link_problem
+from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.parse import UNSET, parse_matrix
 from tfmacenv.tables import Table
 from tfmacenv.target import ARCHES, Target, dotted, span
@@ -44,13 +45,13 @@ def complete_stack(stack: Stack, row: Table, matrix: Matrix) -> Stack:
                 )
         available = [python for python in pythons if available is None or python in available]
     if not stack.pythons:
-        known = [s for s in matrix.rows(stack.tensorflow, stack.metal, stack.arch) if not s.broken]
+        known = [s for s in matrix.rows(stack, stack.arch) if not s.broken]
         stack = replace(stack, pythons=known[0].pythons if known else tuple(available or ()))
     if not stack.pythons:
         row.fail("python", "is missing, and the wheels do not tell it")
-    if not stack.broken and (problem := link_problem(stack, matrix)):
+    if not stack.broken and (problem := link_problem(matrix, stack, stack.arch)):
         row.fail("metal", f"cannot load with {stack.distribution} {stack.tensorflow}: {problem}")
-    for ours in matrix.bounds_for(stack.tensorflow, stack.metal, stack.arch):
+    for ours in matrix.bounds_for(stack, stack.arch):
         if any(ours.excludes(bound.requirement) for bound in stack.bounds):
             row.fail("bounds", f"contradicts {ours.requirement}. {ours.why}")
     floor = _floor(stack, matrix)

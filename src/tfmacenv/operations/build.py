@@ -19,10 +19,12 @@ from tfmacenv.installers.engine import Package
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.sources import conceal_origins
 from tfmacenv.installers.venv import damage, make_venv
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
 
 if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options, Validation
+    from tfmacenv.actions import ValidationOptions
+    from tfmacenv.verify.validate import Validation
 
 # Reported only after `damage` has found none.
 FILES_OK = Check("files", "pass", "Every file in each package's RECORD is present.")
@@ -86,7 +88,7 @@ def finish(
     slot: VenvTransaction,
     python: Interpreter,
     matrix: Matrix,
-    options: Options | None,
+    options: ValidationOptions | None,
     progress: Progress,
 ) -> Finished:
     """Link-check, then validate and guard. `options` is None for --no-verify."""
@@ -133,7 +135,9 @@ def _unguarded(slot: VenvTransaction, python: Interpreter, matrix: Matrix) -> li
         return []
     from tfmacenv.verify.guards import installed_guards
 
-    issues = matrix.issues_for(Version(tensorflow), Version(versions[PLUGIN]), python.arch)
+    issues = matrix.issues_for(
+        Pair("", Version(tensorflow), Version(versions[PLUGIN])), python.arch
+    )
     return [
         Finding(
             issue.finding,

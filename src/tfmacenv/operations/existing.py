@@ -12,7 +12,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.installers.venv import damage
-from tfmacenv.matrix.model import DISTRIBUTIONS
+from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
 

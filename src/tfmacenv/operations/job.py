@@ -27,7 +27,7 @@ from tfmacenv.resolver.request import Request
 from tfmacenv.variables import selections
 
 if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Options
+    from tfmacenv.actions import ValidationOptions
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Job:
     projects: Sequence[LocalProject]
     engine: str
     force: bool
-    validation: Options | None  # None for --no-verify
+    validation: ValidationOptions | None  # None for --no-verify
     again: Sequence[str]  # the command that was run, for fixes
 
     @property
@@ -100,7 +100,7 @@ def examine(job: Job) -> Interpreter | Finding | None:
     return None if job.force else reusable(job.slot, record, job.plan, job.inputs, job.again)
 
 
-def _stricter(options: Options | None) -> bool:
+def _stricter(options: ValidationOptions | None) -> bool:
     return bool(options and options.require_gpu)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tfmacenv import process
 from tfmacenv.errors import NoFitError
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Fix, Shell
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.pythons import find_python, find_pythons
 from tfmacenv.installers.log import InstallLog
@@ -63,9 +63,9 @@ def _not_found(target: Target, minors: Sequence[Minor], again: Sequence[str] | N
     fixes = [Fix.of(*again, "--python", newest, *yes, label="Let uv download it")] if again else []
     if target.is_mac and max(minors) >= _FIRST_BREWED:
         brew = "arch -arm64 /opt/homebrew/bin/brew" if target.arch == "arm64" else "brew"
-        fixes.append(Fix(f"{brew} install python@{newest}", "With Homebrew"))
+        fixes.append(Fix(Shell(f"{brew} install python@{newest}"), "With Homebrew"))
     native = "arch -arm64 " if target.is_mac and target.arch == "arm64" else ""
-    fixes.append(Fix(f"{native}pyenv install {newest}", "With pyenv"))
+    fixes.append(Fix(Shell(f"{native}pyenv install {newest}"), "With pyenv"))
     evidence = [f"Found {python.release} ({python.arch}) at {python.path}" for python in installed]
     foreign = [
         python for python in installed if python.minor in minors and python.arch != target.arch

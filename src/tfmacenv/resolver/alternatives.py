@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, mac_arch
 from tfmacenv.resolver.request import Request
@@ -36,9 +36,9 @@ def alternatives(
             fixes.setdefault((found.stack, python), Fix.of(*argv, label=_label(found, target)))
     upgrade = []
     if refusal.id == "macos-too-old":
-        upgrade = [Fix("softwareupdate --list-full-installers", "Upgrade macOS")]
+        upgrade = [Fix(Shell("softwareupdate --list-full-installers"), "Upgrade macOS")]
     if refusal.id == "macos-version-compat":
-        upgrade = [Fix("sw_vers -productVersion", "Find the real version")]
+        upgrade = [Fix(Shell("sw_vers -productVersion"), "Find the real version")]
     return [*fixes.values(), *upgrade]
 
 

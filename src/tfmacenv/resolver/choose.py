@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfmacenv.matrix.evidence import link_problem
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import MAC_DISTRIBUTIONS, PLUGIN, Matrix, Stack, matches_prefix
+from tfmacenv.matrix.judge import link_problem
+from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.target import Arch, Minor, Target, dotted, mac_kind, span
 
@@ -165,7 +166,7 @@ def _pair(matrix: Matrix, base: Stack, metal: str) -> Stack:
     wheels = load_inventory().pythons(PLUGIN, plugin.version, f"macos-{base.arch}")
     usable = {
         python
-        for row in (base, *matrix.rows(base.tensorflow, None, base.arch))
+        for row in (base, *matrix.rows(replace(base, metal=None), base.arch))
         for python in row.pythons
         if row.distribution == base.distribution and row.broken == base.broken
     }
@@ -178,7 +179,7 @@ def _pair(matrix: Matrix, base: Stack, metal: str) -> Stack:
         bounds=(),
         note=base.note if base.broken else "",
     )
-    if problem := link_problem(stack, matrix):
+    if problem := link_problem(matrix, stack, stack.arch):
         return replace(
             stack, broken="plugin-abi-mismatch", note=f"The plugin fails because {problem}."
         )

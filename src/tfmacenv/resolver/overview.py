@@ -44,7 +44,7 @@ def overview(matrix: Matrix, target: Target) -> list[Row]:
             stack,
             tuple(name for name, chosen in profiles.items() if chosen is stack),
             tuple(evidence_for(stack, matrix, target.python)),
-            matrix.issues_for(stack.tensorflow, stack.metal, stack.arch),
+            matrix.issues_for(stack, stack.arch),
             tuple(matrix.reports_for(stack)),
         )
         for stack in best_first([s for s in matrix.stacks if s.arch == target.arch])

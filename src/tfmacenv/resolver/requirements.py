@@ -14,7 +14,8 @@ from packaging.version import InvalidVersion, Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Stack
+from tfmacenv.matrix.model import Stack
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.resolver.request import Request
 from tfmacenv.target import Target
 

@@ -9,7 +9,8 @@ from packaging.requirements import Requirement
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.evidence import evidence_for
-from tfmacenv.matrix.model import PLUGIN, Companion, FieldReport, Matrix, Stack
+from tfmacenv.matrix.model import Companion, FieldReport, Matrix, Stack
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.resolver.alternatives import alternatives
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
@@ -36,7 +37,7 @@ def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
     packages = (
         stack.packages if target.is_mac else {twin_distribution(target): str(stack.tensorflow)}
     )
-    pair = (stack.tensorflow, stack.metal, stack.arch)
+    pair = (stack, stack.arch)
     bounds = matrix.bounds_for(*pair)
     companions = tuple(rule for rule in matrix.companions if rule.scope.covers(*pair))
     limits, overruled = _companion_limits(companions, stack, wishes)
@@ -49,7 +50,7 @@ def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
     }
     pins = {name: version for name, version in shipped.items() if name not in broken}
 
-    issues = matrix.issues_for(stack.tensorflow, stack.metal, stack.arch) if target.is_mac else ()
+    issues = matrix.issues_for(stack, stack.arch) if target.is_mac else ()
     known = tuple(KnownIssue(issue, tuple(matrix.sources(issue))) for issue in issues)
     reports = tuple(matrix.reports_for(stack))
     by_profile = not request.tensorflow and (request.profile or not wishes.tensorflow)
@@ -144,8 +145,8 @@ def _rejected(matrix: Matrix, chosen: Selection) -> Iterator[Rejected]:
         if refusal := incompatibility(other, chosen.target):
             yield Rejected(other, refusal.id, other.note if other.broken else refusal.summary)
         elif want.admits(other.tensorflow) and not want.metal:
-            ours = matrix.issues_for(stack.tensorflow, stack.metal, stack.arch)
-            theirs = matrix.issues_for(other.tensorflow, other.metal, other.arch)
+            ours = matrix.issues_for(stack, stack.arch)
+            theirs = matrix.issues_for(other, other.arch)
             worse = next((issue for issue in theirs if issue not in ours), None)
             if worse:
                 yield Rejected(other, worse.finding, worse.summary)

@@ -120,7 +120,7 @@ def _check_needs(
             "tfmacenv builds from source only what you name with --build.",
             stack=stack,
         )
-    for bound in matrix.bounds_for(stack.tensorflow, stack.metal, stack.arch):
+    for bound in matrix.bounds_for(stack, stack.arch):
         for line in wishes.requirements:
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."

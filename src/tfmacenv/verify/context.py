@@ -16,7 +16,8 @@ from tfmacenv.files import short_path
 from tfmacenv.findings import Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN, Issue, Matrix
+from tfmacenv.matrix.model import Issue, Matrix
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.resolve import resolve
@@ -46,8 +47,8 @@ class VerifyContext:
 
     @cached_property
     def issues(self) -> tuple[Issue, ...]:
-        tensorflow, metal = self._version(*DISTRIBUTIONS), self._version(PLUGIN)
-        return self.matrix.issues_for(tensorflow, metal, self.python.arch) if tensorflow else ()
+        pair = Pair.of(self.packages)
+        return self.matrix.issues_for(pair, self.python.arch) if pair else ()
 
     @cached_property
     def target(self) -> Target | None:

@@ -5,21 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tfmacenv.findings import Check, Finding, Fix
-from tfmacenv.matrix.model import PLUGIN
+from tfmacenv.findings import Check, CheckResult, Finding, Fix
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.operations import LOSS_IDS, last_words
 from tfmacenv.verify.outcomes import gist
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.units import duration, listed
 
-Examined = tuple[Check, list[Finding]]
-
 NO_GPU = "TensorFlow lists no GPU"
 _CLEAR_LEAD = 1.2
 
 
-def check_import(context: VerifyContext) -> Examined:
+def check_import(context: VerifyContext) -> CheckResult:
     try:
         versions = context.session.start()
     except ProbeFailed as failure:
@@ -36,7 +34,7 @@ def check_import(context: VerifyContext) -> Examined:
     return Check("import", "pass", summary, versions), []
 
 
-def check_gpu_visible(context: VerifyContext, required: bool) -> Examined:
+def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
     try:
         gpus = context.session.ask("devices")["gpus"]
     except ProbeFailed as failure:
@@ -58,7 +56,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> Examined:
     return Check("gpu-visible", "fail", NO_GPU), [finding]
 
 
-def check_placement(context: VerifyContext, required: bool) -> Examined:
+def check_placement(context: VerifyContext, required: bool) -> CheckResult:
     if not context.gpu:
         return Check("placement", "skipped", NO_GPU), []
     try:
@@ -96,7 +94,7 @@ def _advise(model: str, step: Mapping[str, Any]) -> str:
     return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
 
 
-def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> Examined:
+def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:
     detail = gist(failure.detail)
     own = Finding(
         LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),

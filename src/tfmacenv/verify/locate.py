@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfmacenv.environments.environment import Environment, default_environment, require_environment
 from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Fix, Shell
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.host.pythons import python_at
 
@@ -19,7 +19,10 @@ def locate(path: Path | None) -> Interpreter:
         raise InputError(
             "There is no .venv here, and no environment is active.",
             id="no-environment",
-            fix=[Fix("tfmacenv create", "Build one"), Fix("tfmacenv verify PATH", "Name one")],
+            fix=[
+                Fix(Shell("tfmacenv create"), "Build one"),
+                Fix(Shell("tfmacenv verify PATH"), "Name one"),
+            ],
         )
     python = None if path.is_dir() else python_at(str(path))
     if python is None:

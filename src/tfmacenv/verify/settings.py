@@ -11,9 +11,9 @@ from pathlib import Path
 
 from tfmacenv.environments.environment import Environment
 from tfmacenv.files import free_name
-from tfmacenv.findings import Check, Finding, Fix, Severity, status_of
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Severity, Shell, status_of
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
-from tfmacenv.matrix.model import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import gist
@@ -21,10 +21,10 @@ from tfmacenv.verify.session import ProbeFailed, user_python_path
 
 CHECK = "settings"
 _KERAS, _PATH = "keras-settings", "pythonpath-conflict"
-_UNSET_PATH = Fix("export PYTHONPATH=", "In this shell")
+_UNSET_PATH = Fix(Shell("export PYTHONPATH="), "In this shell")
 
 
-def check_settings(context: VerifyContext) -> tuple[Check, list[Finding]]:
+def check_settings(context: VerifyContext) -> CheckResult:
     """Import Keras with the user's own settings. The other checks run on its defaults."""
     settings = read_keras_settings()
     environment = Environment(context.python.site_packages)
@@ -46,7 +46,7 @@ def check_settings(context: VerifyContext) -> tuple[Check, list[Finding]]:
     return judge_settings([*findings, *shadowed_packages(environment)])
 
 
-def judge_settings(findings: list[Finding]) -> tuple[Check, list[Finding]]:
+def judge_settings(findings: list[Finding]) -> CheckResult:
     about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
     summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
     good = "Your Keras settings and PYTHONPATH suit this environment."
@@ -81,7 +81,7 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
     tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
     if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):
         summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras raises."
-        fix = Fix("export TF_USE_LEGACY_KERAS=0", "In this shell")
+        fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
         advice = ("To keep it, add tf-keras to the environment's packages.",)
         yield Finding(_KERAS, "error", summary, (), (fix,), advice)
     if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
@@ -111,7 +111,7 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
         if settings.backend_variable
         else 'To make it last, set "backend": "tensorflow" in that file.'
     )
-    fix = Fix("export KERAS_BACKEND=tensorflow", "In this shell")
+    fix = Fix(Shell("export KERAS_BACKEND=tensorflow"), "In this shell")
     return Finding(_KERAS, severity, summary, (), (fix,), (advice,))
 
 

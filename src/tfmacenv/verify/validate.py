@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tfmacenv.actions import ValidationOptions
 from tfmacenv.findings import Check, Finding, Progress, by_importance
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_machine
-from tfmacenv.matrix.model import PLUGIN, Matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify import devices, settings
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
@@ -24,13 +26,6 @@ CHECK_IDS = (
     *(operation.id for operation in OPERATIONS),
     *("guard", *LEAK_IDS, "speed", settings.CHECK),
 )
-
-
-@dataclass(frozen=True)
-class Options:
-    require_gpu: bool | None = None  # None: on a Mac that has the plugin installed
-    leak_seconds: float = 30
-    fix: bool = False  # install a guard if one is needed
 
 
 @dataclass(frozen=True)
@@ -49,7 +44,7 @@ class Validation:
 
 
 def validate(
-    python: Interpreter, matrix: Matrix, options: Options, progress: Progress
+    python: Interpreter, matrix: Matrix, options: ValidationOptions, progress: Progress
 ) -> Validation:
     """Every check is in the result: one that did not run is there as skipped."""
     with open_session(python, write_bytecode=options.fix) as session:
@@ -65,7 +60,9 @@ def validate(
     )
 
 
-def _examine(context: VerifyContext, options: Options) -> tuple[list[Check], list[Finding]]:
+def _examine(
+    context: VerifyContext, options: ValidationOptions
+) -> tuple[list[Check], list[Finding]]:
     required = options.require_gpu
     if required is None:
         required = read_machine().is_mac and PLUGIN in context.packages

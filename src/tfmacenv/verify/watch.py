@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from tfmacenv.findings import Check, Finding, Fix
+from tfmacenv.findings import Check, Finding, Fix, Shell
 from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog
 from tfmacenv.verify.detectors import GrowthDetector, History, StallDetector
@@ -19,7 +19,7 @@ PERIOD = 1.0
 _GPU_PERIOD = 10.0
 _LONGEST_GAP = 5.0  # a longer one means that we were suspended along with the job
 _SHORTEST_JUDGED = 54.0
-_VERIFY = (Fix("tfmacenv verify", "Test the stack itself"),)
+_VERIFY = (Fix(Shell("tfmacenv verify"), "Test the stack itself"),)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import pytest
 from packaging.version import Version
 
 from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.pair import Pair
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.outcomes import gist, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
@@ -62,7 +63,9 @@ def test_only_wrong_graphs_with_right_eager_values_call_for_a_guard():
 
 def test_a_known_issue_excuses_its_own_side_ops_on_its_own_stacks():
     def status(id, tensorflow, metal):
-        known = load_matrix().issues_for(Version(tensorflow), Version(metal), "arm64")
+        known = load_matrix().issues_for(
+            Pair("tensorflow", Version(tensorflow), Version(metal)), "arm64"
+        )
         return judge(id, WRONG, WRONG, known=known).status
 
     assert status("top-k", "2.9.0", "0.5.0") == "warn"
