@@ -17,7 +17,7 @@ from packaging.version import Version
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.host.pythons import find_pythons
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.resolver.request import Request
+from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import ARCHES, Minor, Target, dotted
 
@@ -27,11 +27,11 @@ BUILDS = ("clang", "termcolor", "wrapt")  # what TensorFlow 2.5 and 2.6 need fro
 def wanted(releases: list[str], pythons: list[Minor]) -> list[tuple[str, str]]:
     """What each profile gives on each installed Python, or each named release on the newest."""
     matrix = load_matrix()
-    requests = [Request("cpu", release, build=BUILDS) for release in releases]
+    specs = [Spec("cpu", release, build=BUILDS) for release in releases]
     found = (
-        fits(matrix, Target.of(f"macos-{arch}", python), request)
+        fits(matrix, Target.of(f"macos-{arch}", python), spec)
         for python in pythons
-        for request in requests or [Request(profile.name) for profile in matrix.profiles]
+        for spec in specs or [Spec(profile.name) for profile in matrix.profiles]
         for arch in ARCHES
     )
     twins = [(str(f.stack.tensorflow), dotted(f.target.python)) for f in found if f]

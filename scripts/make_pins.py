@@ -13,11 +13,11 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import shipped
 from tfmacenv.findings import silent
 from tfmacenv.installers.engine import Engine, ResolveRequest
 from tfmacenv.installers.engines import open_engine
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.inventory import load_inventory
@@ -65,7 +65,7 @@ def pin_release(matrix: Matrix, engine: Engine, tensorflow: Version) -> list[str
     lead: dict[Minor | None, Pins] = {}
     failures = []
     for (target, distribution), row in targets(rows).items():
-        bounds = matrix.bounds_for(tensorflow, row.metal, row.arch)
+        bounds = matrix.bounds_for(row, row.arch)
         problem = ResolveRequest(
             target,
             [f"{distribution}=={tensorflow}", *row.adds, *plugin_needs(tensorflow)],

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.target import Target
 
 _E = TypeVar("_E", bound="TfmacenvError")
 
 
 class TfmacenvError(Exception):
-    """Carries findings, the cause first, and whatever result was reached."""
+    """Carries findings, the cause first, and the part of the JSON result that is known."""
 
     exit_code = 1
     default_id = "check-failed"
@@ -27,22 +25,31 @@ class TfmacenvError(Exception):
         evidence: Iterable[str] = (),
         fix: Iterable[Fix] = (),
         advice: Iterable[str] = (),
+        result: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__(summary)
         cause = Finding(
             id or self.default_id, "error", summary, tuple(evidence), tuple(fix), tuple(advice)
         )
-        self.findings = [cause]
-        self.result: dict[str, Any] = {}
+        self.findings: tuple[Finding, ...] = (cause,)
+        self.result = result or {}
 
     @classmethod
-    def of(
-        cls: type[_E], findings: Iterable[Finding], result: Mapping[str, Any] | None = None
-    ) -> _E:
-        found = list(findings)
-        error = cls(found[0].summary)
-        error.findings = found
-        error.result = dict(result or {})
+    def of(cls: type[_E], *findings: Finding, result: Mapping[str, Any] | None = None) -> _E:
+        """An error from findings that already exist."""
+        error = cls(findings[0].summary, result=result)
+        error.findings = findings
+        return error
+
+    @property
+    def cause(self) -> Finding:
+        return self.findings[0]
+
+    def amended(self: _E, *notes: Finding, **changes: Any) -> _E:
+        """A copy with more findings, and with these fields of its cause replaced."""
+        error = type(self).__new__(type(self), *self.args)
+        findings = (replace(self.cause, **changes), *self.findings[1:], *notes)
+        vars(error).update(vars(self), findings=findings)
         return error
 
 
@@ -65,22 +72,3 @@ class InstallError(TfmacenvError):
 
     exit_code = 4
     default_id = "install-failed"
-
-
-class InstallerFailed(InstallError):
-    """uv, pip or virtualenv failed. The error handler has `output` diagnosed."""
-
-    def __init__(self, action: str, output: str, log: Path, target: Target | None = None) -> None:
-        last = [line.strip() for line in output.splitlines() if line.strip()][-8:]
-        super().__init__(f"Could not {action}.", evidence=last, advice=[f"Full log: {log}"])
-        self.output, self.target = output, target
-        self.result = {"log": str(log)}
-
-    @property
-    def unsolvable(self) -> bool:
-        """Whether the versions were at fault. uv words a refused login alike, but for a hint."""
-        signs = ("No solution found", "No matching distribution", "ResolutionImpossible")
-        blocked = re.search(
-            r"\b40[13] (Unauthorized|Forbidden)|network (was|is) disabled", self.output
-        )
-        return any(sign in self.output for sign in signs) and not blocked

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import itertools
 import json
 import os
@@ -153,3 +154,27 @@ def shipped(name: str) -> Path:
     package = Path(__file__).parent
     installed = package / "matrices"
     return (installed if installed.is_dir() else package.parents[1] / "matrices") / name
+
+
+def relative(path: Path, folder: Path) -> str:
+    """The path from `folder`, which reads the same on every teammate's machine."""
+    real = os.path.join(os.path.realpath(path.parent), path.name)
+    if os.path.realpath(path) == os.path.realpath(folder):
+        return "."
+    return os.path.relpath(real, os.path.realpath(folder))
+
+
+def file_sha256(path: Path) -> str:
+    sha256 = hashlib.sha256()
+    with path.open("rb") as file:
+        while chunk := file.read(MB):
+            sha256.update(chunk)
+    return sha256.hexdigest()
+
+
+def list_folder(folder: str | Path) -> set[str]:
+    """The names in a folder. Empty if it cannot be read."""
+    try:
+        return set(os.listdir(folder))
+    except (OSError, ValueError):
+        return set()

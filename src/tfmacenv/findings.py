@@ -109,5 +109,17 @@ def status_of(findings: Iterable[Finding]) -> Status:
     return "fail" if "error" in severities else "warn" if "warning" in severities else "pass"
 
 
+class Reporter(Protocol):
+    """How a running command reaches its user."""
+
+    def progress(self, message: str) -> None: ...
+
+    def paragraph(self, text: str) -> None: ...
+
+    def confirm(self, question: str, yes: bool) -> bool: ...
+
+    def notify(self, finding: Finding) -> None: ...
+
+
 def silent(message: str) -> None:
     """A Progress that shows nothing."""

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 from packaging.requirements import Requirement
 
 from tfmacenv.errors import InputError
-from tfmacenv.redact import MASK, VARIABLE, login_of, without_credentials, without_login
+from tfmacenv.redact import MASK, VARIABLE, login_of, redact, without_credentials, without_login
 
 REMOTE_URL = re.compile(r"(?<![\w+.-])(?!file:)[a-z][a-z0-9+.-]*://\S*", re.IGNORECASE)
 _STARTS_WITH_VARIABLE = re.compile(
@@ -190,3 +190,8 @@ def without_old_values(stored: object, lines: object) -> object:
         return f"{name}@ {MASK}" if name in names and "${" not in old and old not in lines else old
 
     return [shown(str(old)) for old in stored]
+
+
+def portable(text: str) -> str:
+    """A requirement or a URL as it may be stored: without credentials."""
+    return REMOTE_URL.sub(lambda url: redact(without_credentials(url[0])), text)

@@ -11,7 +11,7 @@ import pytest
 from tests.support.cli import invoke, tfmacenv
 from tests.support.index import make_wheel
 from tests.support.venvs import STACK, is_whole, serve_stack, snapshot, versions
-from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.locate import find_environment
 
 VENV = Path(".venv")
 

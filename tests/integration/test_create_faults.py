@@ -31,7 +31,7 @@ def old(index):
 
 def settle():
     """What any next run does first."""
-    with VenvTransaction(VENV).held(silent):
+    with VenvTransaction(VENV).locked(silent):
         pass
 
 

@@ -11,7 +11,8 @@ from tests.support.fake_mac import INTEL_GPU, fake_mac
 from tests.support.macho import plugin_files, write_files
 from tests.support.site import install, install_pair
 from tfmacenv.doctor import machine
-from tfmacenv.environments.environment import UNFINISHED, find_environment
+from tfmacenv.environments.environment import UNFINISHED
+from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.record import Record, write_record
 from tfmacenv.host.interpreter import Interpreter
 

@@ -16,7 +16,7 @@ from tests.support.fake_mac import fake_mac
 from tests.support.index import SmallIndex, make_project, make_wheel, tampered
 from tests.support.team import lock, pins, run_fix, serve_here, serve_team
 from tests.support.venvs import is_whole, snapshot, versions
-from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.locate import find_environment
 from tfmacenv.host.machine import host_target
 
 VENV = Path(".venv")

@@ -15,7 +15,7 @@ from tests.support.cli import COMMAND, Outcome, invoke
 from tests.support.team import LOCK, lock, serve_here
 from tests.support.user_files import found, plant
 from tests.support.venvs import STACK, is_whole, serve_stack, start, survivors
-from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.locate import find_environment
 
 VENV = Path(".venv")
 QUICK = ("--no-verify", "--json")

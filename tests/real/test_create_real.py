@@ -12,7 +12,7 @@ import pytest
 from tests.support.cli import tfmacenv
 from tests.support.fake_mac import fake_mac, script
 from tests.support.venvs import versions
-from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.ownership import sort_files
 from tfmacenv.host.pythons import find_python
 

@@ -8,7 +8,7 @@ import time
 import psutil
 
 from tests.support.cli import COMMAND, invoke
-from tfmacenv.environments.environment import find_environment
+from tfmacenv.environments.locate import find_environment
 
 # The twin of this profile exists for every Python that the tests run on.
 STACK = ("--profile", "cpu", "--python", sys.executable)
@@ -40,7 +40,7 @@ def is_whole(venv):
     if environment is None or environment.unfinished:
         return False
     works = subprocess.run([venv / "bin/python", "-B", "-c", "import tensorflow"]).returncode == 0
-    return works and not any(dist.missing_files() for dist in environment.distributions())
+    return works and not any(dist.missing_files() for dist in environment.distributions)
 
 
 def start(*arguments):

@@ -16,13 +16,16 @@ from tfmacenv.cli.main import COMMANDS, cli
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
-    {"matrix", "host"},
+    {"matrix", "host", "linkcheck"},
+    {"project"},
+    {"actions"},
     {"resolver"},
-    {"install", "inputs"},
-    {"diagnose", "linkcheck"},
+    {"environments"},
+    {"installers"},
+    {"diagnose"},
     {"verify"},
-    {"create"},
-    {"locking", "doctor", "audit"},
+    {"lockfile", "doctor", "audit", "watch"},
+    {"operations"},
     {"cli"},
 ]
 
@@ -92,13 +95,13 @@ def test_imports_point_one_way_and_only_one_module_starts_processes():
     rank = {name: level for level, layer in enumerate(LAYERS) for name in layer}
     package = ROOT / "src/tfmacenv"
     for path in package.rglob("*.py"):
-        own = path.relative_to(package).parts[0]
+        own = path.relative_to(package).parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
             names += [node.module or ""] if isinstance(node, ast.ImportFrom) else []
             for top, used, *_ in (f"{name}.".split(".") for name in names):
-                assert top != "subprocess" or own == "process.py", path
-                if top == "tfmacenv" and own != "__main__.py":
+                assert top != "subprocess" or own == "process", path
+                if top == "tfmacenv" and own != "__main__":
                     assert own != "probes", path
                     assert used == own or used not in rank or rank[used] < rank.get(own, 0), (
                         path,

@@ -84,6 +84,3 @@ def reporting(function: Callable[..., CommandResult | None]) -> Callable[..., in
         return report.exit_code
 
     return command
-
-
-yes_option = click.option("-y", "--yes", is_flag=True, help="Answer yes to any question.")

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from tfmacenv.cli.base import examples, reporting
-from tfmacenv.cli.flags import FILE, MachineFlags, machine_options
+from tfmacenv.cli.flags import FILE, machine_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.availability import Catalog, shipped_catalog
 from tfmacenv.diagnose.clues import Clues
@@ -21,6 +21,7 @@ from tfmacenv.diagnose.reading import read_chunks
 from tfmacenv.diagnose.signatures import load_knowledge
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix, Shell
+from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.target import PartialTarget, dotted
 
@@ -42,7 +43,7 @@ _BOTH_STREAMS = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
 @machine_options
 @reporting
 def command(
-    out: Output, log: Path | None, requirement: str | None, online: bool, machine: MachineFlags
+    out: Output, log: Path | None, requirement: str | None, online: bool, machine: PartialTarget
 ) -> CommandResult:
     """Explain a failure from its output.
 
@@ -51,7 +52,7 @@ def command(
     if requirement is not None and log is not None:
         raise InputError("Give a log or --requirement, not both.", id="bad-usage")
     given = _given(machine)
-    host = None if machine.another_mac else _this_mac()
+    host = None if machine.describes_a_mac else _this_mac()
     if requirement is not None:
         diagnosis = _of_requirement(parse_demand(requirement), given, host, online)
         return CommandResult(_result(diagnosis), diagnosis.findings)
@@ -62,12 +63,12 @@ def command(
     return CommandResult(_result(diagnosis), diagnosis.findings)
 
 
-def _given(flags: MachineFlags) -> PartialTarget:
+def _given(flags: PartialTarget) -> PartialTarget:
     """Only what was said. The log may well show an Intel Python on Apple silicon."""
-    if flags.another_mac:
-        flags.target()  # refuses an impossible Mac
+    if flags.describes_a_mac:
+        complete_target(flags)  # refuses an impossible Mac
     hardware = flags.hardware or ("arm64" if flags.arch == "arm64" else None)
-    is_mac = flags.another_mac or (flags.arch and not flags.interpreter)
+    is_mac = flags.describes_a_mac or (flags.arch and not flags.interpreter)
     return PartialTarget(
         "macos" if is_mac else None, flags.arch, hardware, flags.python, flags.macos
     )

@@ -4,16 +4,17 @@ import os
 import re
 from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tfmacenv.cli.base import examples, reporting
-from tfmacenv.cli.flags import FILE, MachineFlags, machine_options, matrix_option
+from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
-
-if TYPE_CHECKING:
-    from tfmacenv.doctor.run import Examination
+from tfmacenv.doctor.report import markdown
+from tfmacenv.doctor.run import Examination, examine
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.target import PartialTarget
 
 
 @click.command(
@@ -30,27 +31,14 @@ if TYPE_CHECKING:
 @machine_options
 @reporting
 def command(
-    out: Output, path: Path | None, report: bool, matrix_file: Path | None, machine: MachineFlags
+    out: Output, path: Path | None, report: bool, matrix_file: Path | None, machine: PartialTarget
 ) -> CommandResult:
     """Examine this machine and an environment. Read-only and offline.
 
     PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
     else the active environment. TensorFlow is not imported.
     """
-    from tfmacenv.doctor.context import Host
-    from tfmacenv.doctor.report import markdown
-    from tfmacenv.doctor.run import examine
-    from tfmacenv.environments.environment import default_environment
-    from tfmacenv.matrix.load import load_matrix
-
-    host = Host(
-        load_matrix(matrix_file),
-        machine.target(),
-        described=machine.another_mac,
-        arch=machine.arch or machine.hardware,
-        carry=("--matrix", str(matrix_file)) if matrix_file else (),
-    )
-    examination = examine(host, path or default_environment())
+    examination = examine(load_matrix(matrix_file), machine, path)
     result, code = examination.to_json(), int(examination.failed)
     if not report:
         _show(out, examination)

@@ -1,55 +1,22 @@
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from tfmacenv.actions import LockFormat, Sync, WriteLock
 from tfmacenv.cli.base import examples, parsed, reporting
-from tfmacenv.cli.flags import (
-    FILE,
-    Command,
-    StackFlags,
-    engine_option,
-    python_choice,
-    stack_options,
-)
+from tfmacenv.cli.flags import FILE, engine_option, platform_option, python_choice, stack_options
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.findings import Finding, Fix
-from tfmacenv.lockfile.model import DEFAULT_NAMES, Format, Lock, flag_words, lock_command, naming
-from tfmacenv.lockfile.staleness import faults, staleness, stored_values
-from tfmacenv.lockfile.store import default_lock, format_of, read_lock, write_lock
-from tfmacenv.lockfile.wanted import gather
-from tfmacenv.matrix.load import load_matrix
-from tfmacenv.outputs import has_content, require_writable
+from tfmacenv.errors import InputError
+from tfmacenv.lockfile.model import DEFAULT_NAMES, Lock
+from tfmacenv.lockfile.store import default_lock
+from tfmacenv.operations.lock import LockResult, check_lock, update_lock
 from tfmacenv.project.entries import parse_requirement
-from tfmacenv.project.settings import Settings
-from tfmacenv.target import PLATFORMS, Minor, dotted, parse_macos, parse_platform
-
-if TYPE_CHECKING:
-    from packaging.requirements import Requirement
-
-    from tfmacenv.lockfile.compare import Change
-
-lock_option = click.option(
-    "--lock", "lock_file", type=FILE, metavar="FILE", help="The lock; default pylock.toml."
-)
-
-
-def platform_option(default: str) -> Callable[[Command], Command]:
-    return click.option(
-        "--platform",
-        "platforms",
-        multiple=True,
-        metavar="NAME",
-        callback=parsed(parse_platform),
-        help=f"{', '.join(PLATFORMS)}. Repeats; default: {default}.",
-    )
+from tfmacenv.project.spec import Spec
+from tfmacenv.target import Minor, dotted, parse_macos
 
 
 def _minor(text: str) -> Minor:
@@ -92,6 +59,7 @@ def _minor(text: str) -> Minor:
 @click.option(
     "-P",
     "--upgrade-package",
+    "upgrade_packages",
     multiple=True,
     metavar="NAME",
     callback=parsed(parse_requirement),
@@ -104,132 +72,54 @@ def _minor(text: str) -> Minor:
 @reporting
 def command(
     out: Output,
-    stack: StackFlags,
-    platforms: tuple[str, ...],
+    spec: Spec,
+    platform: tuple[str, ...],
     pythons: tuple[Minor, ...],
     macos: Minor | None,
     output: Path | None,
-    format: Format | None,
-    upgrade: bool,
-    upgrade_package: tuple[Requirement, ...],
+    format: LockFormat | None,
     check: bool,
-    forget: bool,
-    force: bool,
-    engine: str,
+    **flags: Any,
 ) -> CommandResult:
     """Pin one environment for a team's Macs and Linux machines.
 
     It reads tfmacenv.toml, or [tool.tfmacenv] in pyproject.toml. The lock remembers its
     flags, so a later run needs only those that change.
     """
-    path = output or (Path(DEFAULT_NAMES[format]) if format else default_lock())
-    path = Path(os.path.expanduser(path))
-    given = Settings(
-        profile=stack.profile,
-        tensorflow=stack.tensorflow,
-        metal=stack.metal,
-        matrix=stack.matrix_file,
-        requirements=stack.extras,
-        requirements_files=stack.files,
-        build=stack.build,
-        platforms=platforms,
-        pythons=pythons,
-        macos=macos,
-    )
-    switches = [flag for flag, on in (("--upgrade", upgrade), ("--forget", forget)) if on]
-    switches += [word for package in upgrade_package for word in ("-P", str(package))]
-    switches += [*(["--format", format] if format else []), *(["--force"] if force else [])]
-    switches += [] if engine == "uv" else ["--engine", engine]
-    if check:
-        if upgrade or upgrade_package or force:
-            summary = "--check changes nothing, so it takes no --upgrade or --force."
-            raise InputError(summary, id="bad-usage")
-        return _check(out, path, given, forget, tuple(switches))
-
-    from tfmacenv.lockfile.compare import changes
-    from tfmacenv.lockfile.destination import check_destination
-    from tfmacenv.lockfile.make import Job, Upgrade, make_lock
-
-    require_writable(path)
-    previous, unread = _previous(path)
-    format = format or (previous.format if previous else format_of(path))
-    if not (output or path.exists()):
-        previous, _ = _previous(default_lock())  # the same lock, in the other format
-    wanted = replace(gather(path, given, previous, forget), switches=tuple(switches))
-    check_destination(wanted, format, unread)
-    job = Job(wanted, previous, format, Upgrade(upgrade, upgrade_package), engine, force)
-    try:
-        lock, findings = make_lock(job, load_matrix(wanted.settings.matrix), out.progress)
-    except TfmacenvError as error:
-        # What was not carried over may be the very cause.
-        error.findings += [note for note in wanted.findings if note.severity == "warning"]
-        raise
-    if format == "pylock" and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
-        summary = "Other tools install a lock only if it is named pylock.toml or pylock.NAME.toml."
-        findings.append(Finding("lock-name", "info", summary))
-    changed = lock is not previous and write_lock(lock)
-    moved = changes(previous, lock) if previous else []
-    _show(out, lock)
-    _show_changes(out, lock, moved)
+    path = output or (DEFAULT_NAMES[format] if format else default_lock())
+    spec = replace(spec, platforms=platform, pythons=pythons, macos=macos)
+    action = WriteLock(path, spec, format, **flags)
+    if check and (action.upgrade or action.upgrade_packages or action.force):
+        summary = "--check changes nothing, so it takes no --upgrade or --force."
+        raise InputError(summary, id="bad-usage")
+    result = check_lock(action) if check else update_lock(action, out.progress, not output)
+    _show(out, result.lock)
+    _show_changes(out, result)
+    if any(finding.severity == "error" for finding in result.findings):
+        return CommandResult(result.to_json(), result.findings, 1)
     closing = [f"{path} is up to date."]
-    if changed:
-        sync = Fix.of("tfmacenv", "sync", *naming("--lock", path)).command
+    if result.changed:
+        sync = Sync(lock=path).command
         closing = [f"Wrote {path}. Commit it, and on each machine run:", "", f"  {sync}"]
-    result = {**_described(lock), "changed": changed, "changes": [c.to_json() for c in moved]}
-    return CommandResult(result, (*findings, *wanted.findings), closing=closing)
-
-
-def _previous(path: Path) -> tuple[Lock | None, InputError | None]:
-    """The lock that is there, or else why the file there does not read as one."""
-    try:
-        return (read_lock(path) if has_content(path) else None), None
-    except InputError as error:
-        return None, error
-
-
-def _check(
-    out: Output, path: Path, given: Settings, forget: bool, switches: tuple[str, ...]
-) -> CommandResult:
-    try:
-        lock = read_lock(path)
-    except InputError as error:
-        if path.exists():
-            raise
-        fix = lock_command(path, *flag_words(given), *switches, label="Make it")
-        raise TfmacenvError.of([replace(error.findings[0], fix=(fix,))]) from None
-    wanted = replace(gather(path, given, lock, forget, offline=True), switches=switches)
-    stale = staleness(lock, wanted)
-    errors = [*faults(lock, load_matrix(wanted.settings.matrix)), *stale]
-    _show(out, lock)
-    result = {**_described(lock), "stale": bool(stale), "checksum": lock.checksum}
-    if errors:
-        return CommandResult(result, errors, 1)
-    closing = [f"{path} is up to date."]
-    if not lock.checksum:
+    elif check and not result.lock.checksum:
         closing += ["It has no checksum, so an edited pin or hash may go unnoticed. To add one:"]
-        closing += ["", f"  {lock_command(path, '--force').command}"]
-    return CommandResult(result, stored_values(lock, wanted), closing=closing)
-
-
-def _described(lock: Lock) -> dict[str, Any]:
-    targets = [lock.describe(target) for target in lock.packages]
-    return {"path": os.path.abspath(lock.path), "format": lock.format, "targets": targets}
+        closing += ["", f"  {WriteLock(path, force=True).command}"]
+    return CommandResult(result.to_json(), result.findings, closing=closing)
 
 
 def _show(out: Output, lock: Lock) -> None:
     rows = [("Platform", "Python", "macOS", "Pins", "Stack")]
     for target, packages in lock.packages.items():
-        stack = " + ".join(f"{name} {version}" for name, version in lock.stack(target).items())
+        pair = str(lock.pair(target) or "").replace("tensorflow-metal", "metal")
         python, macos = (dotted(part) if part else "" for part in (target.python, target.macos))
-        stack = stack.replace("tensorflow-metal", "metal")
-        rows.append((target.platform, python, macos and f"{macos}+", str(len(packages)), stack))
+        rows.append((target.platform, python, macos and f"{macos}+", str(len(packages)), pair))
     out.table(rows, header=True)
 
 
-def _show_changes(out: Output, lock: Lock, moved: list[Change]) -> None:
-    everywhere = len({target.platform for target in lock.packages})
+def _show_changes(out: Output, result: LockResult) -> None:
+    everywhere = len({target.platform for target in result.lock.packages})
     rows = []
-    for change in moved:
+    for change in result.changes:
         where = f"({', '.join(change.platforms)})" if len(change.platforms) < everywhere else ""
         if change.before is None or change.after is None:
             what = f"added {change.after}" if change.before is None else "removed"

@@ -17,7 +17,7 @@ import click
 from tfmacenv import __version__
 from tfmacenv.cli.base import LazyGroup, examples
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.errors import InputError, InstallerFailed, TfmacenvError
+from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import os_error, refuse_long_numbers
 from tfmacenv.findings import Finding, Fix, Shell
 
@@ -80,10 +80,6 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def _explain(error: Exception, out: Output) -> TfmacenvError:
-    if isinstance(error, InstallerFailed):
-        from tfmacenv.operations.failure import diagnosed
-
-        return diagnosed(error)
     if isinstance(error, TfmacenvError):
         return error
     if isinstance(error, click.ClickException):

@@ -5,12 +5,13 @@ from pathlib import Path
 import click
 
 from tfmacenv.cli.base import LazyGroup, examples, reporting
-from tfmacenv.cli.flags import FILE, MachineFlags, machine_options, matrix_option
+from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
+from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.evidence import MEANINGS
 from tfmacenv.matrix.load import check_shipped, load_matrix
 from tfmacenv.resolver.overview import Row, overview, profile_stacks
-from tfmacenv.target import ARCHES, Arch, Target, dotted, mac_kind
+from tfmacenv.target import ARCHES, Arch, PartialTarget, Target, dotted, mac_kind
 
 _REFUSALS = {"plugin-abi-mismatch": "cannot load", "no-wheel-for-python-on-arch": "cannot install"}
 
@@ -30,12 +31,12 @@ _REFUSALS = {"plugin-abi-mismatch": "cannot load", "no-wheel-for-python-on-arch"
 @machine_options
 @matrix_option
 @reporting
-def command(out: Output, machine: MachineFlags, matrix_file: Path | None) -> CommandResult | None:
+def command(out: Output, machine: PartialTarget, matrix_file: Path | None) -> CommandResult | None:
     """Show the combinations and their evidence."""
     if click.get_current_context().invoked_subcommand:
         return None
     matrix = load_matrix(matrix_file)
-    wanted = machine.target().hardware if machine.hardware else machine.arch
+    wanted = complete_target(machine).hardware if machine.hardware else machine.arch
     rows: list[Row] = []
     profiles: dict[str, dict[Arch, object]] = {profile.name: {} for profile in matrix.profiles}
     for arch in [wanted] if wanted else ARCHES:

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tfmacenv.cli.output import Output
 from tfmacenv.matrix.evidence import MEANINGS
+from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import dotted
 
 
-def show_choice(out: Output, plan: Plan) -> None:
-    out.line(str(plan), bold=True)
-    profile = f" (profile {plan.profile})" if plan.profile else ""
-    floor = "" if plan.twin or plan.target.macos else f"; needs macOS {dotted(plan.stack.macos)}"
-    out.paragraph(f"for {plan.target}{profile}{floor}")
+def show_choice(out: Output, install: InstallPlan) -> None:
+    """Show the pair, and what it is for."""
+    plan, target = install.resolution, install.target
+    out.line(str(install.pair), bold=True)
+    profile = f" (profile {plan.profile})" if plan and plan.profile else ""
+    if install.lock:
+        out.paragraph(f"for {replace(target, macos=None)}{profile}, from {install.lock.path}")
+    elif plan and target.is_mac and not target.macos:
+        out.paragraph(f"for {target}{profile}; needs macOS {dotted(plan.stack.macos)}")
+    else:
+        out.paragraph(f"for {target}{profile}")
 
 
-def show_plan(out: Output, plan: Plan) -> None:
-    show_choice(out, plan)
+def show_plan(out: Output, install: InstallPlan) -> None:
+    show_choice(out, install)
+    plan = install.resolution
+    assert plan
     if plan.stack.note:
         out.paragraph(plan.stack.note)
     _section(out, f"Evidence for {plan.stack}" if plan.twin else "Evidence")

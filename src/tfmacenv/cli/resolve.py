@@ -1,15 +1,15 @@
 from __future__ import annotations
 
-from dataclasses import replace
-
 import click
 
+from tfmacenv.actions import Create
 from tfmacenv.cli.base import examples, reporting
-from tfmacenv.cli.flags import MachineFlags, StackFlags, machine_options, stack_options
+from tfmacenv.cli.flags import machine_options, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
-from tfmacenv.matrix.load import load_matrix
-from tfmacenv.resolver.resolve import resolve
+from tfmacenv.operations.plan import plan_install
+from tfmacenv.project.spec import Spec
+from tfmacenv.target import PartialTarget
 
 
 @click.command(
@@ -23,14 +23,9 @@ from tfmacenv.resolver.resolve import resolve
 @stack_options
 @machine_options
 @reporting
-def command(out: Output, stack: StackFlags, machine: MachineFlags) -> CommandResult:
+def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     """Show what create would choose, and why. Offline."""
-    request, extras = stack.read("create")
-    target = machine.target()
-    plan = resolve(
-        load_matrix(stack.matrix_file),
-        replace(target, python=target.python or extras.python),
-        request,
-    )
+    plan = plan_install(Create(spec=spec, machine=machine))
+    assert plan.resolution
     show_plan(out, plan)
-    return CommandResult(plan.to_json(), (*plan.findings, *extras.notes))
+    return CommandResult(plan.resolution.to_json(), (*plan.resolution.findings, *plan.notes))

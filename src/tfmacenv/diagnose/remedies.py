@@ -5,11 +5,12 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from tfmacenv.actions import Create
 from tfmacenv.diagnose.availability import Process
 from tfmacenv.diagnose.demands import Demand
 from tfmacenv.diagnose.nowheel import Reason
@@ -17,9 +18,10 @@ from tfmacenv.diagnose.signatures import Cause, load_knowledge
 from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import best_first
-from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
-from tfmacenv.resolver.select import Selection, fits
+from tfmacenv.resolver.select import Selection
+from tfmacenv.resolver.suggest import offer, search
 from tfmacenv.target import Target, dotted
 
 _TEXT = "tensorflow-text"
@@ -73,8 +75,11 @@ def finding_for(
 
 def _profile_fixes(cause: Cause, target: Target | None) -> list[Fix]:
     """The cause's own profiles, where they fit."""
-    found = ((label, _create(target, Request(name))) for name, label in cause.create.items())
-    return [replace(made[0], label=label) for label, made in found if made]
+    return [
+        _offer(found, label)
+        for name, label in cause.create.items()
+        for found in _search(target, [Spec(name)])
+    ]
 
 
 def wheel_fixes(
@@ -92,8 +97,7 @@ def wheel_fixes(
         return fixes
     ours = name in (*DISTRIBUTIONS, PLUGIN, *load_knowledge().misnomers)
     if name == _TEXT:
-        made = (_create(target, request) for request in _with_text(version))
-        fixes += [fix for fix, _ in islice(filter(None, made), 1)]
+        fixes += map(_offer, islice(_search(target, _with_text(version)), 1))
     elif ours and cause.create:
         fixes += _profile_fixes(cause, target)
     elif ours or cause.id == "rosetta-python":
@@ -108,60 +112,45 @@ def usual_fixes(target: Target | None) -> list[Fix]:
     return _nearest(target, PLUGIN, None) if target else []
 
 
-def _with_text(version: Version | None) -> Iterator[Request]:
+def _with_text(version: Version | None) -> Iterator[Spec]:
     """tensorflow-text is compiled against the TensorFlow of its own minor version."""
-    request = Request(requirements=(Requirement(_TEXT),), carry=("--with", _TEXT))
+    spec = Spec(requirements=(_TEXT,)).with_requirement(Requirement(_TEXT))
     if version:
-        yield replace(request, tensorflow=f"{version.major}.{version.minor}")
-    yield request
+        yield replace(spec, tensorflow=f"{version.major}.{version.minor}")
+    yield spec
 
 
 def _nearest(target: Target, name: str, version: Version | None) -> list[Fix]:
-    """Keep the release, then keep the Python."""
-    own = (_create(target, request) for request in _same_release(target, name, version))
-    first = next(filter(None, own), None) or _create(target, Request(DEFAULT_PROFILE))
-    found = [first] if first else []
-    if not first or first[1].target.python != target.python:
-        others = (_create(target, Request(name), keep=True) for name in (DEFAULT_PROFILE, "cpu"))
-        found += filter(None, [next(filter(None, others), None)])
-    return [fix for fix, _ in found]
+    """A command that keeps the release, then one that keeps the Python if that one does not."""
+    specs = chain(_same_release(target, name, version), [Spec(DEFAULT_PROFILE)])
+    found = list(islice(_search(target, specs), 1))
+    if not found or found[0].target.python != target.python:
+        found += islice(search(load_matrix(), target, [Spec(DEFAULT_PROFILE), Spec("cpu")]), 1)
+    return [_offer(selection) for selection in found]
 
 
-def _same_release(target: Target, name: str, version: Version | None) -> Iterator[Request]:
+def _same_release(target: Target, name: str, version: Version | None) -> Iterator[Spec]:
     if version is None:
         return
     if name == PLUGIN:
+        for usual in _search(target, [Spec(DEFAULT_PROFILE)]):
+            if usual.stack.metal == version:
+                yield usual.spec
         stacks = load_matrix().stacks
         rows = [s for s in stacks if (s.metal, s.arch, s.broken) == (version, target.arch, "")]
-        if any(fit.stack.metal == version for fit in _fitting(target, Request(DEFAULT_PROFILE))):
-            yield Request(DEFAULT_PROFILE)
         for stack in best_first(rows):
-            yield Request(tensorflow=str(stack.tensorflow), metal=str(version))
+            yield Spec(tensorflow=str(stack.tensorflow), metal=str(version))
     elif name in DISTRIBUTIONS:
         for profile in (None, "cpu"):
-            yield Request(profile, str(version))
-            yield Request(profile, f"{version.major}.{version.minor}")
+            yield Spec(profile, str(version))
+            yield Spec(profile, f"{version.major}.{version.minor}")
 
 
-def _fitting(target: Target, request: Request, keep: bool = False) -> Iterator[Selection]:
-    """On the user's Python, or else on the newest that fits."""
-    matrix = load_matrix()
-    newest = fits(matrix, replace(target, python=None), request)
-    # A refusal is slow to word, so ask only where it can succeed: cpu follows the Python.
-    follows = request == Request("cpu")
-    if newest and (follows or target.python in newest.stack.pythons):
-        yield from filter(None, [fits(matrix, target, request)])
-    if newest and not keep:
-        yield newest
+def _search(target: Target | None, specs: Iterable[Spec]) -> Iterator[Selection]:
+    return search(load_matrix(), target, specs, "newest") if target else iter(())
 
 
-def _create(
-    target: Target | None, request: Request, keep: bool = False
-) -> tuple[Fix, Selection] | None:
-    found = target and next(_fitting(target, request, keep), None)
-    if not found or not found.target.python:
-        return None
-    shown = replace(request, profile=None) if request.profile == DEFAULT_PROFILE else request
-    device = "CPU only" if not found.stack.metal else "GPU" if found.target.is_mac else "twin"
-    argv = shown.argv("--python", dotted(found.target.python))
-    return Fix.of(*argv, label=f"TensorFlow {found.stack.tensorflow}, {device}"), found
+def _offer(found: Selection, label: str = "") -> Fix:
+    if found.spec.profile == DEFAULT_PROFILE:
+        found = replace(found, spec=replace(found.spec, profile=None))
+    return offer(found, Create(), found.target, label)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shutil
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.doctor.context import DoctorContext, Host
-from tfmacenv.doctor.installation import parse_version
+from tfmacenv.actions import Create, Pip
+from tfmacenv.doctor.context import DoctorContext, MachineContext
 from tfmacenv.environments.environment import Environment
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, judged, skipped
@@ -17,9 +18,10 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_gpus, read_machine
 from tfmacenv.host.pythons import find_pythons, python_at
 from tfmacenv.installers.pip_config import read_settings
-from tfmacenv.resolver.alternatives import alternatives
+from tfmacenv.matrix.pair import parse_version
+from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import NoCompatibleStack
-from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
+from tfmacenv.resolver.resolve import explain_refusal
 from tfmacenv.resolver.select import fits, fitting_pythons, select
 from tfmacenv.target import PYTHONS, Target, span
 
@@ -28,7 +30,7 @@ _NOT_HERE = "Another Mac was described, and this cannot be read from here."
 _PIP_FLOOR = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
 
 
-def check_machine(host: Host) -> CheckResult:
+def check_machine(host: MachineContext) -> CheckResult:
     target = replace(host.target, python=None, arch=host.target.hardware)
     findings = _refused(host, replace(target, metal_gpu=None)) if target.is_mac else []
     if host.described:
@@ -43,25 +45,24 @@ def check_machine(host: Host) -> CheckResult:
     return judged("machine", findings, summary, summary)
 
 
-def _refused(host: Host, target: Target) -> list[Finding]:
+def _refused(host: MachineContext, target: Target) -> list[Finding]:
     """Why a plain `tfmacenv create` would be refused, with the commands that would not be."""
-    request = Request(carry=host.carry)
     try:
-        select(host.matrix, target, request)
+        select(host.matrix, target, Spec())
     except NoCompatibleStack as refusal:
-        fixes = alternatives(host.matrix, target, request, refusal)
-        return [Finding(refusal.id, "warning", refusal.summary, refusal.evidence, (*fixes,))]
+        action = Create(spec=Spec(matrix=host.matrix.team_file))
+        return [replace(explain_refusal(host.matrix, target, action, refusal), severity="warning")]
     return []
 
 
-def check_rosetta(host: Host, context: DoctorContext | None) -> CheckResult:
+def check_rosetta(host: MachineContext, context: DoctorContext | None) -> CheckResult:
     if context and context.target.rosetta:
         finding = Finding(
             "rosetta-python",
             "error",
             "This environment is an Intel one, and on Apple silicon it runs under Rosetta.",
             ("Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",),
-            context.rebuild("rosetta-python"),
+            context.new_venv("rosetta-python"),
         )
         return Check("rosetta", "fail", "The environment's Python is translated."), [finding]
     if host.target.rosetta:
@@ -82,7 +83,7 @@ def check_rosetta(host: Host, context: DoctorContext | None) -> CheckResult:
     return Check("rosetta", "warn", "This process is translated."), [finding]
 
 
-def check_gpu(host: Host) -> CheckResult:
+def check_gpu(host: MachineContext) -> CheckResult:
     if host.described:
         return skipped("gpu-visible", _NOT_HERE)
     if not host.target.is_mac:
@@ -97,33 +98,33 @@ def check_gpu(host: Host) -> CheckResult:
     return judged("gpu-visible", findings, good, f"{names}, of no use to the plugin.", gpus=models)
 
 
-def check_pythons(host: Host) -> CheckResult:
+def check_pythons(host: MachineContext) -> CheckResult:
     if host.described:
         return skipped("pythons", _NOT_HERE)
     found = [_fit(host, python) for python in find_pythons()]
     native = replace(host.target, python=None, arch=host.target.hardware)
     # An Intel Mac without an AMD GPU has only the profile without a plugin.
     for name in (DEFAULT_PROFILE, *(p.name for p in host.matrix.profiles if p.cpu)):
-        request = Request(None if name == DEFAULT_PROFILE else name, carry=host.carry)
-        if wanted := fitting_pythons(host.matrix, native, request):
+        spec = Spec(None if name == DEFAULT_PROFILE else name, matrix=host.matrix.team_file)
+        if wanted := fitting_pythons(host.matrix, native, spec):
             break
     fitting = sum(name in python["profiles"] for python in found)
     findings = []
     if wanted and not fitting:
         summary = f"The {name} profile needs a native Python {span(wanted)}, and none was found."
-        fix = Fix.of(*request.argv("--yes"), label="Download one and build")
+        fix = Fix(Create(spec=spec, yes=True), "Download one and build")
         findings.append(Finding("no-fitting-python", "warning", summary, fix=(fix,)))
     line = f"Of {len(found)} found, the {name} profile can use {fitting or 'none'}."
     check, findings = judged("pythons", findings, line, line, pythons=found)
     return (check if fitting else replace(check, status="warn")), findings
 
 
-def _fit(host: Host, python: Interpreter) -> dict[str, Any]:
+def _fit(host: MachineContext, python: Interpreter) -> dict[str, Any]:
     target = replace(host.target, arch=python.arch, python=python.minor)
     profiles = [
         profile.name
         for profile in host.matrix.profiles
-        if python.standard and fits(host.matrix, target, Request(profile.name))
+        if python.standard and fits(host.matrix, target, Spec(profile.name))
     ]
     if DEFAULT_PROFILE in profiles:
         verdict = f"fits {DEFAULT_PROFILE}"
@@ -144,21 +145,20 @@ def _fit(host: Host, python: Interpreter) -> dict[str, Any]:
     }
 
 
-def check_pip(host: Host, context: DoctorContext | None) -> CheckResult:
+def check_pip(host: MachineContext, context: DoctorContext | None) -> CheckResult:
     """The environment's pip, or else that of the python3 on PATH, and where it looks."""
-    upgrade = ("install", "--upgrade", "pip")
     if context:
         version, target, owner = (
-            context.installed.versions.get("pip"),
+            parse_version(context.environment.versions().get("pip", "")),
             context.target,
             "The environment",
         )
-        fix = context.pip(*upgrade, label="Upgrade it")
+        fix = context.pip("install", "pip", label="Upgrade it", options=("--upgrade",))
     elif host.described:
         return skipped("pip", _NOT_HERE)
     else:
         version, target, owner = _default_pip(), host.target, "The python3 on PATH"
-        fix = Fix.of("python3", "-m", "pip", *upgrade, label="Upgrade it")
+        fix = Fix(Pip(Path("python3"), "install", ("pip",), ("--upgrade",)), "Upgrade it")
     findings, line = [], f"pip {version}" if version else f"{owner} has no pip"
     modern = target.is_mac and (target.macos is None or target.macos >= (11, 0))
     if version and modern and version < _PIP_FLOOR[target.arch]:
@@ -168,7 +168,7 @@ def check_pip(host: Host, context: DoctorContext | None) -> CheckResult:
         try:
             settings = read_settings()
         except InputError as error:
-            findings.append(replace(error.findings[0], id="bad-pip-settings", severity="warning"))
+            findings.append(replace(error.cause, id="bad-pip-settings", severity="warning"))
         else:
             line += "; set to use no index" if settings.no_index else ""
             line += "; set to use a custom index" if settings.index_url else ""

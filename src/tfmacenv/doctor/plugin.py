@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.doctor.context import DoctorContext
-from tfmacenv.doctor.stack import MISMATCH, fixes_for_pair
 from tfmacenv.findings import CheckResult, Finding, Fix, Shell, judged, skipped
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, read_image
 from tfmacenv.linkcheck.symbols import MalformedError, find_export
 from tfmacenv.linkcheck.trees import Folder
+from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.target import ARCHES, Arch, dotted
 
 _EXTRA_PLUGIN = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
@@ -23,11 +23,13 @@ _EXTRA_PLUGIN = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 
 def check_plugin_links(context: DoctorContext) -> CheckResult:
     arch = context.target.arch if context.target.is_mac else None
-    check, findings = check_links(context.installed.environment.site_packages, arch)
+    check, findings = check_links(context.environment.site_packages, arch)
     return check, [
         replace(
             finding,
-            fix=fixes_for_pair(context) if finding.id == MISMATCH else context.rebuild(finding.id),
+            fix=context.fixes_for_pair()
+            if finding.id == CANNOT_LOAD
+            else context.new_venv(finding.id),
         )
         for finding in findings
     ]
@@ -35,7 +37,7 @@ def check_plugin_links(context: DoctorContext) -> CheckResult:
 
 def check_plugin_once(context: DoctorContext) -> CheckResult:
     """TensorFlow loads the plugins of every site-packages in sight, and aborts on a second."""
-    own = context.installed.environment.site_packages
+    own = context.environment.site_packages
     found = [path for folder in (own, *_other_sites(context)) for path in _device_plugins(folder)]
     extra = None if context.elsewhere else os.environ.get(_EXTRA_PLUGIN)
     if not found:
@@ -53,7 +55,7 @@ def check_plugin_once(context: DoctorContext) -> CheckResult:
         'TensorFlow will find the plugin more than once, and abort with "platform is already '
         'registered".',
         (*map(str, found), *([f"{_EXTRA_PLUGIN}={extra}"] if extra else [])),
-        (*fixes, *context.rebuild("plugin-registered-twice")),
+        (*fixes, *context.new_venv("plugin-registered-twice")),
     )
     return judged("plugin-once", [finding], "", "TensorFlow will find it more than once.")
 
@@ -74,21 +76,21 @@ def _registers(tree: Folder, path: str, arch: Arch) -> bool:
 
 def _other_sites(context: DoctorContext) -> list[Path]:
     """The other folders that TensorFlow looks in. As it does, tell them apart by spelling."""
-    installed = context.installed
-    own, prefix = installed.environment.site_packages, installed.environment.prefix
+    environment = context.environment
+    own, prefix = environment.site_packages, environment.prefix
     entries = [] if context.elsewhere else os.environ.get("PYTHONPATH", "").split(os.pathsep)
     for file in sorted(own.glob("*.pth")):
         if file.is_file():
             lines = file.read_text("utf-8-sig", errors="replace").splitlines()
             entries += [str(own / line.strip()) for line in lines if _is_path(line)]
     folders = [entry for entry in entries if "site-packages" in os.path.abspath(entry or os.sep)]
-    settings = installed.venv_settings
+    settings = environment.venv_settings
     isolated = settings and settings.get("include-system-site-packages", "").lower() != "true"
     if prefix and not isolated and not context.elsewhere and context.target.python:
         version = dotted(context.target.python)
         base = Path(settings["home"]).parent if "home" in settings else prefix
         folders.append(str(base / f"lib/python{version}/site-packages"))
-        framework = ".framework/" in os.path.realpath(installed.environment.python or base)
+        framework = ".framework/" in os.path.realpath(environment.python or base)
         user = (
             f"Library/Python/{version}/lib/python" if framework else f".local/lib/python{version}"
         )

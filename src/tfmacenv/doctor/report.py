@@ -35,7 +35,7 @@ def _lines(examination: Examination) -> Iterator[str]:
         yield from _table([key.capitalize() for key in keys], rows)
     if examination.context:
         yield "<details><summary>Packages</summary>\n\n```text"
-        for dist in examination.context.installed.distributions:
+        for dist in examination.context.environment.distributions:
             yield f"{dist.name}=={dist.version}"
         yield "```\n\n</details>"
 

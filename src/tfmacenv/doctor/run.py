@@ -1,4 +1,4 @@
-"""Every check in order. One that crashes is a result of its own, and the rest still run."""
+"""Running doctor's checks. One that crashes is a result of its own, and the rest still run."""
 
 from __future__ import annotations
 
@@ -7,24 +7,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfmacenv.doctor import contents, machine, plugin, stack
-from tfmacenv.doctor.context import DoctorContext, Host
-from tfmacenv.doctor.installation import Installation
+from tfmacenv.doctor import binaries, contents, machine, plugin, stack
+from tfmacenv.doctor.context import DoctorContext, MachineContext
+from tfmacenv.environments.locate import default_path, locate
 from tfmacenv.findings import Check, CheckResult, Finding, by_importance, skipped
-from tfmacenv.host.interpreter import inspect
+from tfmacenv.host.machine import complete_target
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.target import PartialTarget
 
 
 @dataclass(frozen=True)
 class Examination:
-    host: Host
+    host: MachineContext
     context: DoctorContext | None
-    machine_checks: list[Check]
-    environment_checks: list[Check]
+    checks: list[Check]
     findings: list[Finding]
-
-    @property
-    def checks(self) -> list[Check]:
-        return [*self.machine_checks, *self.environment_checks]
 
     @property
     def failed(self) -> bool:
@@ -37,10 +34,10 @@ class Examination:
     def to_json(self) -> dict[str, Any]:
         context = self.context
         environment = context and {
-            "path": str(context.installed.path),
-            "site_packages": str(context.installed.environment.site_packages),
+            "path": str(context.environment.path),
+            "site_packages": str(context.environment.site_packages),
             "target": context.target.to_json(),
-            "packages": context.installed.environment.versions(),
+            "packages": context.environment.versions(),
         }
         return {
             "target": self.host.target.to_json(),
@@ -49,12 +46,10 @@ class Examination:
         }
 
 
-def examine(host: Host, path: Path | None) -> Examination:
-    context = None
-    if path is not None:
-        installed = Installation.at(path)
-        python = None if host.described else installed.environment.python
-        context = DoctorContext.of(host, installed, inspect(python) if python else None)
+def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examination:
+    """Run every check on the machine, and on the environment at `path` or the default one."""
+    host, path = MachineContext(matrix, flags, complete_target(flags)), path or default_path()
+    context = DoctorContext.of(host, locate(path)) if path else None
     of_machine = [
         _run("machine", machine.check_machine, host),
         _run("rosetta", machine.check_rosetta, host, context),
@@ -66,23 +61,23 @@ def examine(host: Host, path: Path | None) -> Examination:
         of_environment = _examine_environment(context)
     else:
         of_environment = [skipped("environment", "There is no .venv here, and none is active.")]
-    findings = [finding for _, found in (*of_machine, *of_environment) for finding in found]
-    checks = ([check for check, _ in outcomes] for outcomes in (of_machine, of_environment))
-    return Examination(host, context, next(checks), next(checks), by_importance(findings))
+    results = [*of_machine, *of_environment]
+    findings = by_importance(finding for _, found in results for finding in found)
+    return Examination(host, context, [check for check, _ in results], findings)
 
 
 def _examine_environment(context: DoctorContext) -> list[CheckResult]:
-    """In the order in which their faults would stop `import tensorflow`."""
+    """Run the checks in the order in which their faults would stop `import tensorflow`."""
     environment = _run("environment", contents.check_environment, context)
-    if context.installed.environment.unfinished:
-        return [environment, skipped("files", "A half-built venv is not worth examining.")]
-    binaries = _run("binaries", contents.check_binaries, context)
+    if context.environment.unfinished:
+        return [environment, skipped("files", "The venv is only half built.")]
+    loadable = _run("binaries", binaries.check_binaries, context)
     links, of_links = _run("plugin-links", plugin.check_plugin_links, context)
-    told = {finding.id for finding in binaries[1]}
+    told = {finding.id for finding in loadable[1]}
     return [
         environment,
         _run("tensorflow", stack.check_tensorflow, context),
-        binaries,
+        loadable,
         _run("plugin-once", plugin.check_plugin_once, context),
         _run("ownership", contents.check_ownership, context),
         (links, [finding for finding in of_links if finding.id not in told]),

@@ -1,16 +1,30 @@
-"""An installed environment, read from its files without running it."""
+"""An installed environment, read from its files. Only `interpreter` runs anything."""
 
 from __future__ import annotations
 
-import csv
 import os
 import re
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from tfmacenv.errors import InputError
-from tfmacenv.findings import Fix
-from tfmacenv.target import Minor
+from packaging.version import Version
+
+from tfmacenv.environments.distribution import Distribution
+from tfmacenv.environments.record import Record, read_record
+from tfmacenv.files import list_folder, short_path
+from tfmacenv.host.interpreter import Interpreter, inspect
+from tfmacenv.linkcheck.dyld import TENSORFLOW
+from tfmacenv.linkcheck.macho import architectures
+from tfmacenv.linkcheck.symbols import MalformedError
+from tfmacenv.linkcheck.trees import Folder
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair, parse_version
+from tfmacenv.target import ARCHES, Arch, Minor, parse_arch
+
+T = TypeVar("T")
 
 # Exists in a venv from the start of a build to its end.
 UNFINISHED = "tfmacenv-unfinished"
@@ -20,91 +34,171 @@ GUARD_PTH, GUARD_MODULE = "tfmacenv-guard.pth", "_tfmacenv_guard"
 PATHS_PTH = "tfmacenv-paths.pth"
 
 _SITE_PACKAGES = ("lib/python*/site-packages", "lib64/python*/site-packages", "Lib/site-packages")
-_EGG = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.+)?)?\.egg(?:-info|-link)?", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Distribution:
-    name: str  # normalised
-    version: str
-    info: Path  # its .dist-info folder
-
-    def read(self, name: str) -> str | None:
-        try:
-            return (self.info / name).read_text("utf-8", errors="replace")
-        except OSError:
-            return None
-
-    def files(self) -> list[str] | None:
-        """The paths in RECORD, relative to site-packages. None if there is no readable one."""
-        record = self.read("RECORD")
-        try:
-            return [row[0] for row in csv.reader(record.splitlines()) if row] if record else None
-        except csv.Error:
-            return None
-
-    def missing_files(self) -> list[str]:
-        """What RECORD lists and the disk lacks. Bytecode comes and goes, and does not count."""
-        files = self.files()
-        if files is None:
-            return [f"{self.info.name}/RECORD"]
-        # One listing a folder is several times quicker than one stat a file.
-        listings: dict[str, set[str]] = {}
-        root, missing = str(self.info.parent), []
-        for file in files:
-            folder, _, name = file.rpartition("/")
-            if folder not in listings:
-                listings[folder] = _listing(os.path.join(root, folder))
-            if name in listings[folder] or name.endswith((".pyc", "__pycache__")):
-                continue
-            if not os.path.lexists(os.path.join(root, file)):  # the disk may ignore case
-                missing.append(file)
-        return missing
+_SYSTEMS = {"macosx": "macOS", "linux": "Linux", "win": "Windows"}
 
 
 @dataclass(frozen=True)
 class Environment:
-    """A venv, a conda prefix, or (with no `prefix`) a bare site-packages folder."""
+    """A venv, a conda prefix, a Python's own packages, or (with no `prefix`) a site-packages.
+
+    Each fact is read once. Make a new Environment after changing the files.
+    """
 
     site_packages: Path
     prefix: Path | None = None
+    executable: Path | None = None  # set if the prefix may hold several Pythons
+
+    @classmethod
+    def of(cls, python: Interpreter) -> Environment:
+        own = cls(python.site_packages, short_path(python.prefix))
+        if own.is_conda or is_venv(python.prefix):
+            return own
+        return cls(python.site_packages, python.prefix, short_path(python.path))
+
+    @property
+    def path(self) -> Path:
+        """The PATH that names it in a command."""
+        return self.executable or self.prefix or self.site_packages
 
     @property
     def python(self) -> Path | None:
         """Its interpreter's path, which may be a link to a Python that is gone."""
-        paths = (
-            [self.prefix / "bin" / name for name in ("python", "python3")] if self.prefix else []
-        )
-        return next((path for path in paths if os.path.lexists(path)), None)
+        if self.executable or not self.prefix:
+            return self.executable
+        paths = (self.prefix / "bin" / name for name in ("python", "python3"))
+        return next(filter(os.path.lexists, paths), None)
 
-    @property
-    def python_version(self) -> Minor | None:
-        match = re.fullmatch(r"python(\d)\.(\d+)t?", self.site_packages.parent.name)
-        return (int(match[1]), int(match[2])) if match else None
+    @cached_property
+    def interpreter(self) -> Interpreter | None:
+        """Its Python, if that runs on this machine."""
+        return inspect(self.python) if self.python else None
 
     @property
     def unfinished(self) -> bool:
         return self.prefix is not None and (self.prefix / UNFINISHED).exists()
 
+    @property
+    def is_conda(self) -> bool:
+        return self.prefix is not None and (self.prefix / "conda-meta").is_dir()
+
+    @cached_property
+    def record(self) -> Record | None:
+        """None unless tfmacenv built it."""
+        return read_record(self.prefix) if self.prefix else None
+
+    @cached_property
+    def venv_settings(self) -> dict[str, str]:
+        """The contents of pyvenv.cfg. Empty for anything but a venv."""
+        if not self.prefix or not is_venv(self.prefix):
+            return {}
+        lines = (self.prefix / "pyvenv.cfg").read_text("utf-8-sig", errors="replace").splitlines()
+        pairs = (line.partition("=") for line in lines)
+        return {key.strip().lower(): value.strip() for key, _, value in pairs}
+
+    @cached_property
+    def tree(self) -> Folder:
+        return Folder(self.site_packages)
+
+    @cached_property
     def distributions(self) -> list[Distribution]:
-        """Every .dist-info, by name. A damaged environment can hold one name twice."""
-        found = []
-        for entry in sorted(_listing(str(self.site_packages))):
-            if match := re.fullmatch(r"(.+)-([^-]+)\.dist-info", entry):
-                found.append(Distribution(_normal(match[1]), match[2], self.site_packages / entry))
-        return found
+        """Every package, by name. A damaged environment can hold one name twice."""
+        entries = sorted(list_folder(self.site_packages))
+        found = [dist for entry in entries if (dist := Distribution.at(self.site_packages / entry))]
+        if not any(dist.is_egg for dist in found):
+            return found
+        # Some wheels hold an .egg-info by mistake.
+        listed = {file.partition("/")[0] for dist in found for file in dist.files}
+        return [dist for dist in found if not (dist.is_egg and dist.info.name in listed)]
 
     def versions(self) -> dict[str, str]:
-        return {dist.name: dist.version for dist in self.distributions()}
+        """Each package's version: the newest, if it is there twice."""
+        order = sorted(self.distributions, key=lambda d: parse_version(d.version) or Version("0"))
+        return dict(sorted({dist.name: dist.version for dist in order}.items()))
 
-    def eggs(self) -> list[tuple[str, str]]:
-        """The names and versions of packages that setup.py installed. A version may be empty."""
-        entries = sorted(_listing(str(self.site_packages)))
-        found = [match for entry in entries if (match := _EGG.fullmatch(entry))]
-        # Some wheels hold an .egg-info by mistake.
-        files = (file for dist in self.distributions() for file in dist.files() or ())
-        listed = {file.partition("/")[0] for file in files} if found else set()
-        return [(_normal(egg[1]), egg[2] or "") for egg in found if egg[0] not in listed]
+    @cached_property
+    def tensorflows(self) -> list[Distribution]:
+        """Whatever is installed under one of TensorFlow's names."""
+        return [d for d in self.distributions if d.name in DISTRIBUTIONS or "tf-nightly" in d.name]
+
+    @cached_property
+    def tensorflow_dist(self) -> Distribution | None:
+        """The distribution that holds TensorFlow's code, unlike a stub, which only requires one."""
+        has_code = self.tree.locate("tensorflow/__init__.py")
+        if has_code and len(self.tensorflows) == 1:
+            return self.tensorflows[0]
+        owners = filter(owns_tensorflow, self.tensorflows)
+        # conda and Linux distributions may keep no RECORD.
+        real = (
+            dist
+            for dist in self.tensorflows
+            if not any(needed.name in DISTRIBUTIONS for needed in dist.requirements)
+        )
+        return next(iter((*owners, *real, *(self.tensorflows if has_code else ()))), None)
+
+    @cached_property
+    def pair(self) -> Pair | None:
+        dist = self.tensorflow_dist
+        version = parse_version(dist.version) if dist else None
+        metal = parse_version(self.versions().get(PLUGIN, ""))
+        return Pair(dist.name, version, metal) if dist and version else None
+
+    @cached_property
+    def system(self) -> str | None:
+        """What the installed binaries are for: macOS, Linux or Windows."""
+        if self._built_for:
+            return "macOS" if self._built_for[0] in ARCHES else self._built_for[0]
+        words = [tag.partition("_")[0] for tag in self._platform_tags]
+        return _commonest(name for word in words for key, name in _SYSTEMS.items() if key in word)
+
+    @cached_property
+    def arch(self) -> Arch | None:
+        # The binary comes first, because inside several of Apple's arm64 wheels the tag is x86_64.
+        own = [arch for arch in ARCHES if arch in self._built_for]
+        if len(own) == 1:
+            return own[0]
+        ends = (re.search(r"(arm64|aarch64|x86_64|amd64)$", tag) for tag in self._platform_tags)
+        return _commonest(parse_arch(end[1]) for end in ends if end)
+
+    @cached_property
+    def python_version(self) -> Minor | None:
+        """The Python that the folder's name, or else most of the packages, are for."""
+        if match := re.fullmatch(r"python(\d)\.(\d+)t?", self.site_packages.parent.name):
+            return int(match[1]), int(match[2])
+        return _commonest(filter(None, (dist.compiled_for for dist in self.distributions)))
+
+    def check_installed_files(self, expected: Mapping[str, str]) -> list[str]:
+        """A sentence for each package that is absent, at another version, or missing files.
+
+        An empty version means any. An installer that was killed, and then run again, exits 0
+        with half the files missing.
+        """
+        installed = {dist.name: dist for dist in self.distributions}
+        problems = []
+        for name, version in expected.items():
+            dist = installed.get(name)
+            if dist is None:
+                problems.append(f"{name} is not installed")
+            elif version and not dist.has_version(version):
+                problems.append(f"{name} is {dist.version}, not {version}")
+            elif missing := dist.missing_files():
+                problems.append(f"{name} lacks {len(missing)} of its files, such as {missing[0]}")
+        return problems
+
+    @cached_property
+    def _built_for(self) -> tuple[str, ...]:
+        try:
+            with self.tree.open(TENSORFLOW) as (file, size):
+                return architectures(file, size)
+        except MalformedError:
+            return ()
+
+    @property
+    def _platform_tags(self) -> list[str]:
+        return [dist.tags[0][2] for dist in self.distributions if dist.tags]
+
+
+def owns_tensorflow(dist: Distribution) -> bool:
+    return any(file.startswith("tensorflow/") for file in dist.files)
 
 
 def is_venv(path: Path) -> bool:
@@ -116,46 +210,5 @@ def site_folders(prefix: Path) -> list[Path]:
     return [folder for pattern in _SITE_PACKAGES for folder in sorted(prefix.glob(pattern))]
 
 
-def find_environment(path: Path) -> Environment | None:
-    """The environment at a prefix or in a site-packages folder, if there is one."""
-    for pattern in _SITE_PACKAGES:
-        # conda links python3.1 to python3.10.
-        folders = [found for found in sorted(path.glob(pattern)) if not found.parent.is_symlink()]
-        if folders:
-            return Environment(max(folders, key=lambda f: len(_listing(str(f)))), path)
-    if path.name in ("site-packages", "dist-packages") or any(path.glob("*.dist-info")):
-        return Environment(path) if path.is_dir() else None
-    return None
-
-
-def require_environment(path: Path) -> Environment:
-    found = find_environment(path)
-    if found is None:
-        problem = "is not a Python environment" if os.path.exists(path) else "does not exist"
-        raise InputError(
-            f"{path} {problem}.",
-            id="no-environment",
-            fix=[]
-            if os.path.exists(path)
-            else [Fix.of("tfmacenv", "create", path, label="Build it")],
-        )
-    return found
-
-
-def default_environment() -> Path | None:
-    """What a command means when given no PATH: ./.venv, else the active environment."""
-    if os.path.isdir(".venv"):
-        return Path(".venv")
-    active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
-    return Path(active) if active else None
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
-def _listing(folder: str) -> set[str]:
-    try:
-        return set(os.listdir(folder))
-    except (OSError, ValueError):
-        return set()
+def _commonest(values: Iterable[T]) -> T | None:
+    return next((value for value, _ in Counter(values).most_common(1)), None)

@@ -82,8 +82,8 @@ class _Sorter:
         self._listed = {
             posixpath.normpath(f"{name}/{file}")
             for name, site in sites.items()
-            for dist in Environment(site).distributions()
-            for file in dist.files() or ()
+            for dist in Environment(site).distributions
+            for file in dist.files
         }
         self._folded = {path.casefold(): path for path in self._listed}
         self._shared = {"bin", "include", "lib"}  # folders that are not the user's alone

@@ -27,6 +27,7 @@ class Record:
     python: str = ""  # "3.12.1"
     arch: str = ""
     installed: Mapping[str, str] = field(default_factory=dict)
+    validate: bool = False  # whether validation was asked for
     validated: bool | None = None  # None until validation has run to its end
     tfmacenv: str = __version__
     built: str = field(
@@ -38,7 +39,7 @@ _KINDS = {"command": str, "inputs": dict, "why": dict, "python": str, "installed
 
 
 def read_record(venv: Path) -> Record | None:
-    """None if there is none, or it is damaged: either way, the venv is not known to be ours."""
+    """Read a venv's record. None if it is missing or damaged."""
     path = venv / RECORD
     try:
         document = json.loads(read_text(path, "record"))
@@ -49,6 +50,7 @@ def read_record(venv: Path) -> Record | None:
     Table(document, str(path)).schema(SCHEMA)
     if not all(isinstance(document.get(key), kind) for key, kind in _KINDS.items()):
         return None
+    document.setdefault("validate", bool(document["why"].get("validate")))  # as 0.1.0 stored it
     return Record(**{f.name: document[f.name] for f in fields(Record) if f.name in document})
 
 

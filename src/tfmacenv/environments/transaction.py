@@ -101,11 +101,11 @@ class VenvTransaction:
     def recover(self, progress: Progress) -> None:
         """Put back the files that a killed run moved away. The next run's inputs may be there."""
         if os.path.isdir(self._old):
-            with self.held(progress):
+            with self.locked(progress):
                 pass
 
     @contextmanager
-    def held(self, progress: Progress) -> Iterator[None]:
+    def locked(self, progress: Progress) -> Iterator[None]:
         """Keep other runs out, and first settle whatever a killed one left."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -117,7 +117,7 @@ class VenvTransaction:
                 progress(f"Undoing an interrupted build of {self.shown}")
             if self._hidden_old.exists() and not self._old.exists():  # release 0.1.0's name
                 self._hidden_old.rename(self._old)
-            self._settle(self._killed_at())
+            self._clean_up(self._killed_at())
             yield
         finally:
             with suppress(OSError):
@@ -126,7 +126,7 @@ class VenvTransaction:
 
     @contextmanager
     def replacing(self) -> Iterator[None]:
-        """Inside `held`. The block fills an empty folder. If it fails, all is as it was."""
+        """Inside `locked`. The block fills an empty folder. If it fails, all is as it was."""
         self.check_replaceable()
         self._check_space()
         existed = self.path.exists()
@@ -139,7 +139,7 @@ class VenvTransaction:
                 yield
                 self._mark.unlink()
         finally:
-            self._settle(math.inf, keep_folder=existed)
+            self._clean_up(math.inf, keep_folder=existed)
 
     def _killed_at(self) -> float:
         """When the build that left the mark was killed. 0 if unknown, as after a power cut."""
@@ -148,7 +148,7 @@ class VenvTransaction:
             return stamp.st_mtime if stamp.st_size else 0
         return 0
 
-    def _settle(self, installed_until: float, keep_folder: bool = True) -> None:
+    def _clean_up(self, installed_until: float, keep_folder: bool = True) -> None:
         """Undo a build that did not commit, or clear up after one that did. Safe to repeat."""
         disposal = Disposal(self.path)
         with _uninterrupted():

@@ -42,8 +42,12 @@ class Package:
     via: tuple[str, ...] = ()  # the packages that require it
 
     @property
+    def files(self) -> list[Artifact]:
+        return [file for file in (*self.wheels, self.sdist) if file]
+
+    @property
     def hashes(self) -> list[str]:
-        return sorted({a.sha256 for a in (*self.wheels, self.sdist) if a and a.sha256})
+        return sorted({file.sha256 for file in self.files if file.sha256})
 
     @property
     def is_local(self) -> bool:

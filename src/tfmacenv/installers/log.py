@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tfmacenv import process
-from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import cache_dir
+from tfmacenv.installers.failure import InstallerFailed, InstallFailure, parse_failure
 from tfmacenv.redact import redact
 from tfmacenv.target import Target
 from tfmacenv.variables import conceal
@@ -40,8 +40,12 @@ class InstallLog:
         cwd: Path,
         target: Target | None = None,
         watch: Callable[[str], None] | None = None,
+        parse: Callable[[str], InstallFailure] = parse_failure,
     ) -> None:
-        """`action` ends "Could not ...". `watch` is shown each line as it comes."""
+        """Run a program, and raise InstallerFailed if it fails.
+
+        `action` completes "Could not ...". `watch` is given each line as it comes.
+        """
         self.write(f"$ {shlex.join(map(str, argv))}")
         lines = []
         try:
@@ -57,7 +61,8 @@ class InstallLog:
         if code:
             lines += [f"It was killed by signal {-code}."] if code < 0 else []
             self.write(f"exit {code}")
-            raise InstallerFailed(action, "\n".join(lines), self.path, target)
+            output = "\n".join(lines)
+            raise InstallerFailed(action, output, parse(output), self.path, target)
 
     def write(self, line: str) -> None:
         with self._lock, suppress(OSError), self.path.open("a", encoding="utf-8") as file:

@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,7 @@ from tfmacenv.installers.engine import (
     write_lines,
     write_packages,
 )
+from tfmacenv.installers.failure import Kind, parse_failure
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.installers.venv import make_venv
@@ -42,11 +44,15 @@ if TYPE_CHECKING:
 # pip's other variables change what is resolved, or where it is installed.
 _HARMLESS = ("PIP_CACHE_DIR", "PIP_NO_CACHE_DIR", "PIP_COMPILE", "PIP_NO_COMPILE")
 _PIN = re.compile(r"([\w.-]+)===?([^\s;]+)")
-_COMPILE = (
-    *("-m", "piptools", "compile", "requirements.in", "--output-file", "pins.txt", "--quiet"),
-    *("--no-config", "--no-header", "--no-emit-options", "--annotation-style", "line"),
-    *("--allow-unsafe", "--strip-extras"),
+_COMPILE = shlex.split(
+    "-m piptools compile requirements.in --output-file pins.txt --quiet --no-config --no-header "
+    "--no-emit-options --annotation-style line --allow-unsafe --strip-extras"
 )
+_SIGNS: dict[Kind, tuple[str, ...]] = {
+    "hash-mismatch": ("do not match the hashes",),
+    "download-corrupt": ("is invalid.",),
+    "conflict": ("no matching distribution", "resolutionimpossible"),
+}
 
 
 def pip_env(settings: IndexSettings) -> dict[str, str]:
@@ -175,7 +181,10 @@ class PipEngine:
         settings: IndexSettings | None = None,
     ) -> None:
         env = pip_env(settings or self._settings)
-        self._log.run(argv, action, env=env, cwd=folder, target=target, watch=self._watch)
+        parse = partial(parse_failure, signs=_SIGNS)
+        self._log.run(
+            argv, action, env=env, cwd=folder, target=target, watch=self._watch, parse=parse
+        )
 
     def _watch(self, line: str) -> None:
         if line.strip().startswith(("Downloading ", "Building wheel for ")):

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from tfmacenv.errors import InstallerFailed
 from tfmacenv.findings import Finding
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package, ResolveRequest
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.sources import with_variables
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import expand
 
@@ -29,46 +29,28 @@ def pinned_solution(plan: Plan) -> Solution:
     return Solution(tuple(Package(name, version) for name, version in plan.pins.items()))
 
 
-def solve(
+def resolve_dependencies(
     plan: Plan,
     engine: Engine,
     preferences: Mapping[str, str] | None = None,
     *,
-    local: Sequence[str] = (),
     python: Interpreter | None = None,
     via: bool = False,
 ) -> Solution:
-    """`preferences` replaces the pins as the versions to keep. `local` holds folders, as lines."""
+    """Resolve the pair with the user's packages. `preferences` replaces the plan's pins."""
     asked = {requirement.name for requirement in plan.requirements}
-    distribution, added = plan.distribution, _additions(plan, asked)
+    pair, added = plan.pair, _additions(plan, asked)
+    kept = plan.pins if preferences is None else preferences
     with TemporaryDirectory(prefix="tfmacenv-") as folder:
         while True:
-            stand_ins = _stand_ins(plan, distribution, Path(folder))
-            pair = {distribution: str(plan.tensorflow), PLUGIN: plan.packages.get(PLUGIN)}
-            problem = ResolveRequest(
-                target=plan.target,
-                requirements=[
-                    *(f"{name}=={version}" for name, version in pair.items() if version),
-                    *plan.stack.adds,
-                    *(expand(str(requirement)) for requirement in plan.requirements),
-                    *local,
-                    *added,
-                ],
-                constraints=[
-                    *map(str, plan.constraints),
-                    *(f"{n}=={plan.tensorflow}" for n in DISTRIBUTIONS),
-                    *(f"{name} @ {path.as_uri()}" for name, path in stand_ins.items()),
-                ],
-                preferences=plan.pins if preferences is None else preferences,
-                build=plan.build,
-                python=python,
-                via=via,
-            )
-            packages = _resolved(engine, problem, plan)
+            stand_ins = _stand_ins(plan, pair.distribution, Path(folder))
+            request = _request(plan, pair, added, stand_ins)
+            request = replace(request, preferences=kept, python=python, via=via)
+            packages = _resolved(engine, request, plan)
             names = {package.name for package in packages}
             more = _additions(plan, names)
-            if distribution == "tensorflow-cpu" and "tensorflow" in names:
-                distribution = "tensorflow"  # on Linux the name that is asked for can be had
+            if pair.distribution == "tensorflow-cpu" and "tensorflow" in names:
+                pair = replace(pair, distribution="tensorflow")  # Linux has that name too
             elif more.keys() <= names:
                 break
             added.update(more)
@@ -77,34 +59,45 @@ def solve(
         for name, why in added.items()
         if name not in asked
     ]
-    notes += [_stand_in_note(name, distribution) for name in stand_ins if name in names]
-    notes += _limit_notes(plan, names)
-    kept = (
+    notes += [_stand_in_note(name, pair.distribution) for name in stand_ins if name in names]
+    real = (
         replace(package, via=tuple(name for name in package.via if name not in stand_ins))
         for package in with_variables(packages, plan.requirements)
         if package.name not in stand_ins
     )
-    return Solution(tuple(kept), tuple(notes))
+    return Solution(tuple(real), (*notes, *_limit_notes(plan, names)))
 
 
-def _resolved(engine: Engine, problem: ResolveRequest, plan: Plan) -> list[Package]:
+def _request(
+    plan: Plan, pair: Pair, added: Iterable[str], stand_ins: Mapping[str, Path]
+) -> ResolveRequest:
+    requirements = [
+        *(f"{name}=={version}" for name, version in pair.packages.items()),
+        *plan.stack.adds,
+        *(expand(str(requirement)) for requirement in plan.requirements),
+        *(project.line for project in plan.local),
+        *added,
+    ]
+    constraints = [
+        *map(str, plan.constraints),
+        *(f"{name}=={pair.tensorflow}" for name in DISTRIBUTIONS),
+        *(f"{name} @ {path.as_uri()}" for name, path in stand_ins.items()),
+    ]
+    return ResolveRequest(plan.target, requirements, constraints, build=plan.build)
+
+
+def _resolved(engine: Engine, request: ResolveRequest, plan: Plan) -> list[Package]:
     try:
-        return engine.resolve(problem)
-    except InstallerFailed as failure:
-        # The installer's words name our limits without their reasons.
-        limits = {
-            bound.requirement.name: f"{bound.requirement}: {bound.why}" for bound in plan.bounds
-        }
+        return engine.resolve(request)
+    except InstallerFailed as error:
+        # The installer names our limits without their reasons.
+        limits = {b.requirement.name: f"{b.requirement}: {b.why}" for b in plan.bounds}
         limits.update({rule.package: rule.why for rule in plan.companions if rule.limit})
-        reasons = tuple(
-            why
-            for name, why in limits.items()
-            if any(f"{name}{operator}" in failure.output for operator in "<>=")
-        )
-        if reasons:
-            summary = f"tfmacenv set some of these limits, for {plan}."
-            failure.findings.append(Finding("stack-bounds", "info", summary, reasons))
-        raise
+        reasons = tuple(why for name, why in limits.items() if name in error.failure.limited)
+        if not reasons:
+            raise
+        summary = f"tfmacenv set some of these limits, for {plan.pair}."
+        raise error.amended(Finding("stack-bounds", "info", summary, reasons)) from None
 
 
 def _additions(plan: Plan, names: set[str]) -> dict[str, str]:
@@ -127,13 +120,15 @@ def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
     """
     wheels = {}
     for name in DISTRIBUTIONS:
-        if name == distribution or (name in plan.pins and name != plan.distribution):
+        if name == distribution or (name in plan.pins and name != plan.pair.distribution):
             continue
         # Loading the inventory is not free, and only a Mac's two names have stubs for each other.
-        real = plan.target.is_mac and load_inventory().wheel(name, plan.tensorflow, plan.target)
+        real = plan.target.is_mac and load_inventory().wheel(
+            name, plan.pair.tensorflow, plan.target
+        )
         if not (real and real.stub):
-            wheels[name] = _empty_wheel(folder, name, str(plan.tensorflow))
-    if not plan.has_plugin:  # a package must not slip in a plugin that nobody checked
+            wheels[name] = _empty_wheel(folder, name, str(plan.pair.tensorflow))
+    if not plan.pair.metal:  # a package must not slip in a plugin that nobody checked
         plugin = plan.stack.metal or load_inventory().versions(PLUGIN)[-1]
         wheels[PLUGIN] = _empty_wheel(folder, PLUGIN, str(plugin))
     return wheels

@@ -12,7 +12,8 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.environments.environment import Distribution, Environment
+from tfmacenv.environments.distribution import Distribution
+from tfmacenv.environments.environment import Environment
 from tfmacenv.files import write_atomic
 from tfmacenv.installers.engine import Package
 from tfmacenv.installers.pip_config import local_path
@@ -58,7 +59,7 @@ def _restored(package: Package, url: str) -> Package:
 
 def conceal_origins(environment: Environment) -> None:
     """Do the same in each direct_url.json, which `pip freeze` prints."""
-    for dist in environment.distributions():
+    for dist in environment.distributions:
         origin = json.loads(dist.read("direct_url.json") or "{}")
         url = origin.get("url", "file:")
         if not url.startswith("file:") and (restored := restore_variables(url)) != url:

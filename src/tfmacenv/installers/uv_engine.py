@@ -12,7 +12,6 @@ from pathlib import Path
 import tomli_w
 
 from tfmacenv import process
-from tfmacenv.errors import InstallerFailed
 from tfmacenv.files import MB, read_toml
 from tfmacenv.findings import Progress
 from tfmacenv.host.interpreter import Interpreter
@@ -26,6 +25,7 @@ from tfmacenv.installers.engine import (
     write_lines,
     write_packages,
 )
+from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind, parse_failure
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.matrix.tags import GLIBC
@@ -36,6 +36,12 @@ _HARMLESS = re.compile(
     r"UV_(CACHE_DIR|NO_CACHE|OFFLINE|LINK_MODE|COMPILE_BYTECODE|NATIVE_TLS|SYSTEM_CERTS|"
     r"HTTP_\w+|CONCURRENT_\w+|KEYRING_PROVIDER|INSECURE_HOST|LOCK_TIMEOUT|PYTHON_INSTALL_\w+)"
 )
+_SIGNS: dict[Kind, tuple[str, ...]] = {
+    "hash-mismatch": ("hash mismatch",),
+    "download-corrupt": ("failed to extract", "invalid zip", "end of central directory"),
+    "conflict": ("no solution found",),
+}
+_NO_WHEEL = re.compile(r"(\w[\w.-]*)(?:[\[{<>=!~]\S*)?\s+ha(?:s|ve) no (usable )?wheels")
 
 
 def find_uv() -> str | None:
@@ -176,20 +182,41 @@ class UvEngine:
             env["MACOSX_DEPLOYMENT_TARGET"] = dotted(target.macos or (12, 0))
         argv = [self._uv, "pip", *arguments, *(["--no-index"] if settings.no_index else [])]
         try:
-            self._log.run(argv, action, env=env, cwd=folder, target=target, watch=self._watch)
-        except InstallerFailed as failure:
-            absent = re.search(
-                r"([\w.-]+) was not found in|no version of ([\w.-]+)", failure.output
+            self._log.run(
+                argv, action, env=env, cwd=folder, target=target, watch=self._watch, parse=_parse
             )
+        except InstallerFailed as error:
+            absent = error.failure.package if error.failure.unsolvable else None
             if absent and settings.extra_index_urls and not settings.keyring:
                 from tfmacenv.installers.index import Index
 
-                Index(settings).files(absent[1] or absent[2])  # raises if an index refuses us
+                Index(settings).files(absent)  # raises if an index refuses us, which uv hides
             raise
 
     def _watch(self, line: str) -> None:
         if line.strip().startswith(("Downloading ", "Building ")):
             self._progress(line.strip())
+
+
+def _parse(output: str) -> InstallFailure:
+    failure = parse_failure(output, _SIGNS)
+    if failure.kind != "conflict":
+        return failure
+    if re.search("network (was|is) disabled", output):
+        return InstallFailure()
+    if wheelless := _NO_WHEEL.search(output):
+        hints = tuple(re.findall(r"hint: (Wheels are available .*|You require .*)", output))
+        has_source = bool(wheelless[2])
+        failure = replace(failure, without_wheel=wheelless[1], has_source=has_source, hints=hints)
+    if missing := re.search(r"([\w.-]+) was not found in the", output):
+        return replace(failure, kind="package-not-found", package=missing[1])
+    if absent := re.search(r"no version of ([\w.-]+)(\S*)", output):
+        return replace(
+            failure, kind="version-not-published", package=absent[1], specifier=absent[2]
+        )
+    if re.search(r"only tensorflow[\w-]*[<>=!]\S* is available", output):
+        return replace(failure, kind="other-tensorflow")
+    return failure
 
 
 def _main_index_first(settings: IndexSettings) -> IndexSettings:

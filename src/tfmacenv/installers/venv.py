@@ -1,4 +1,4 @@
-"""Making an empty venv, and proving afterwards that an install is whole."""
+"""Making an empty venv."""
 
 from __future__ import annotations
 
@@ -6,17 +6,15 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from packaging.utils import canonicalize_version
-
 from tfmacenv import process
-from tfmacenv.environments.environment import PATHS_PTH, Environment, is_venv, require_environment
+from tfmacenv.environments.environment import PATHS_PTH, is_venv
+from tfmacenv.environments.locate import locate
 from tfmacenv.environments.scripts import requote_activation, write_pip_launchers
-from tfmacenv.errors import InstallerFailed
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 
 _ACTION = "create the venv"
@@ -43,7 +41,7 @@ def make_venv(path: Path, base: Interpreter, log: InstallLog) -> Interpreter:
         if base.minor >= sys.version_info[:2]:
             raise
         _with_own_module(path, python, base, env, log)
-    site_packages = require_environment(path).site_packages
+    site_packages = locate(path).site_packages
     if "$" in str(path) and base.minor < (3, 10):
         # Through distutils, pip and uv would read it as a variable, and install elsewhere.
         (site_packages / PATHS_PTH).write_text(_NO_DISTUTILS)
@@ -64,34 +62,9 @@ def _with_own_module(
     (path / ".gitignore").write_text("*\n")
     # ensurepip takes seconds, and before Python 3.10 it reads a `$` in the path as a variable.
     if wheel := process.output([*base.launcher, python, "-I", "-c", _BUNDLED_PIP]):
-        shutil.unpack_archive(wheel, require_environment(path).site_packages, "zip")
+        shutil.unpack_archive(wheel, locate(path).site_packages, "zip")
         write_pip_launchers(path, base.minor)
     else:  # some Linux distributions keep the wheel elsewhere
         run(path / "bin/python", "ensurepip", "--default-pip")
-        run(
-            path / "bin/python",
-            "pip",
-            "--isolated",
-            "uninstall",
-            "-y",
-            "setuptools",
-            "pkg-resources",
-        )
-
-
-def damage(environment: Environment, expected: Iterable[tuple[str, str]]) -> list[str]:
-    """What is wrong with these packages, by their RECORD files. An empty version means any.
-
-    An installer that was killed, and then run again, exits 0 with half the files missing.
-    """
-    installed = {dist.name: dist for dist in environment.distributions()}
-    problems = []
-    for name, version in expected:
-        dist = installed.get(name)
-        if dist is None:
-            problems.append(f"{name} is not installed")
-        elif version and canonicalize_version(dist.version) != canonicalize_version(version):
-            problems.append(f"{name} is {dist.version}, not {version}")
-        elif missing := dist.missing_files():
-            problems.append(f"{name} lacks {len(missing)} of its files, such as {missing[0]}")
-    return problems
+        seeded = ("setuptools", "pkg-resources")
+        run(path / "bin/python", "pip", "--isolated", "uninstall", "-y", *seeded)

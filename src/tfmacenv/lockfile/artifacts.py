@@ -9,14 +9,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
+from tfmacenv.actions import Bundle
+from tfmacenv.files import file_sha256
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import IndexSettings, local_path
-from tfmacenv.lockfile.model import Lock, Packages, fits, naming, portable
-from tfmacenv.lockfile.wanted import file_sha256
+from tfmacenv.lockfile.model import Lock, Packages, wheel_fits
 from tfmacenv.parallel import in_parallel
 from tfmacenv.redact import login_of, without_credentials
 from tfmacenv.target import Target
+from tfmacenv.variables import portable
 
 if TYPE_CHECKING:
     from tfmacenv.installers.index import Index
@@ -30,7 +32,7 @@ def own_files(package: Package, target: Target, build: tuple[str, ...]) -> Packa
         return package
     if package.name in build and package.sdist:
         return replace(package, wheels=())
-    wheels = tuple(wheel for wheel in package.wheels if fits(wheel.filename, target))
+    wheels = tuple(wheel for wheel in package.wheels if wheel_fits(wheel.filename, target))
     return replace(package, wheels=wheels, sdist=None)
 
 
@@ -87,15 +89,7 @@ def make_portable(
         "Only a folder on this machine has these files. Teammates need them in their own index, "
         f"or in {WHEELHOUSE}/ beside the lock.",
         tuple(sorted(set(local_only))),
-        (
-            Fix.of(
-                "tfmacenv",
-                "bundle",
-                path.parent / WHEELHOUSE,
-                *naming("--lock", path),
-                label="Fill it",
-            ),
-        ),
+        (Fix(Bundle(path.parent / WHEELHOUSE, path), "Fill it"),),
     )
     result = {target: tuple(map(stored, group)) for target, group in packages.items()}
     return result, [*([note] if local_only else []), *_dropped_logins(packages)]
@@ -115,7 +109,7 @@ def _all(packages: Packages) -> Iterator[Package]:
 
 
 def _files(package: Package) -> list[Artifact]:
-    return [file for file in (*package.wheels, package.sdist) if file and file.url]
+    return [file for file in package.files if file.url]
 
 
 def _elsewhere(file: Artifact, folder: Path) -> bool:

@@ -8,33 +8,56 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from packaging.version import Version
 
+from tfmacenv.actions import Bundle
 from tfmacenv.errors import InstallError
-from tfmacenv.files import free_name, os_error
+from tfmacenv.files import file_sha256, free_name, os_error
 from tfmacenv.findings import Check, Finding, Progress
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.index import Index
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.linkcheck.check import check_wheels
-from tfmacenv.lockfile.model import Lock, fits, label
-from tfmacenv.lockfile.wanted import file_sha256
+from tfmacenv.lockfile.model import Lock, describe_target, wheel_fits
+from tfmacenv.lockfile.select_target import require_platform
+from tfmacenv.lockfile.store import read_lock
 from tfmacenv.lockfile.wheelhouse import Wheelhouse, release_of
 from tfmacenv.parallel import in_parallel
 from tfmacenv.target import Target
 
 
 @dataclass(frozen=True)
-class Bundle:
+class BundleResult:
+    action: Bundle
+    targets: Sequence[Target]
     files: Sequence[Path]
     fetched: Sequence[Path]  # those that were not there yet
     checks: Sequence[Check]
     findings: Sequence[Finding]
 
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.files)
 
-def bundle(lock: Lock, targets: Sequence[Target], folder: Path, progress: Progress) -> Bundle:
-    """A file that is there with the right hash is kept, so running it again resumes it."""
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "path": os.path.abspath(self.action.folder),
+            "lock": os.path.abspath(self.action.lock),
+            "targets": [target.to_json() for target in self.targets],
+            "files": [path.name for path in self.files],
+            "fetched": [path.name for path in self.fetched],
+            "bytes": self.size,
+            "checks": [check.to_json() for check in self.checks],
+        }
+
+
+def bundle(action: Bundle, platforms: Sequence[str], progress: Progress) -> BundleResult:
+    """Fetch the files of these platforms, or of all. Those already there are kept."""
+    folder, lock = action.folder, read_lock(action.lock)
+    chosen = (target for name in platforms for target in require_platform(lock, name))
+    targets = list(dict.fromkeys(chosen) or lock.packages)
     projects: dict[str, list[tuple[Package, Target]]] = {}
     for target in targets:
         for package in lock.packages[target]:
@@ -46,16 +69,18 @@ def bundle(lock: Lock, targets: Sequence[Target], folder: Path, progress: Progre
     found = {key: paths for project in files for key, paths in project.items()}
     checks, findings = [], [*_set_aside(fetcher.kept), *_left_to_build(lock, targets)]
     for target in (target for target in targets if target.is_mac):
-        progress(f"Checking that the plugin links on {label(target)}")
-        wheels = [found[name, target][0] for name in lock.stack(target) if (name, target) in found]
+        progress(f"Checking that the plugin links on {describe_target(target)}")
+        wheels = [
+            found[name, target][0] for name in lock.pair_packages(target) if (name, target) in found
+        ]
         check, faults = check_wheels(wheels, target.arch)
-        summary = f"{label(target)}: {check.summary}"
+        summary = f"{describe_target(target)}: {check.summary}"
         checks.append(
             replace(check, summary=summary, data={**check.data, "target": target.to_json()})
         )
         findings += faults
     everything = sorted({path for paths in found.values() for path in paths})
-    return Bundle(everything, sorted(fetcher.fetched), checks, findings)
+    return BundleResult(action, targets, everything, sorted(fetcher.fetched), checks, findings)
 
 
 class _Fetcher:
@@ -71,10 +96,10 @@ class _Fetcher:
         found, listed = {}, None
         for package, target in wanted:
             paths, bad = self._wheelhouse.find(package, target)
-            named = {f.filename for f in (*package.wheels, package.sdist) if f and f.url}
+            named = {f.filename for f in package.files if f.url}
             if not paths or any(path.name in named for path in bad):
                 if package.source:
-                    offered = [file for file in (*package.wheels, package.sdist) if file]
+                    offered = package.files
                 else:
                     listed = self._listing(package.name) if listed is None else listed
                     offered = _offered(package, target, listed)
@@ -82,7 +107,7 @@ class _Fetcher:
             if not paths:
                 raise InstallError(
                     f"Your index has no file of {package.name} {package.version} for "
-                    f"{label(target)} with a hash that is in the lock.",
+                    f"{describe_target(target)} with a hash that is in the lock.",
                     id="not-on-index",
                     advice=["Check the indexes that `pip config list` shows."],
                 )
@@ -120,14 +145,14 @@ class _Fetcher:
 
 def _offered(package: Package, target: Target, listed: Sequence[Artifact]) -> list[Artifact]:
     """The listed files that the lock allows, each with the hash that it must have, if known."""
-    locked = {f.filename: f.sha256 for f in (*package.wheels, package.sdist) if f and f.url}
+    locked = {f.filename: f.sha256 for f in package.files if f.url}
     offered: dict[str, Artifact] = {}
     # Where indexes disagree about a file, the one that agrees with the lock goes first.
     for file in sorted(listed, key=lambda file: file.sha256 not in package.hashes):
         name = file.filename
         if release_of(name) != (package.name, Version(package.version)):
             continue
-        if name.endswith(".whl") and not fits(name, target):
+        if name.endswith(".whl") and not wheel_fits(name, target):
             continue
         if name in locked or (not locked and file.sha256 in (None, *package.hashes)):
             offered.setdefault(name, replace(file, sha256=locked.get(name, file.sha256)))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.findings import Finding
-from tfmacenv.lockfile.model import Lock, label, lock_command
-
-if TYPE_CHECKING:
-    from tfmacenv.lockfile.targets import Planner
+from tfmacenv.actions import WriteLock
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.lockfile.model import Lock, describe_target
+from tfmacenv.lockfile.targets import Planner
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Change:
 
 
 def changes(old: Lock, new: Lock) -> list[Change]:
-    """On the platforms that both have."""
+    """The pins that were added, removed or moved, on the platforms that both locks have."""
     moves: dict[tuple[str, str | None, str | None], dict[str, None]] = {}
     for target in new.packages:
-        # A target on another Python succeeds the one that it replaces, if it replaces one.
+        # A target on a new Python is compared with the one that it replaces.
         gone = [t for t in old.packages if t.platform == target.platform and not new.versions(t)]
         before = old.versions(target) or (old.versions(gone[-1]) if gone else {})
         after = new.versions(target)
@@ -48,11 +48,12 @@ def changes(old: Lock, new: Lock) -> list[Change]:
     return sorted(found, key=lambda change: (change.name, change.platforms))
 
 
-def differences(lock: Lock, planner: Planner) -> list[Finding]:
+def differing_targets(lock: Lock, planner: Planner) -> list[Finding]:
     """A warning if the targets get different TensorFlow or Keras versions."""
     releases = {
-        target: (next(iter(lock.stack(target).values())), lock.versions(target).get("keras"))
+        target: (pair.tensorflow, lock.versions(target).get("keras"))
         for target in lock.packages
+        if (pair := lock.pair(target))
     }
     kerases = {keras for _, keras in releases.values() if keras}
     if len({tensorflow for tensorflow, _ in releases.values()}) > 1:
@@ -65,11 +66,13 @@ def differences(lock: Lock, planner: Planner) -> list[Finding]:
     elif len(kerases) > 1:
         oldest = min(kerases, key=Version)
         summary = f"The targets get different Keras versions. The newest to share is {oldest}."
-        fix = (lock_command(lock.path, "--upgrade-package", f"keras=={oldest}", label="Share it"),)
+        action = WriteLock(lock.path, upgrade_packages=(Requirement(f"keras=={oldest}"),))
+        fix = (Fix(action, "Share it"),)
     else:
         return []
     evidence = tuple(
-        f"{label(target)}: TensorFlow {tensorflow}" + (f", Keras {keras}" if keras else "")
+        f"{describe_target(target)}: TensorFlow {tensorflow}"
+        + (f", Keras {keras}" if keras else "")
         for target, (tensorflow, keras) in releases.items()
     )
     return [Finding("targets-differ", "warning", summary, evidence, fix)]

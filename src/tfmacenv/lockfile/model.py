@@ -8,29 +8,29 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from packaging.markers import Marker
 
+from tfmacenv.actions import DEFAULT_LOCK, LockFormat, WriteLock
 from tfmacenv.errors import InputError
+from tfmacenv.files import relative
 from tfmacenv.findings import Fix
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import Pair, pair_packages
 from tfmacenv.matrix.tags import accepts
-from tfmacenv.project.entries import relative
-from tfmacenv.project.settings import Settings, parse_settings
-from tfmacenv.redact import redact, shortened, without_credentials
+from tfmacenv.project.spec import Spec
+from tfmacenv.project.table import parse_spec, spec_table
+from tfmacenv.redact import shortened
 from tfmacenv.tables import Table
 from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
-from tfmacenv.variables import REMOTE_URL
 
 SCHEMA = 1
-Format = Literal["pylock", "requirements"]
 # Not requirements.txt, which is so often an input.
-DEFAULT_NAMES: dict[Format, str] = {
-    "pylock": "pylock.toml",
-    "requirements": "requirements-lock.txt",
+DEFAULT_NAMES: dict[LockFormat, Path] = {
+    "pylock": DEFAULT_LOCK,
+    "requirements": Path("requirements-lock.txt"),
 }
 Packages = Mapping[Target, tuple[Package, ...]]
 
@@ -43,10 +43,10 @@ class Lock:
     """
 
     path: Path
-    format: Format
+    format: LockFormat
     packages: Packages  # a Mac target has the oldest macOS that is served
     inputs: Mapping[str, Any]  # equal inputs need no new lock
-    flags: Settings  # those that later runs need not repeat
+    flags: Spec  # those that later runs need not repeat
     config: Path | None = None
     # How many packages the file says that each target has, to notice one that was cut short.
     counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
@@ -54,7 +54,7 @@ class Lock:
     actual_checksum: str | None = field(default=None, compare=False)  # of the file as it was read
 
     def versions(self, target: Target) -> dict[str, str]:
-        """Those for the target's platform and Python, whichever macOS it has."""
+        """The pins for the target's platform and Python, whichever macOS it has."""
         return {
             package.name: package.version
             for locked, packages in self.packages.items()
@@ -62,14 +62,15 @@ class Lock:
             for package in packages
         }
 
-    def stack(self, target: Target) -> dict[str, str]:
-        """TensorFlow's distributions, then the plugin."""
-        versions = self.versions(target)
-        return {name: versions[name] for name in (*DISTRIBUTIONS, PLUGIN) if name in versions}
+    def pair(self, target: Target) -> Pair | None:
+        return Pair.of(self.versions(target))
+
+    def pair_packages(self, target: Target) -> dict[str, str]:
+        return pair_packages(self.versions(target))
 
     def describe(self, target: Target) -> dict[str, Any]:
         versions = self.versions(target)
-        return {**target.to_json(), "packages": self.stack(target), "pins": versions}
+        return {**target.to_json(), "packages": pair_packages(versions), "pins": versions}
 
     def merged(self) -> list[tuple[Package, str]]:
         """Each release once, with the files of all its targets, and the marker for those."""
@@ -80,11 +81,8 @@ class Lock:
         return [(_union(group.values()), marker(group)) for _, group in sorted(groups.items())]
 
     def own_table(self) -> dict[str, Any]:
-        """What goes under [tool.tfmacenv]."""
+        """The contents of [tool.tfmacenv]."""
         folder = self.path.parent
-        flags = self.flags.to_table(folder)
-        if "requirements" in flags:
-            flags["requirements"] = [portable(line) for line in flags["requirements"]]
         keys = ("platform", "python", "macos", "pins")
         targets = [{**t.to_json(), "pins": len(pins)} for t, pins in self.packages.items()]
         return {
@@ -92,18 +90,18 @@ class Lock:
             **({"checksum": self.checksum} if self.checksum else {}),
             **({"config": relative(self.config, folder)} if self.config else {}),
             "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
-            "flags": flags,
+            "flags": spec_table(self.flags, folder),
             "inputs": dict(self.inputs),
         }
 
 
 def assemble(
     path: Path,
-    format: Format,
+    format: LockFormat,
     own: object,
     entries: Callable[[], Iterable[tuple[Package, str]]],
 ) -> Lock:
-    """The reverse of `merged` and `own_table`. A newer format is refused before its entries."""
+    """Make a Lock from a file's [tool.tfmacenv] table and its packages with their markers."""
     table = Table(own, f"The lock {path}", "tool.tfmacenv", "bad-lock")
     table.schema(SCHEMA)
     counts = {_target(row): row.value("pins", int) for row in table.tables("targets")}
@@ -119,13 +117,15 @@ def assemble(
         except (ValueError, KeyError, RecursionError):
             raise BadLock(path, f"its marker {shortened(condition)!r} cannot be decided") from None
 
-    flags = parse_settings(table.table("flags"), path.parent)
+    flags = parse_spec(table.table("flags"), path)
     try:
         found = list(entries())
         for package, condition in found:
             for target in targets_of(condition):
                 if package.name in chosen[target]:
-                    raise BadLock(path, f"it has {package.name} twice for {label(target)}")
+                    raise BadLock(
+                        path, f"it has {package.name} twice for {describe_target(target)}"
+                    )
                 chosen[target][package.name] = package
     except BadLock as error:
         raise BadLock(path, error.problem, flags) from None
@@ -159,7 +159,7 @@ def _checksum(
     def described(package: Package, condition: str) -> list[object]:
         source = package.source or ""
         source = relative(local_path(source), folder) if package.is_local else source
-        files = (file for file in (*package.wheels, package.sdist) if file)
+        files = package.files
         hashes = sorted(f"{'' if source else file.filename} {file.sha256}" for file in files)
         marker = "".join(condition.replace('"', "'").split())
         return [package.name, package.version, source, package.editable, hashes, marker]
@@ -192,7 +192,7 @@ def _union(packages: Collection[Package]) -> Package:
 
 
 def marker(targets: Collection[Target]) -> str:
-    """True on exactly these platforms and Pythons."""
+    """A marker that is true on exactly these platforms and Pythons."""
     platforms: dict[str, list[str]] = {}
     for target in targets:
         facts = target.markers()
@@ -212,53 +212,26 @@ def marker(targets: Collection[Target]) -> str:
     )
 
 
-def fits(filename: str, target: Target) -> bool:
+def wheel_fits(filename: str, target: Target) -> bool:
     """Whether the target can install the wheel of this name."""
     assert target.python
     *python, platform = filename.removesuffix(".whl").split("-")[-3:]
     return accepts(target, "-".join(python), platform)
 
 
-def label(target: Target) -> str:
+def describe_target(target: Target) -> str:
     assert target.python
     return f"{target.platform} with Python {dotted(target.python)}"
-
-
-def lock_command(path: Path, *more: str, label: str = "") -> Fix:
-    """`tfmacenv lock` for this file."""
-    return Fix.of("tfmacenv", "lock", *naming("-o", path), *more, label=label)
-
-
-def flag_words(flags: Settings) -> list[str]:
-    """These settings on a command line."""
-    spelled = {"requirements": "--with", "requirements-files": "-r"}
-    spelled |= {"platforms": "--platform", "pythons": "--python"}
-    return [
-        word
-        for key, value in flags.to_table(Path()).items()
-        for item in (value if isinstance(value, list) else [value])
-        for word in (spelled.get(key, f"--{key}"), portable(item))
-    ]
-
-
-def naming(flag: str, path: Path) -> tuple[str, ...]:
-    """The flag that names this lock, unless it goes without saying."""
-    return () if path == Path(DEFAULT_NAMES["pylock"]) else (flag, str(path))
 
 
 class BadLock(InputError):
     """A lock that does not read. `flags` are those that it remembers, if that part does."""
 
-    def __init__(self, path: Path, problem: str, flags: Settings | None = None) -> None:
-        self.problem, self.flags = problem, flags or Settings()
+    def __init__(self, path: Path, problem: str, flags: Spec | None = None) -> None:
+        self.problem, self.flags = problem, flags or Spec()
         super().__init__(
             f"The lock {path} is damaged: {problem}.",
             id="bad-lock",
             advice=["Restore it from version control, or start again with the flags that made it."],
-            fix=[lock_command(path, *flag_words(self.flags), "--force", label="Start again")],
+            fix=[Fix(WriteLock(path, self.flags, force=True), "Start again")],
         )
-
-
-def portable(text: str) -> str:
-    """A requirement or a URL as it may be stored."""
-    return REMOTE_URL.sub(lambda url: redact(without_credentials(url[0])), text)

@@ -10,12 +10,11 @@ from typing import Any
 from packaging.version import Version
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import parse_toml
+from tfmacenv.files import parse_toml, relative
 from tfmacenv.installers.engine import Artifact, Package, pylock_package
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.lockfile.model import BadLock, Lock, assemble, marker
-from tfmacenv.project.entries import relative
-from tfmacenv.project.settings import parse_name
+from tfmacenv.project.spec import parse_name
 
 HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
 
@@ -90,7 +89,7 @@ def _entries(path: Path, document: dict[str, Any]) -> list[tuple[Package, str]]:
 
 
 def _checked(package: Package) -> Package:
-    files = [file for file in (*package.wheels, package.sdist) if file]
+    files = package.files
     if parse_name(package.name) != package.name or re.search(r"\s", package.source or ""):
         raise ValueError(f"{package.name!r} has no valid name or source")
     if not package.source and not (package.version and files):

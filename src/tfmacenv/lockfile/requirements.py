@@ -15,9 +15,9 @@ from tfmacenv.files import parse_toml
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.lockfile.model import BadLock, Lock, assemble
-from tfmacenv.project.entries import LocalProject, parse_requirement
+from tfmacenv.project.entries import parse_requirement
 from tfmacenv.project.requirements import logical_lines, split_options
-from tfmacenv.project.settings import parse_name
+from tfmacenv.project.spec import LocalProject, parse_name
 
 HEADER = """\
 #

@@ -1,4 +1,4 @@
-"""Whether a lock still answers its inputs, and holds nothing that the matrix knows to be bad."""
+"""Checking a lock: against its inputs, its checksum and the matrix."""
 
 from __future__ import annotations
 
@@ -7,53 +7,59 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from packaging.utils import canonicalize_name, canonicalize_version
-from packaging.version import Version
+from packaging.utils import canonicalize_name
 
+from tfmacenv.actions import WriteLock
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Finding
-from tfmacenv.lockfile.model import Lock, label, lock_command
-from tfmacenv.lockfile.wanted import Wanted, gather
-from tfmacenv.matrix.judge import link_problem
-from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import Matrix, Stack
-from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.project.settings import Settings
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.installers.engine import Package
+from tfmacenv.lockfile.inputs import lock_inputs
+from tfmacenv.lockfile.model import Lock, describe_target
+from tfmacenv.lockfile.wheelhouse import release_of
+from tfmacenv.matrix.judge import judge
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import parse_version
+from tfmacenv.project.spec import Spec
 from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE
-from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.requirements import requirements_for
 from tfmacenv.target import Target, dotted
-from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
+from tfmacenv.variables import (
+    changed_selections,
+    stored_by_first_release,
+    without_old_values,
+)
 
 
-def staleness(lock: Lock, wanted: Wanted) -> list[Finding]:
-    changes = list(_changed_inputs(lock, wanted.inputs())) or list(_unmet(lock, wanted))
+def staleness(lock: Lock, action: WriteLock) -> list[Finding]:
+    """An error if the action's Spec is not what the lock was made from."""
+    spec = action.spec
+    inputs = lock_inputs(spec, action.path.parent)
+    changes = tuple(_changed_inputs(lock, inputs)) or tuple(_unmet(lock, spec))
     if not changes:
         return []
+    if replace(action, spec=spec.flags()) == WriteLock(lock.path, lock.flags):
+        action = WriteLock(lock.path)  # the lock remembers its flags
     summary = f"{lock.path} is out of date with its inputs."
-    as_remembered = wanted.flags == lock.flags and not wanted.switches
-    text = "Update it"
-    fix = lock_command(lock.path, label=text) if as_remembered else wanted.command(label=text)
-    return [Finding("lock-stale", "error", summary, tuple(changes), (fix,))]
+    return [Finding("lock-stale", "error", summary, changes, (Fix(action, "Update it"),))]
 
 
-def stored_values(lock: Lock, wanted: Wanted) -> list[Finding]:
+def stored_values(lock: Lock, spec: Spec) -> list[Finding]:
     """A warning if the lock holds a URL expanded, as release 0.1.0 wrote it."""
     if lock.checksum:
         return []
     remote = [p for group in lock.packages.values() for p in group if p.source and not p.is_local]
     expanded = {p.name for p in remote} - {p.name for p in remote if "${" in str(p.source)}
-    mentioned = (line for project in wanted.extras.local for line in project_urls(project.path))
+    mentioned = (line for project in spec.parsed.local for line in project_urls(project.path))
     lines = tuple(
         f"{line.name} @ {line.url}"
-        for line in (*wanted.extras.requirements, *mentioned)
+        for line in (*spec.parsed.requirements, *mentioned)
         if VARIABLE.search(line.url or "") and canonicalize_name(line.name) in expanded
     )
     summary = (
         f"{lock.path} has these URLs without their variables. If it holds a secret, revoke it."
     )
-    fix = (lock_command(lock.path, label="Store the variables instead"),)
+    fix = (Fix(WriteLock(lock.path), "Store the variables instead"),)
     return [Finding("lock-holds-values", "warning", summary, lines, fix)] if lines else []
 
 
@@ -76,35 +82,31 @@ def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     yield from changed_selections(old.pop("selections", None), inputs.pop("selections", {}))
     if not lock.checksum and "requirements" in old:
         old["requirements"] = _without_values(old["requirements"], inputs.get("requirements", []))
-    # To ask outright for the Python that was chosen changes nothing.
+    # Asking for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})
     if inputs.get("pythons") == [dotted(python) for python in locked]:
         old["pythons"] = inputs["pythons"]
     for key in dict.fromkeys([*inputs, *old]):
-        was, now = old.get(key), inputs.get(key)
-        if was == now:
-            continue
-        if isinstance(was or [], list) and isinstance(now or [], list):
-            yield from (f"{key}: {item} was added" for item in now or () if item not in (was or ()))
-            yield from (
-                f"{key}: {item} was removed" for item in was or () if item not in (now or ())
-            )
-        else:
-            yield f"{key}: was {was or 'not set'}, and is now {now or 'not set'}"
+        yield from _changes(key, old.get(key) or [], inputs.get(key) or [])
 
 
-def _unmet(lock: Lock, wanted: Wanted) -> Iterator[str]:
-    """What an edit or a merge has taken out of the lock."""
-    request = Request(
-        requirements=wanted.extras.requirements, constraints=wanted.extras.constraints
-    )
+def _changes(key: str, was: object, now: object) -> Iterator[str]:
+    if isinstance(was, list) and isinstance(now, list):
+        yield from (f"{key}: {item} was added" for item in now if item not in was)
+        yield from (f"{key}: {item} was removed" for item in was if item not in now)
+    elif was != now:
+        yield f"{key}: was {was or 'not set'}, and is now {now or 'not set'}"
+
+
+def _unmet(lock: Lock, spec: Spec) -> Iterator[str]:
+    """The requirements that the pins do not meet, as after an edit or a merge."""
     for target in lock.packages:
-        versions, wishes = lock.versions(target), requirements_for(request, target)
-        names = [line.name for line in wishes.requirements if line.name not in versions]
-        yield from (f"{name} is missing for {label(target)}" for name in names)
-        for line in (*wishes.requirements, *wishes.constraints):
+        versions, user = lock.versions(target), requirements_for(spec, target)
+        names = [line.name for line in user.requirements if line.name not in versions]
+        yield from (f"{name} is missing for {describe_target(target)}" for name in names)
+        for line in (*user.requirements, *user.constraints):
             if (version := versions.get(line.name)) and not line.specifier.contains(version, True):
-                yield f"{line.name} {version} does not meet {line} for {label(target)}"
+                yield f"{line.name} {version} does not meet {line} for {describe_target(target)}"
 
 
 def faults(lock: Lock, matrix: Matrix) -> list[Finding]:
@@ -114,68 +116,41 @@ def faults(lock: Lock, matrix: Matrix) -> list[Finding]:
 
 
 def _edits(lock: Lock) -> list[Finding]:
-    """By the checksum. A lock from release 0.1.0 has none, but does count its packages."""
+    """An error if the checksum is wrong, or in a lock that has none, the count of packages."""
     added = any(len(lock.packages[target]) > count for target, count in lock.counts.items())
     if not added and lock.checksum in (None, lock.actual_checksum):
         return []
     summary = f"{lock.path} was edited or merged after tfmacenv wrote it."
     advice = ("To keep a change, put it in your requirements first.",)
-    fix = (lock_command(lock.path, label="Mend it"),)
+    fix = (Fix(WriteLock(lock.path), "Fix the lock"),)
     return [Finding("lock-inconsistent", "error", summary, (), fix, advice)]
 
 
 def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
-    """Judged by the packages themselves, so a newer matrix or an edited lock is noticed."""
-    releases, versions = lock.stack(target), lock.versions(target)
-    metal = Version(releases.pop(PLUGIN)) if releases.get(PLUGIN) else None
-    fix = (lock_command(lock.path, label="Mend it"),)
-    if len(versions) < lock.counts.get(target, 0) or not (releases and all(releases.values())):
-        summary = f"{lock.path} has lost packages for {label(target)}: it was cut short or edited."
+    """The first fault of the target's packages, which a newer matrix or an edit may bring."""
+    pair, versions, where = lock.pair(target), lock.versions(target), describe_target(target)
+    fix = (Fix(WriteLock(lock.path), "Fix the lock"),)
+    if pair is None or len(versions) < lock.counts.get(target, 0):
+        summary = f"{lock.path} has lost packages for {where}: it was cut short or edited."
         return [Finding("lock-inconsistent", "error", summary, fix=fix)]
-    for name, version in releases.items():
-        stack = Stack(name, Version(version), metal, target.arch, (), (0, 0))
-        if fault := _fault(stack, target, matrix) if target.is_mac else None:
-            summary = f"{lock.path} holds {stack} for {label(target)}, which is known not to work."
-            return [Finding(fault[0], "error", summary, (fault[1],), fix)]
-        for bound in matrix.bounds_for(stack, target.arch):
-            limit = bound.requirement
-            if (have := versions.get(limit.name)) and not limit.specifier.contains(have, True):
-                summary = (
-                    f"{lock.path} holds {limit.name} {have} for {label(target)}, "
-                    f"and {stack} needs {limit}."
-                )
-                return [Finding("dependency-conflict", "error", summary, (bound.why,), fix)]
-    for package in lock.packages[target]:
-        # The version stands second in a wheel's name, there as the index spells it.
-        spelled = {"".join(w.filename.split("-")[1:2]) for w in package.wheels if w.url}
-        others = {v for v in spelled if v and package.version not in (v, "") and "${" not in v}
-        if any(canonicalize_version(v) != canonicalize_version(package.version) for v in others):
-            summary = f"{lock.path} has {package.name} {package.version} with another's files."
-            return [Finding("lock-inconsistent", "error", summary, fix=fix)]
+    for problem in judge(matrix, pair, target, versions):
+        summary = f"{lock.path} is known not to work for {where}: {problem.summary}"
+        return [Finding(problem.id, "error", summary, problem.evidence, fix)]
+    for package in filter(_has_other_files, lock.packages[target]):
+        summary = f"{lock.path} has {package.name} {package.version} with another version's files."
+        return [Finding("lock-inconsistent", "error", summary, fix=fix)]
     return []
 
 
-def _fault(stack: Stack, target: Target, matrix: Matrix) -> tuple[str, str] | None:
-    if problem := link_problem(matrix, stack, stack.arch):
-        return "plugin-abi-mismatch", f"The plugin fails because {problem}."
-    for row in matrix.rows(stack, stack.arch):
-        if row.broken and row.distribution == stack.distribution and target.python in row.pythons:
-            return row.broken, row.note
-    return None
+def _has_other_files(package: Package) -> bool:
+    releases = (release_of(wheel.filename) for wheel in package.wheels if wheel.url)
+    own = parse_version(package.version)
+    return any(release and own and release[1] != own for release in releases)
 
 
-def team_matrix(lock: Lock) -> Matrix:
-    """With the team's rows, if they came along with the lock."""
-    try:
-        return load_matrix(gather(lock.path, Settings(), lock, offline=True).settings.matrix)
-    except InputError:
-        return load_matrix()
-
-
-def stale_warnings(lock: Lock) -> list[Finding]:
-    """What `lock --check` would say of edits and inputs, for a command that goes ahead."""
+def stale_warnings(lock: Lock, action: WriteLock | None) -> list[Finding]:
+    """What `lock --check` would say of edits and inputs, as warnings."""
     found = _edits(lock)
-    with suppress(InputError):  # a lock may travel without its inputs
-        wanted = gather(lock.path, Settings(), lock, offline=True)
-        found += [*staleness(lock, wanted), *stored_values(lock, wanted)]
+    with suppress(InputError):
+        found += [*staleness(lock, action), *stored_values(lock, action.spec)] if action else []
     return [replace(finding, severity="warning") for finding in found]

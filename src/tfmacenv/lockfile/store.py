@@ -5,18 +5,20 @@ from __future__ import annotations
 import os
 import re
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
 
+from tfmacenv.actions import LockFormat, WriteLock
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text, write_atomic
 from tfmacenv.findings import Fix
-from tfmacenv.lockfile.model import DEFAULT_NAMES, BadLock, Format, Lock, lock_command
+from tfmacenv.lockfile import pylock, requirements
+from tfmacenv.lockfile.model import DEFAULT_NAMES, BadLock, Lock
 from tfmacenv.outputs import require_unprotected
 
 LIMIT = 32 * MB
-_SIGNS: dict[Format, str] = {
+_DUMP = {"pylock": pylock.dump, "requirements": requirements.dump}
+_LOAD = {"pylock": pylock.load, "requirements": requirements.load}
+_SIGNS: dict[LockFormat, str] = {
     "pylock": r"(?m)^[ \t]*lock-version *=",
     "requirements": r"(?m)^[ \t]*#\| *\[tool|^[\w.-]+==",
 }
@@ -24,47 +26,37 @@ _SIGNS: dict[Format, str] = {
 
 def default_lock() -> Path:
     """pylock.toml, unless only the other format's file is here."""
-    paths = [Path(name) for name in DEFAULT_NAMES.values()]
+    paths = list(DEFAULT_NAMES.values())
     return next(filter(os.path.lexists, paths), paths[0])
 
 
-def format_of(path: Path) -> Format:
+def format_of(path: Path) -> LockFormat:
     return "requirements" if path.suffix.lower() == ".txt" else "pylock"
-
-
-class _Codec(Protocol):
-    def dump(self, lock: Lock) -> str: ...
-
-    def load(self, path: Path, text: str) -> Lock | None: ...
-
-
-def _codec(format: Format) -> _Codec:
-    return cast(_Codec, import_module(f"tfmacenv.lockfile.{format}"))
 
 
 def read_lock(path: Path) -> Lock:
     if not os.path.lexists(path):
-        fix = [lock_command(path, label="Make it")]
+        fix = [Fix(WriteLock(path), "Make it")]
         raise InputError(f"There is no lock {path}.", id="no-lock", fix=fix)
     try:
         text = read_text(path, "lock", LIMIT)
     except InputError as error:
-        if error.findings[0].id != "merge-conflict":
+        if error.cause.id != "merge-conflict":
             raise
         fix = [
             Fix.of("git", "checkout", "--ours", "--", path, label="Take one side"),
-            lock_command(path, label="Then"),
+            Fix(WriteLock(path), "Then"),
         ]
-        raise InputError(str(error), id="merge-conflict", fix=fix) from None
+        raise error.amended(fix=tuple(fix)) from None
     if not text.strip():
         raise BadLock(path, "it is empty")
     formats = (format for format, sign in _SIGNS.items() if re.search(sign, text))
-    lock = _codec(next(formats, format_of(path))).load(path, text)
+    lock = _LOAD[next(formats, format_of(path))](path, text)
     if lock is None:
         raise InputError(
             f"{path} is not a lock that tfmacenv made: it has no [tool.tfmacenv] table.",
             id="foreign-lock",
-            fix=[lock_command(path, "--force", label="Replace it")],
+            fix=[Fix(WriteLock(path, force=True), "Replace it")],
             advice=["To keep it, name another file."],
         )
     return lock
@@ -72,15 +64,14 @@ def read_lock(path: Path) -> Lock:
 
 def with_checksum(lock: Lock) -> Lock:
     """The lock with the checksum of its file, as that will be read back."""
-    codec = _codec(lock.format)
-    read_back = codec.load(lock.path, codec.dump(lock))
+    read_back = _LOAD[lock.format](lock.path, _DUMP[lock.format](lock))
     assert read_back
     return replace(lock, checksum=read_back.actual_checksum)
 
 
 def write_lock(lock: Lock) -> bool:
-    """Whether the file changed. One that git gave other line endings is left alone."""
-    text = _codec(lock.format).dump(lock)
+    """Write the file, unless only its line endings would change. Returns whether it did."""
+    text = _DUMP[lock.format](lock)
     try:
         if lock.path.is_file() and read_text(lock.path, "lock", LIMIT) == text:
             return False

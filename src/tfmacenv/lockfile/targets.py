@@ -4,144 +4,108 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfmacenv.actions import WriteLock
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.lockfile.model import Lock, flag_words, label, lock_command, naming
-from tfmacenv.lockfile.wanted import Wanted
+from tfmacenv.lockfile.inputs import platforms_of
+from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.matrix.model import Matrix
-from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.project.settings import Settings
+from tfmacenv.matrix.pair import Pair
+from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.resolver.request import Request
-from tfmacenv.resolver.resolve import resolve
-from tfmacenv.resolver.select import fits
-from tfmacenv.target import PYTHONS, Minor, Target, dotted, span
+from tfmacenv.resolver.resolve import make_plan, resolve
+from tfmacenv.resolver.select import fits, profile_of
+from tfmacenv.target import PYTHONS, Minor, Target
+
+
+def keeping_pair(matrix: Matrix, plan: Plan, spec: Spec, locked: Pair | None) -> Plan:
+    """The plan on a lock's pair, if that still fits. A newer tfmacenv may prefer another."""
+    if not locked or (locked.tensorflow, locked.metal) == (plan.pair.tensorflow, plan.pair.metal):
+        return plan
+    metal = str(locked.metal) if locked.metal else None
+    found = fits(matrix, plan.target, replace(spec, tensorflow=str(locked.tensorflow), metal=metal))
+    return make_plan(matrix, found) if found else plan
 
 
 class Planner:
     """`keep` is a lock whose Python and pairs are to stay, where they still fit."""
 
-    def __init__(self, matrix: Matrix, wanted: Wanted, keep: Lock | None) -> None:
-        self._matrix, self._wanted, self._keep = matrix, wanted, keep
-        self._settings = settings = wanted.settings
-        self._request = Request(
-            settings.profile,
-            settings.tensorflow,
-            settings.metal,
-            wanted.extras.requirements,
-            wanted.extras.constraints,
-            settings.build,
-            ("tfmacenv", "lock"),
-            self._carried(wanted.flags),
-        )
-        self._allowed = [python for python in reversed(PYTHONS) if _admits(wanted, python)]
+    def __init__(self, matrix: Matrix, action: WriteLock, keep: Lock | None) -> None:
+        self._matrix, self._action, self._spec, self._keep = matrix, action, action.spec, keep
+        self._platforms = platforms_of(action.spec)
 
     def plans(self) -> tuple[list[Plan], list[Finding]]:
-        platforms, pythons = self._settings.platforms, self._settings.pythons
-        if outside := [python for python in pythons if not _admits(self._wanted, python)]:
-            raise self._outside(f"Python {span(outside)}")
-        if not pythons:
+        if not self._spec.named_pythons:
             return self._on_default_python()
-        pairs = [(platform, python) for platform in platforms for python in pythons]
-        fitting = [pair for pair in pairs if self._fits(*pair)]
+        wanted = [(p, python) for p in self._platforms for python in self._spec.named_pythons]
+        fitting = [each for each in wanted if self._fits(*each)]
         # With several Pythons, it is enough that each of them and each platform is used.
-        for pair in pairs:
-            if any(all(pair[i] != other[i] for other in fitting) for i in (0, 1)):
-                self._plan(*pair)
-        left = tuple(label(self._target(*pair)) for pair in pairs if pair not in fitting)
+        for each in wanted:
+            if any(all(each[i] != other[i] for other in fitting) for i in (0, 1)):
+                self._plan(*each)  # raises, with the reason
+        left = tuple(describe_target(self._target(*each)) for each in wanted if each not in fitting)
         note = Finding("target-skipped", "warning", "No stack fits some of the targets.", left)
-        return [self._plan(*pair) for pair in fitting], [note] if left else []
+        return [self._plan(*each) for each in fitting], [note] if left else []
 
     def shared_choice(self) -> tuple[str, Fix] | None:
-        """The newest pair that every platform can have, and the command for it."""
+        """The newest TensorFlow that every platform can have, and the command for it."""
         versions = sorted({s.tensorflow for s in self._matrix.stacks if not s.broken}, reverse=True)
-        # Intel Macs rule out most, and do so without reading any pins.
-        platforms = sorted(self._settings.platforms, key=lambda name: name != "macos-x86_64")
-        given = self._settings.pythons
-        for choices in ([given] * bool(given), [(python,) for python in self._allowed]):
+        profile, named = profile_of(self._matrix, self._spec), self._spec.named_pythons
+        for choices in ([named] if named else [], [(python,) for python in reversed(PYTHONS)]):
             for version in map(str, versions):
-                request = replace(self._request, tensorflow=version, metal=None, carry=())
+                spec = self._spec.with_stack(profile.name if profile.cpu else None, version)
                 for pythons in choices:
-                    if all(self._share(platforms, python, request) for python in pythons):
-                        more = [w for python in pythons for w in ("--python", dotted(python))]
-                        profile = self._matrix.profile(request.profile or "")
-                        more += ["--profile", profile.name] if profile and profile.cpu else []
-                        words = ("--tensorflow", version, *more)
-                        return version, lock_command(self._wanted.path, *words, label="Share it")
+                    if all(self._all_share(spec, python) for python in pythons):
+                        flags = Spec(spec.profile, version, pythons=pythons)
+                        return version, Fix(WriteLock(self._action.path, flags), "Share it")
         return None
 
-    def _share(self, platforms: list[str], python: Minor, request: Request) -> bool:
-        """Whether all can have it, and the Macs with the same plugin."""
+    def _all_share(self, spec: Spec, python: Minor) -> bool:
+        """Whether the spec fits every platform, and gives the Macs the same plugin."""
         plugins = set()
-        for platform in platforms:
-            found = fits(self._matrix, self._target(platform, python), request)
+        # Intel Macs rule out most, and do so without reading any pins.
+        for platform in sorted(self._platforms, key=lambda name: name != "macos-x86_64"):
+            found = fits(self._matrix, self._target(platform, python), spec)
             if found is None:
                 return False
             plugins.add(found.stack.metal)
         return len(plugins) == 1
 
     def _on_default_python(self) -> tuple[list[Plan], list[Finding]]:
-        platforms = self._settings.platforms
         kept = [target.python for target in self._keep.packages] if self._keep else []
-        order = sorted(self._allowed, key=lambda python: python not in kept)
+        order = sorted(PYTHONS, key=lambda python: (python in kept, python), reverse=True)
         for python in order:
-            if all(self._fits(platform, python) for platform in platforms):
-                return [self._plan(platform, python) for platform in platforms], []
-        plans = []
-        for platform in platforms:
-            own = next((python for python in order if self._fits(platform, python)), None)
-            plans.append(self._plan(platform, own))
-            if own is None:
-                raise self._outside(f"any Python that {plans[-1]} has wheels for on {platform}")
+            if all(self._fits(platform, python) for platform in self._platforms):
+                return [self._plan(platform, python) for platform in self._platforms], []
+        plans = [
+            self._plan(platform, next((py for py in order if self._fits(platform, py)), None))
+            for platform in self._platforms
+        ]
         summary = "The platforms have no Python in common, so each gets its newest."
         return plans, [Finding("pythons-differ", "warning", summary)]
 
-    def _outside(self, what: str) -> NoFitError:
-        limit = self._wanted.requires_python
-        summary = f"The project's requires-python, {limit}, does not allow {what}."
-        advice = ["Widen it, or choose other Pythons, platforms or another profile."]
-        return NoFitError(summary, id="python-not-allowed", advice=advice)
-
     def _target(self, platform: str, python: Minor | None) -> Target:
-        return Target.of(platform, python, self._settings.macos)
+        return Target.of(platform, python, self._spec.macos)
 
-    def _fits(self, platform: str, python: Minor | None, request: Request | None = None) -> bool:
-        return bool(fits(self._matrix, self._target(platform, python), request or self._request))
+    def _fits(self, platform: str, python: Minor | None) -> bool:
+        return bool(fits(self._matrix, self._target(platform, python), self._spec))
 
     def _plan(self, platform: str, python: Minor | None) -> Plan:
         target = self._target(platform, python)
         try:
-            plan = resolve(self._matrix, target, self._request)
+            plan = resolve(self._matrix, target, self._action)
         except NoFitError as error:
             raise self._explained(error, platform, python) from None
-        if (kept := self._kept(plan)) and fits(self._matrix, target, kept):
-            plan = resolve(self._matrix, target, kept)
+        if self._keep:
+            plan = keeping_pair(self._matrix, plan, self._spec, self._keep.pair(plan.target))
         oldest = (target.macos or plan.stack.macos) if target.is_mac else None
         return replace(plan, target=replace(plan.target, macos=oldest))
 
-    def _kept(self, plan: Plan) -> Request | None:
-        """A newer tfmacenv may have moved the profile. The lock moves only when asked to."""
-        stack = self._keep.stack(plan.target) if self._keep else {}
-        if not stack or plan.packages.items() <= stack.items():
-            return None
-        version = next(iter(stack.values()))
-        return replace(self._request, tensorflow=version, metal=stack.get(PLUGIN))
-
     def _explained(self, error: NoFitError, platform: str, python: Minor | None) -> NoFitError:
-        cause = error.findings[0]
-        others = [p for p in self._settings.platforms if p != platform and self._fits(p, python)]
-        fixes = [fix for fix in cause.fix if fix.command.startswith("tfmacenv")]
-        if others:
-            name = f"Only {' and '.join(others)}"
-            fixes.insert(0, self._wanted.command(platforms=tuple(others), label=name))
-        summary = f"Nothing fits {platform}: {cause.summary}"
-        return NoFitError.of([replace(cause, summary=summary, fix=tuple(fixes))], error.result)
-
-    def _carried(self, flags: Settings) -> tuple[str, ...]:
-        """The flags that a suggested command keeps. The resolver adds the stack and the Python."""
-        rest = replace(flags, profile=None, tensorflow=None, metal=None, build=(), pythons=())
-        return (*flag_words(rest), *naming("-o", self._wanted.path), *self._wanted.switches)
-
-
-def _admits(wanted: Wanted, python: Minor) -> bool:
-    return not (wanted.requires_python & f"=={dotted(python)}.*").is_unsatisfiable()
+        """The refusal with its platform, and with a command that leaves that platform out."""
+        fixes = [fix for fix in error.cause.fix if isinstance(fix.action, WriteLock)]
+        if others := tuple(p for p in self._platforms if p != platform and self._fits(p, python)):
+            action = replace(self._action, spec=replace(self._spec, platforms=others))
+            fixes.insert(0, Fix(action, f"Only {' and '.join(others)}"))
+        summary = f"Nothing fits {platform}: {error.cause.summary}"
+        return error.amended(summary=summary, fix=tuple(fixes))

@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.matrix.evidence import examined_plugins, linking_plugins
 from tfmacenv.matrix.model import Bound, Matrix, Stack
-from tfmacenv.matrix.pair import PLUGIN, Pair
+from tfmacenv.matrix.pair import PLUGIN, Pair, parse_version
 from tfmacenv.target import Arch, Target, dotted, mac_kinds, span
 
 CANNOT_LOAD = "plugin-abi-mismatch"
 CANNOT_INSTALL = "no-wheel-for-python-on-arch"
 MACOS_TOO_OLD = "macos-too-old"
 BOUND_BROKEN = "dependency-conflict"
+# Packages whose next major version stops TensorFlow from importing, and the id for that.
+_BREAKING = {"numpy": "numpy-abi", "protobuf": "protobuf-too-new", "keras": "keras3-incompatible"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Problem:
     summary: str
     evidence: tuple[str, ...] = ()
     bound: Bound | None = None  # the one that another package breaks
+    installed_id: str | None = None  # its id once it is installed, if that is another one
 
 
 def judge(
@@ -40,11 +44,12 @@ def judge(
         problems += _problems(matrix, pair, pair, pair.arch, target)
     elif target.is_mac or pair.metal:  # the rows say nothing of TensorFlow alone on Linux
         problems += _problems(matrix, pair, find_row(matrix, pair, target), target.arch, target)
-    for bound in matrix.bounds_for(pair, target.arch) if versions else ():
+    for bound in matrix.bounds_for(pair, target.arch):
         name = bound.requirement.name
         if versions and versions.get(name) and not bound.allows(versions[name]):
             summary = f"{pair} needs {bound.requirement}, not {name} {versions[name]}."
-            problems.append(Problem(BOUND_BROKEN, summary, (bound.why,), bound))
+            id = conflict_id(bound.requirement, versions[name])
+            problems.append(Problem(BOUND_BROKEN, summary, (bound.why,), bound, id))
     return problems
 
 
@@ -56,6 +61,13 @@ def find_row(matrix: Matrix, pair: Pair, target: Target) -> Stack | None:
     )
     own = [row for row in rows if target.python in row.pythons]
     return next(iter(own or others), None)
+
+
+def conflict_id(limit: Requirement, installed: str) -> str:
+    """The id for an installed package that is outside a limit."""
+    version = parse_version(installed)
+    next_major = version and (limit.specifier & f">={version.major}").is_unsatisfiable()
+    return _BREAKING.get(limit.name, BOUND_BROKEN) if next_major else BOUND_BROKEN
 
 
 def link_problem(matrix: Matrix, pair: Pair, arch: Arch) -> str | None:
@@ -92,4 +104,4 @@ def _problems(
     floor = max(filter(None, floors), default=None)
     if floor and target.macos and target.macos < floor:
         summary = f"{pair} needs macOS {dotted(floor)} or later, not {dotted(target.macos)}."
-        yield Problem(MACOS_TOO_OLD, summary)
+        yield Problem(MACOS_TOO_OLD, summary, installed_id="plugin-needs-newer-macos")

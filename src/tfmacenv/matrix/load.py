@@ -5,18 +5,29 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.matrix.model import Matrix, Stack
 from tfmacenv.matrix.parse import open_document, parse_matrix, parse_stacks
 from tfmacenv.matrix.validate import check_references, complete_stack
 from tfmacenv.tables import Table
+from tfmacenv.target import Minor
 
 CURATED = ("stacks", "profiles", "plugins", "dependencies", "issues", "reports")
 
 
 def load_matrix(team_file: Path | None = None) -> Matrix:
-    return _shipped() if team_file is None else _overlay(_shipped(), _open(team_file))
+    """The built-in matrix, with the entries of a team's file if one is given."""
+    if team_file is None:
+        return _shipped()
+    return replace(_overlay(_shipped(), _open(team_file)), team_file=team_file)
+
+
+@cache
+def usual_python() -> Minor:
+    """The newest Python that the plugin supports. It is assumed where none is known."""
+    return max(max(row.pythons) for row in _shipped().stacks if row.metal and not row.broken)
 
 
 def check_shipped() -> Matrix:
@@ -36,9 +47,9 @@ def _open(path: Path) -> Table:
 @cache
 def _shipped() -> Matrix:
     parts = [parse_matrix(_open(shipped(f"{name}.toml"))) for name in CURATED]
-    return Matrix(
-        *(tuple(item for part in parts for item in getattr(part, f.name)) for f in fields(Matrix))
-    )
+    lists = (field.name for field in fields(Matrix) if field.default == ())
+    merged: dict[str, Any] = {name: sum((getattr(p, name) for p in parts), ()) for name in lists}
+    return Matrix(**merged)
 
 
 def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:

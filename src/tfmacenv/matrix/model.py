@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -157,6 +158,7 @@ class Matrix:
     issues: tuple[Issue, ...] = ()
     companions: tuple[Companion, ...] = ()
     reports: tuple[FieldReport, ...] = ()
+    team_file: Path | None = None  # the file whose entries were added to the built-in ones
 
     def profile(self, name: str) -> Profile | None:
         return next((profile for profile in self.profiles if profile.name == name), None)

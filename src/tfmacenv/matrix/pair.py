@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from tfmacenv.matrix.inventory import load_inventory
 
@@ -60,7 +60,7 @@ def pair_packages(versions: Mapping[str, str]) -> dict[str, str]:
 def parse_version(text: str) -> Version | None:
     try:
         return Version(text)
-    except InvalidVersion:
+    except ValueError:
         return None
 
 

@@ -1,150 +1,157 @@
-"""The steps that create and sync share: build inside a transaction, then validate."""
+"""create and sync, as one flow: plan, diff, decide, install, validate."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
 
-from packaging.version import Version
-
+from tfmacenv.actions import Build
 from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.record import Record, read_record, write_record
-from tfmacenv.environments.scripts import requote_launchers
+from tfmacenv.environments.locate import find_environment
+from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.errors import InstallError
-from tfmacenv.findings import Check, Finding, Fix, Progress
+from tfmacenv.findings import Check, Finding, Reporter, Severity
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.installers.engine import Package
 from tfmacenv.installers.log import InstallLog
-from tfmacenv.installers.sources import conceal_origins
-from tfmacenv.installers.venv import damage, make_venv
-from tfmacenv.matrix.model import Matrix
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
-
-if TYPE_CHECKING:
-    from tfmacenv.actions import ValidationOptions
-    from tfmacenv.verify.validate import Validation
-
-# Reported only after `damage` has found none.
-FILES_OK = Check("files", "pass", "Every file in each package's RECORD is present.")
+from tfmacenv.operations.decide import approve_build, sync_fix
+from tfmacenv.operations.diff import Diff, compare
+from tfmacenv.operations.failures import explaining_failures
+from tfmacenv.operations.install import install
+from tfmacenv.operations.kernel import register_kernel
+from tfmacenv.operations.plan import (
+    InstallPlan,
+    choose_python,
+    keep_python,
+    plan_install,
+    require_this_machine,
+)
+from tfmacenv.operations.validate import (
+    BuildChecks,
+    needs_validation,
+    not_validated_again,
+    validate_build,
+)
 
 
 @dataclass(frozen=True)
-class Finished:
-    """How a venv fared after its install."""
-
-    checks: tuple[Check, ...]  # those that are not the validation's
-    findings: tuple[Finding, ...] = ()
-    validation: Validation | None = None
-
-    @property
-    def ok(self) -> bool:
-        return (
-            self.validation.ok if self.validation else all(c.status != "fail" for c in self.checks)
-        )
+class BuildResult:
+    plan: InstallPlan
+    findings: tuple[Finding, ...]
+    diff: Diff | None = None  # None if the plan is for another machine
+    step: Literal["keep", "create", "replace"] | None = None  # None for a lock's dry run
+    checks: BuildChecks = field(default_factory=BuildChecks)
+    python: Interpreter | None = None  # the venv's; None for a dry run
+    log: Path | None = None
+    kernel: str | None = None
 
     def to_json(self) -> dict[str, Any]:
-        validation = self.validation.to_json() if self.validation else {"checks": []}
-        return {
-            **validation,
-            "checks": [*(c.to_json() for c in self.checks), *validation["checks"]],
-        }
+        plan, changed = self.plan, self.log is not None
+        result = plan.resolution.to_json() if plan.resolution else {}
+        if plan.resolution:
+            result["dry_run"] = self.python is None
+        if self.diff:
+            result["path"] = os.path.realpath(plan.action.path)
+        if plan.resolution and plan.base:
+            result |= {"interpreter": str(plan.base.path), "action": self.step}
+        if plan.lock and self.diff:
+            result |= {
+                "lock": os.path.abspath(plan.lock.path),
+                "target": plan.target.to_json(),
+                "python": plan.target.to_json()["python"],
+                "packages": plan.lock.pair_packages(plan.target),
+                "drift": self.diff.to_json(),
+                "changed": changed,
+            }
+        if self.python:
+            result |= {
+                "changed": changed,
+                "installed": Environment(self.python.site_packages).versions(),
+                "activate": activate_command(plan.action.path),
+                "log": self.log,
+                "kernel": self.kernel,
+            }
+        return result | self.checks.to_json()
 
 
-def build_venv(
-    slot: VenvTransaction,
-    base: Interpreter,
-    install: Callable[[Interpreter], Sequence[Package]],
-    record: Record,
-    log: InstallLog,
-    progress: Progress,
-) -> Interpreter:
-    """Inside `slot.held`. `install` fills the new venv, and returns what it put there."""
-    with slot.replacing():
-        progress(f"Creating {slot.shown} with Python {base.release} ({base.path})")
-        python = make_venv(slot.path, base, log)
-        packages = install(python)
-        requote_launchers(slot.path)
-        environment = Environment(python.site_packages, slot.path)
-        if problems := damage(environment, ((p.name, p.version) for p in packages)):
-            raise InstallError(
-                "The installer reported success, but the packages are not whole.",
-                id="install-incomplete",
-                evidence=problems,
-                advice=[
-                    f"Its cache may be damaged: retry with UV_NO_CACHE=1. Full log: {log.path}"
-                ],
-            )
-        conceal_origins(environment)
-        facts = replace(
-            record, python=base.release, arch=base.arch, installed=environment.versions()
-        )
-        write_record(slot.path, facts)
-    return python
+def build(action: Build, ui: Reporter) -> BuildResult:
+    """Make the venv what the action asks for, and validate it."""
+    venv = VenvTransaction(action.path, ui.notify)
+    venv.recover(ui.progress)  # first, since this run's inputs may be in a venv that was moved
+    plan = plan_install(action)
+    require_this_machine(plan)
+    log = InstallLog("sync" if plan.lock else "create")
+    with explaining_failures(), venv.locked(ui.progress):
+        plan, diff = _compare(plan, venv, ui)
+        step, findings = _decide(plan, diff, venv, ui)
+        python = diff.python
+        if step != "keep":
+            plan = plan if plan.resolution else choose_python(plan, True, venv, ui)
+            python, notes = install(plan, venv, log, ui.progress)
+            findings += [*notes, *_twin_note(plan)]
+        assert python
+        if step != "keep" or needs_validation(plan, diff.record):
+            checks = validate_build(plan, python, ui.progress)
+        else:
+            checks = not_validated_again(diff.record)
+        kernel = register_kernel(python, log) if action.kernel else None
+    findings += plan.resolution.unguarded_findings if plan.resolution else ()
+    everything = (*checks.findings, *findings, *plan.notes)
+    built = None if step == "keep" else log.path
+    return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
 
 
-def finish(
-    slot: VenvTransaction,
-    python: Interpreter,
-    matrix: Matrix,
-    options: ValidationOptions | None,
-    progress: Progress,
-) -> Finished:
-    """Link-check, then validate and guard. `options` is None for --no-verify."""
-    from tfmacenv.linkcheck.check import check_links
-
-    links, link_findings = check_links(python.site_packages, python.arch)
-    if options is None:
-        warnings = [*_failed_before(slot), *_unguarded(slot, python, matrix)]
-        return Finished(
-            (FILES_OK, links, *not_validated("--no-verify was given.")),
-            (*link_findings, *warnings),
-        )
-
-    from tfmacenv.verify.validate import validate
-
-    validation = validate(python, matrix, options, progress)
-    imported = any((c.id, c.status) == ("import", "pass") for c in validation.checks)
-    if links.status == "fail" and imported:
-        # The link check is only our model of dyld.
-        summary = "Our model of dyld expected the plugin to fail, but the real import worked."
-        links, link_findings = replace(links, status="warn", summary=summary), []
-    if record := read_record(slot.path):
-        write_record(slot.path, replace(record, validated=validation.ok))
-    return Finished((FILES_OK, links), (*link_findings, *validation.findings), validation)
+def preview(action: Build, ui: Reporter, drift: Severity = "info") -> BuildResult:
+    """What `build` would do. A venv that differs from a lock is reported as `drift`."""
+    venv, plan = VenvTransaction(action.path, ui.notify), plan_install(action)
+    if plan.resolution is None:
+        return _report_drift(plan, venv, drift)
+    if not plan.is_for_this_machine:
+        return BuildResult(plan, (*plan.resolution.findings, *plan.notes))
+    plan, diff = _compare(plan, venv, None)
+    step, _ = _decide(plan, diff, venv, ui)
+    assert plan.resolution
+    return BuildResult(plan, (*plan.resolution.findings, *plan.notes), diff, step)
 
 
-def not_validated(reason: str) -> tuple[Check, ...]:
-    return tuple(Check(id, "skipped", reason) for id in ("import", "gpu-visible"))
+def _installed(venv: VenvTransaction) -> Environment | None:
+    return None if venv.vacant else find_environment(venv.path)
 
 
-def _failed_before(slot: VenvTransaction) -> list[Finding]:
-    record = read_record(slot.path)
-    if record is None or record.validated is not False:
-        return []
-    fix = Fix.of("tfmacenv", "verify", slot.shown, "--fix", label="Run it again")
-    summary = f"{slot.shown} failed its last validation."
-    return [Finding("validation-failed", "warning", summary, fix=(fix,))]
+def _compare(
+    plan: InstallPlan, venv: VenvTransaction, ui: Reporter | None
+) -> tuple[InstallPlan, Diff]:
+    """Choose the Python, and compare the venv with the plan on that one."""
+    # --force also replaces a venv whose record cannot be read.
+    installed = None if plan.action.force and not plan.lock else _installed(venv)
+    kept = keep_python(plan, installed)
+    if plan.resolution or not kept:  # a venv that matches its lock needs no other Python
+        kept = choose_python(kept or plan, bool(kept), venv, ui)
+    return kept, compare(installed, kept)
 
 
-def _unguarded(slot: VenvTransaction, python: Interpreter, matrix: Matrix) -> list[Finding]:
-    versions = Environment(python.site_packages).versions()
-    tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), None)
-    if not tensorflow or PLUGIN not in versions:
-        return []
-    from tfmacenv.verify.guards import installed_guards
+def _decide(
+    plan: InstallPlan, diff: Diff, venv: VenvTransaction, ui: Reporter
+) -> tuple[Literal["keep", "create", "replace"], list[Finding]]:
+    if not (plan.action.force or diff.lines()):
+        return "keep", []
+    findings = approve_build(plan, diff, venv, ui)
+    return "create" if venv.vacant else "replace", findings
 
-    issues = matrix.issues_for(
-        Pair("", Version(tensorflow), Version(versions[PLUGIN])), python.arch
-    )
-    return [
-        Finding(
-            issue.finding,
-            "warning",
-            f"This venv is unguarded, because it was not validated. {issue.summary}",
-            fix=(Fix.of("tfmacenv", "verify", slot.shown, "--fix", label="Test and guard it"),),
-        )
-        for issue in issues
-        if issue.guarded and not installed_guards(python.site_packages)
-    ]
+
+def _report_drift(plan: InstallPlan, venv: VenvTransaction, severity: Severity) -> BuildResult:
+    assert plan.lock
+    installed = _installed(venv)
+    plan = keep_python(plan, installed) or plan
+    diff = compare(installed, plan)
+    lines = tuple(diff.lines())
+    summary = f"{venv.shown} {'does not match' if lines else 'matches'} {plan.action.lock}."
+    check = Check("lock", "fail" if lines else "pass", summary)
+    drift = [Finding("venv-drift", severity, summary, lines, (sync_fix(plan),))] if lines else []
+    return BuildResult(plan, (*drift, *plan.notes), diff, checks=BuildChecks((check,)))
+
+
+def _twin_note(plan: InstallPlan) -> list[Finding]:
+    summary = "This is not a Mac, so it gets the lock's CPU twin. Metal is not tested here."
+    return [] if plan.resolution or plan.target.is_mac else [Finding("cpu-twin", "info", summary)]

@@ -10,25 +10,26 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from tfmacenv import process
+from tfmacenv.environments.environment import Environment
 from tfmacenv.errors import InputError, InstallError
 from tfmacenv.files import free_name, read_text, write_atomic
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.log import InstallLog
+from tfmacenv.operations.plan import KERNEL_PACKAGE
 
-KERNEL_PACKAGE = "ipykernel"
 _FOLDER = """
 import sys, jupyter_core.paths
 print(jupyter_core.paths.jupyter_data_dir(), "kernels", sys.argv[1], sep="/")
 """
 
 
-def register_kernel(python: Interpreter, tensorflow: str, log: InstallLog) -> str:
-    """Returns the kernel's name, which is the same each time for one venv."""
-    venv = python.prefix
+def register_kernel(python: Interpreter, log: InstallLog) -> str:
+    """Register the venv, and return the kernel's name. It is the same each time."""
+    venv, pair = python.prefix, Environment.of(python).pair
     project = venv.parent.name if venv.name.lstrip(".") in ("venv", "env") else venv.name
     digest = hashlib.sha256(os.fsencode(venv)).hexdigest()[:6]
     name = re.sub(r"[^a-z0-9]+", "-", f"tfmacenv-{project}-{digest}".lower())
-    title = f"--display-name={project} (TensorFlow {tensorflow})"
+    title = f"--display-name={project} (TensorFlow {pair and pair.tensorflow})"
     folder = process.output([*python.command, "-c", _FOLDER, name])
     # `ipykernel install` would empty that folder, where people add settings and scripts.
     with TemporaryDirectory(prefix="tfmacenv-") as prefix:

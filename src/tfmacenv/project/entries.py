@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,6 +15,7 @@ from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
+from tfmacenv.project.spec import LocalProject
 from tfmacenv.project_urls import PROJECT_FILES, project_urls
 from tfmacenv.redact import login_of, redact_line, remember_secret, shortened
 from tfmacenv.target import Minor
@@ -40,35 +40,6 @@ _PLAIN = str.maketrans(
 )
 # Old Debian and Ubuntu put this in every `pip freeze`. No index has it.
 _PHANTOM = "pkg-resources"
-
-
-@dataclass(frozen=True)
-class LocalProject:
-    """A project folder, a wheel or a source archive on this disk."""
-
-    path: Path  # absolute
-    editable: bool = False
-    extras: tuple[str, ...] = ()
-    marker: str | None = None
-
-    @property
-    def line(self) -> str:
-        """As pip and uv take it in a requirements file."""
-        extras = f"[{','.join(self.extras)}]" if self.extras else ""
-        if self.editable:
-            return f"-e {self.path.as_uri()}{extras}"
-        # After a URL, pip would read the extras as part of it.
-        place = f"{self.path}{extras}" if extras else self.path.as_uri()
-        return f"{place} ; {self.marker}" if self.marker else place
-
-    def written(self, folder: Path) -> str:
-        """As a person would write it in a file in `folder`."""
-        path = relative(self.path, folder)
-        place = path if path.split("/")[0] in (".", "..") else f"./{path}"
-        place += f"[{','.join(self.extras)}]" if self.extras else ""
-        if self.editable:
-            return f"-e {shlex.quote(place)}"
-        return f"{place} ; {self.marker}" if self.marker else place
 
 
 @dataclass
@@ -169,14 +140,6 @@ class Entries:
         if editable or _is_path(place):
             return _local(place, folders, editable, marker)
         return parse_requirement(text)
-
-
-def relative(path: Path, folder: Path) -> str:
-    """The path from `folder`, as it will read on any teammate's machine."""
-    real = os.path.join(os.path.realpath(path.parent), path.name)
-    if os.path.realpath(path) == os.path.realpath(folder):
-        return "."
-    return os.path.relpath(real, os.path.realpath(folder))
 
 
 def plain(text: str) -> str:

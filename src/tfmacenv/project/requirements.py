@@ -89,7 +89,7 @@ class RequirementsReader:
                 raise InputError(  # the error would quote the values
                     f"{where}: with the values of its variables, {quoted(written)} is neither "
                     "a requirement nor the path of a project.",
-                    id=error.findings[0].id,
+                    id=error.cause.id,
                 ) from None
 
     def _line(self, line: str, where: str, folders: tuple[Path, ...], constraints: bool) -> None:
@@ -141,7 +141,7 @@ class RequirementsReader:
         try:
             text = read_text(path, "included file")
         except InputError as error:
-            raise InputError(f"{where}: {error}", id=error.findings[0].id) from error
+            raise InputError(f"{where}: {error}", id=error.cause.id) from error
         self.read(path, text, constraints)
 
 

@@ -1,41 +1,17 @@
-"""The packages that a user adds to a stack, from --with values and -r files."""
+"""Reading the packages that a user adds to a stack, from --with values and -r files."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-from packaging.requirements import Requirement
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml, read_text
-from tfmacenv.findings import Finding
 from tfmacenv.project import conda
-from tfmacenv.project.entries import Entries, LocalProject
+from tfmacenv.project.entries import Entries
 from tfmacenv.project.requirements import RequirementsReader
+from tfmacenv.project.spec import UserRequirements
 from tfmacenv.tables import Table
-from tfmacenv.target import Minor
-
-__all__ = [
-    "LocalProject",
-    "UserRequirements",
-    "project_dependencies",
-    "read_requirements",
-    "rebase",
-]
-
-
-@dataclass(frozen=True)
-class UserRequirements:
-    """TensorFlow lines and markers are left in: what they mean depends on the target."""
-
-    requirements: tuple[Requirement, ...] = ()
-    constraints: tuple[Requirement, ...] = ()
-    local: tuple[LocalProject, ...] = ()
-    python: Minor | None = None  # from environment.yml
-    notes: tuple[Finding, ...] = ()  # what was changed, or could not be carried over
-    files: tuple[Path, ...] = ()  # all that were read
 
 
 def read_requirements(
@@ -45,9 +21,10 @@ def read_requirements(
     source: str = "--with",
     fetching: bool = True,
 ) -> UserRequirements:
-    """Paths in `requirements` are relative to `folder`, and errors in them name `source`.
+    """Parse requirement lines and files.
 
-    The variables in a URL must be set if it is read for `fetching`.
+    Paths in the lines are relative to `folder`, and errors in them name `source`. With `fetching`,
+    the variables in their URLs must be set.
     """
     entries = Entries(files=list(files), fetching=fetching)
     reader = RequirementsReader(entries)
@@ -81,7 +58,7 @@ def read_requirements(
 
 
 def rebase(line: str, old: Path, new: Path) -> str:
-    """A requirement whose path, if it has one, is relative to `new` where it was to `old`."""
+    """Rewrite a requirement's path, which is relative to the folder `old`, for the folder `new`."""
     try:
         local = read_requirements([line], [], old).local
     except InputError:
@@ -90,7 +67,7 @@ def rebase(line: str, old: Path, new: Path) -> str:
 
 
 def project_dependencies(project: Table) -> tuple[str, ...]:
-    """Those of a pyproject.toml's [project] table."""
+    """The dependencies in a pyproject.toml's [project] table."""
     if "dependencies" in project.values("dynamic", str):
         project.fail("dependencies", "are dynamic: give the file that lists them with -r")
     return project.values("dependencies", str)

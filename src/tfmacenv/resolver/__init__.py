@@ -1,1 +1,1 @@
-"""Target + Matrix + Request -> Plan, or the reasons why not. Pure and offline."""
+"""From a Target, the Matrix and a Spec to a Plan, or the reason why none fits. Offline."""

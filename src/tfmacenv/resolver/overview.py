@@ -7,8 +7,8 @@ from typing import Any
 
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.model import FieldReport, Issue, Matrix, Stack
+from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import best_first
-from tfmacenv.resolver.request import Request
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import Target
 
@@ -32,7 +32,7 @@ class Row:
 
 
 def profile_stacks(matrix: Matrix, target: Target) -> dict[str, Stack | None]:
-    chosen = {p.name: fits(matrix, target, Request(p.name)) for p in matrix.profiles}
+    chosen = {p.name: fits(matrix, target, Spec(p.name)) for p in matrix.profiles}
     return {name: found.stack if found else None for name, found in chosen.items()}
 
 

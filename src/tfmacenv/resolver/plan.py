@@ -7,15 +7,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from packaging.requirements import Requirement
-from packaging.version import Version
 
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.model import Bound, Companion, FieldReport, Issue, Stack
+from tfmacenv.matrix.pair import Pair
+from tfmacenv.project.spec import LocalProject
 from tfmacenv.target import Target, dotted
 
 
 @dataclass(frozen=True)
 class Rejected:
+    """A stack that was not chosen, and why."""
+
     stack: Stack
     id: str
     reason: str
@@ -26,6 +29,11 @@ class KnownIssue:
     issue: Issue
     sources: tuple[str, ...]
 
+    def warning(self) -> Finding:
+        issue = self.issue
+        advice = (issue.workaround,) if issue.workaround else ()
+        return Finding(issue.finding, "warning", issue.summary, self.sources[:2], advice=advice)
+
     def to_json(self) -> dict[str, Any]:
         keys = ("id", "finding", "summary", "workaround", "minor", "guarded")
         return {**{key: getattr(self.issue, key) for key in keys}, "sources": self.sources}
@@ -34,15 +42,16 @@ class KnownIssue:
 @dataclass(frozen=True)
 class Plan:
     target: Target  # with its Python
-    stack: Stack  # away from a Mac, the stack that this is the twin of
+    stack: Stack  # on Linux, the stack that this is the twin of
     profile: str | None  # None when a version was asked for
-    packages: Mapping[str, str]  # TensorFlow's distribution first, then the plugin if any
+    pair: Pair  # what is installed: the stack's own pair, or its twin
     pins: Mapping[str, str]  # every package of the stack, without extras
-    pinned: bool  # False if a team's row leaves some of them to the installer
+    pins_complete: bool  # False if a team's row leaves some of them to the installer
     bounds: tuple[Bound, ...]
     requirements: tuple[Requirement, ...]  # the user's extras, without markers
     constraints: tuple[Requirement, ...]  # the user's own, the bounds, and companions' limits
     user_constraints: tuple[Requirement, ...]
+    local: tuple[LocalProject, ...]
     companions: tuple[Companion, ...]
     build: tuple[str, ...]
     evidence: tuple[str, ...]
@@ -56,19 +65,14 @@ class Plan:
         return not self.target.is_mac
 
     @property
-    def distribution(self) -> str:
-        return next(iter(self.packages))
+    def has_user_requirements(self) -> bool:
+        return bool(self.requirements or self.local or self.user_constraints)
 
     @property
-    def tensorflow(self) -> Version:
-        return self.stack.tensorflow
-
-    @property
-    def has_plugin(self) -> bool:
-        return len(self.packages) > 1
-
-    def __str__(self) -> str:
-        return " + ".join(f"{name} {version}" for name, version in self.packages.items())
+    def unguarded_findings(self) -> list[Finding]:
+        """The findings without the known issues that validation tests for and guards against."""
+        guarded = [known.warning() for known in self.known_issues if known.issue.guarded]
+        return [finding for finding in self.findings if finding not in guarded]
 
     def to_json(self) -> dict[str, Any]:
         assert self.target.python
@@ -76,11 +80,11 @@ class Plan:
             "target": self.target.to_json(),
             "profile": self.profile,
             "python": dotted(self.target.python),
-            "packages": dict(self.packages),
+            "packages": self.pair.packages,
             "twin_of": self.stack.packages if self.twin else None,
             "macos_floor": None if self.twin else dotted(self.stack.macos),
             "pins": dict(self.pins),
-            "pins_complete": self.pinned,
+            "pins_complete": self.pins_complete,
             "bounds": [{"requirement": str(b.requirement), "why": b.why} for b in self.bounds],
             "extras": [str(requirement) for requirement in self.requirements],
             "evidence": list(self.evidence),

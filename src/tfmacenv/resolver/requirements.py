@@ -14,19 +14,20 @@ from packaging.version import InvalidVersion, Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
+from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.model import Stack
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
-from tfmacenv.resolver.request import Request
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN, Pair
+from tfmacenv.project.spec import Spec
 from tfmacenv.target import Target
 
 _MOST_LIMITS = 200
 _CONDA_ONLY = "tensorflow-deps"
-_OURS = (*DISTRIBUTIONS, PLUGIN, _CONDA_ONLY)
+_OURS = (*PAIR_NAMES, _CONDA_ONLY)
 
 
 @dataclass(frozen=True)
 class TargetRequirements:
-    """A request's lines on one target, with their markers decided and removed."""
+    """The user's requirements on one target, with their markers decided and removed."""
 
     requirements: tuple[Requirement, ...]
     constraints: tuple[Requirement, ...]
@@ -34,7 +35,7 @@ class TargetRequirements:
 
     @property
     def tensorflow(self) -> SpecifierSet:
-        """What the lines allow together. If they disagree, the one for Apple's build is kept."""
+        """The versions that the lines allow. If they disagree, tensorflow-macos decides."""
         lines = [line for line in self.lines if line.name in DISTRIBUTIONS]
         lines.sort(key=lambda line: line.name != "tensorflow-macos")
         return reduce(_narrow, (line.specifier for line in lines), SpecifierSet())
@@ -44,18 +45,18 @@ class TargetRequirements:
         pins = (pinned(line.specifier) for line in self.lines if line.name == PLUGIN)
         return next(filter(None, pins), None)
 
-    def notes(self, stack: Stack, packages: dict[str, str]) -> list[Finding]:
-        """What became of each line that is not installed as it was written."""
-        return [note for line in self.lines if (note := _note(line, stack, packages))]
+    def notes(self, stack: Stack, pair: Pair) -> list[Finding]:
+        """A finding for each TensorFlow line that is not installed as it was written."""
+        return [note for line in self.lines if (note := _note(line, stack, pair))]
 
 
-def requirements_for(request: Request, target: Target) -> TargetRequirements:
-    requirements = _applying(request.requirements, target)
-    constraints = _applying(request.constraints, target)
+def requirements_for(spec: Spec, target: Target) -> TargetRequirements:
+    requirements = _applying(spec.parsed.requirements, target)
+    constraints = _applying(spec.parsed.constraints, target)
     lines = [line for line in (*requirements, *constraints) if line.name in _OURS]
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
-        lines = [line for line in _applying(request.requirements, mac) if line.name in _OURS]
+        lines = [line for line in _applying(spec.parsed.requirements, mac) if line.name in _OURS]
     if sum(len(line.specifier) + 1 for line in lines) > _MOST_LIMITS:  # they are combined in pairs
         raise InputError(f"There are more than {_MOST_LIMITS} limits on TensorFlow's version.")
     return TargetRequirements(
@@ -77,7 +78,7 @@ def pinned(specifier: SpecifierSet) -> Version | None:
 
 
 def _applying(requirements: Iterable[Requirement], target: Target) -> list[Requirement]:
-    markers = {**replace(target, python=target.python or (3, 12)).markers(), "extra": ""}
+    markers = {**replace(target, python=target.python or usual_python()).markers(), "extra": ""}
     kept = []
     for requirement in requirements:
         try:
@@ -96,18 +97,18 @@ def _narrow(kept: SpecifierSet, other: SpecifierSet) -> SpecifierSet:
     return kept if both.is_unsatisfiable() else both
 
 
-def _note(line: Requirement, stack: Stack, packages: dict[str, str]) -> Finding | None:
+def _note(line: Requirement, stack: Stack, pair: Pair) -> Finding | None:
     if line.name == _CONDA_ONLY:
         summary = f"{line} was dropped: it is a conda package, and wheels bring what it did."
         return Finding("requirement-dropped", "info", summary)
-    if line.name == PLUGIN and PLUGIN not in packages:
+    if line.name == PLUGIN and not pair.metal:
         summary = f"{line} was dropped: this environment has no plugin."
         return Finding("requirement-dropped", "info" if stack.metal else "warning", summary)
-    name = PLUGIN if line.name == PLUGIN else next(iter(packages))
-    met = line.specifier.contains(packages[name], prereleases=True) and not line.url
+    name = PLUGIN if line.name == PLUGIN else pair.distribution
+    met = line.specifier.contains(pair.packages[name], prereleases=True) and not line.url
     if met and name == line.name and not line.extras:
         return None
-    summary = f"{line} became {name} {packages[name]}"
+    summary = f"{line} became {name} {pair.packages[name]}"
     if met:
         return Finding("requirement-changed", "info", f"{summary}, its name on this platform.")
     return Finding("requirement-changed", "warning", f"{summary}, because the stack is {stack}.")

@@ -1,4 +1,4 @@
-"""The resolver's front door."""
+"""Resolving a Spec to a Plan."""
 
 from __future__ import annotations
 
@@ -6,91 +6,97 @@ from collections.abc import Iterator
 
 from packaging.requirements import Requirement
 
+from tfmacenv.actions import SpecAction
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.model import Companion, FieldReport, Matrix, Stack
-from tfmacenv.matrix.pair import PLUGIN
+from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.matrix.pins import load_pins, twin_distribution
-from tfmacenv.resolver.alternatives import alternatives
+from tfmacenv.project.spec import DEFAULT_PROFILE
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
 from tfmacenv.resolver.plan import KnownIssue, Plan, Rejected
-from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
 from tfmacenv.resolver.requirements import TargetRequirements
 from tfmacenv.resolver.select import Selection, select
+from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives
 from tfmacenv.target import Target
 
 
-def resolve(matrix: Matrix, target: Target, request: Request) -> Plan:
-    """Raises NoFitError, with the cause and commands that work, when nothing fits."""
+def resolve(matrix: Matrix, target: Target, action: SpecAction) -> Plan:
+    """Plan the action's spec. If nothing fits, raise NoFitError with commands that work."""
     try:
-        return _plan(matrix, select(matrix, target, request), request)
+        return make_plan(matrix, select(matrix, target, action.spec))
     except NoCompatibleStack as refusal:
-        fixes = alternatives(matrix, target, request, refusal)
-        error = NoFitError(refusal.summary, id=refusal.id, evidence=refusal.evidence, fix=fixes)
-        error.result = {"target": target.to_json()}
-        raise error from None
+        finding = explain_refusal(matrix, target, action, refusal)
+        raise NoFitError.of(finding, result={"target": target.to_json()}) from None
 
 
-def _plan(matrix: Matrix, chosen: Selection, request: Request) -> Plan:
-    stack, target, wishes = chosen.stack, chosen.target, chosen.wishes
-    packages = (
-        stack.packages if target.is_mac else {twin_distribution(target): str(stack.tensorflow)}
-    )
-    pair = (stack, stack.arch)
-    bounds = matrix.bounds_for(*pair)
-    companions = tuple(rule for rule in matrix.companions if rule.scope.covers(*pair))
-    limits, overruled = _companion_limits(companions, stack, wishes)
+def explain_refusal(
+    matrix: Matrix, target: Target, action: SpecAction, refusal: NoCompatibleStack
+) -> Finding:
+    """The refusal as an error, with the nearest commands that work."""
+    fixes = alternatives(matrix, target, action, refusal.id, refusal.stack)
+    fixes += [SYSTEM_FIXES[refusal.id]] if refusal.id in SYSTEM_FIXES else []
+    return Finding(refusal.id, "error", refusal.summary, refusal.evidence, tuple(fixes))
 
-    shipped = load_pins(next(iter(packages)), stack.tensorflow, target) or {}
+
+def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
+    """Add the pins, limits, evidence and warnings to a selection."""
+    stack, target, spec, user = chosen.stack, chosen.target, chosen.spec, chosen.user
+    if target.is_mac:
+        pair = Pair(stack.distribution, stack.tensorflow, stack.metal)
+    else:
+        pair = Pair(twin_distribution(target), stack.tensorflow, None)
+    bounds = matrix.bounds_for(stack, stack.arch)
+    companions = matrix.companions_for(stack, stack.arch)
+    limits, overruled = _companion_limits(companions, stack, user)
+
+    shipped = load_pins(pair.distribution, pair.tensorflow, target) or {}
     broken = {
-        bound.requirement.name
-        for bound in bounds
-        if not bound.requirement.specifier.contains(shipped.get(bound.requirement.name, "0"), True)
+        b.requirement.name for b in bounds if not b.allows(shipped.get(b.requirement.name, "0"))
     }
     pins = {name: version for name, version in shipped.items() if name not in broken}
 
     issues = matrix.issues_for(stack, stack.arch) if target.is_mac else ()
     known = tuple(KnownIssue(issue, tuple(matrix.sources(issue))) for issue in issues)
     reports = tuple(matrix.reports_for(stack))
-    by_profile = not request.tensorflow and (request.profile or not wishes.tensorflow)
+    by_profile = not spec.tensorflow and (spec.profile or not user.tensorflow)
     return Plan(
         target=target,
         stack=stack,
-        profile=(request.profile or DEFAULT_PROFILE) if by_profile else None,
-        packages=packages,
-        pins=dict(sorted({**pins, **packages}.items())),
-        pinned=bool(shipped) and pins == shipped and pins.keys() >= set(stack.adds),
+        profile=(spec.profile or DEFAULT_PROFILE) if by_profile else None,
+        pair=pair,
+        pins=dict(sorted({**pins, **pair.packages}.items())),
+        pins_complete=bool(shipped) and pins == shipped and pins.keys() >= set(stack.adds),
         bounds=bounds,
-        requirements=wishes.requirements,
-        constraints=(*wishes.constraints, *(bound.requirement for bound in bounds), *limits),
-        user_constraints=wishes.constraints,
+        requirements=user.requirements,
+        constraints=(*user.constraints, *(bound.requirement for bound in bounds), *limits),
+        user_constraints=user.constraints,
+        local=spec.parsed.local,
         companions=companions,
-        build=request.build,
+        build=spec.build,
         evidence=tuple(evidence_for(stack, matrix, target.python)),
         reports=reports,
         known_issues=known,
         rejected=tuple(_rejected(matrix, chosen)),
         findings=(
-            *wishes.notes(stack, packages),
+            *user.notes(stack, pair),
             *overruled,
-            *(_warning(item) for item in known if not item.issue.minor),
+            *(item.warning() for item in known if not item.issue.minor),
             *_caveats(stack, target, reports),
         ),
     )
 
 
 def _companion_limits(
-    companions: tuple[Companion, ...], stack: Stack, wishes: TargetRequirements
+    companions: tuple[Companion, ...], stack: Stack, user: TargetRequirements
 ) -> tuple[list[Requirement], list[Finding]]:
-    """A limit gives way, with a warning, to a user who asks outright for what it excludes."""
+    """The companion rules' limits, and a warning for each one that the user overrules."""
     limits, overruled = [], []
     for rule in companions:
         if rule.limit:
             limit = rule.limit_for(stack.minor)
-            asked = [
-                r for r in (*wishes.requirements, *wishes.constraints) if r.name == rule.package
-            ]
+            asked = [r for r in (*user.requirements, *user.constraints) if r.name == rule.package]
             against = [r for r in asked if (r.specifier & limit.specifier).is_unsatisfiable()]
             if against:
                 summary = f"{against[0]} is kept as you asked, but {rule.why}"
@@ -99,12 +105,6 @@ def _companion_limits(
             else:
                 limits.append(limit)
     return limits, overruled
-
-
-def _warning(known: KnownIssue) -> Finding:
-    issue = known.issue
-    advice = (issue.workaround,) if issue.workaround else ()
-    return Finding(issue.finding, "warning", issue.summary, known.sources[:2], advice=advice)
 
 
 def _caveats(stack: Stack, target: Target, reports: tuple[FieldReport, ...]) -> Iterator[Finding]:
@@ -131,9 +131,9 @@ def _caveats(stack: Stack, target: Target, reports: tuple[FieldReport, ...]) -> 
 
 
 def _rejected(matrix: Matrix, chosen: Selection) -> Iterator[Rejected]:
-    """Newer stacks that cannot be had, and rivals within what was asked for."""
-    stack, want = chosen.stack, chosen.want
-    rivals = [
+    """The newer stacks that do not fit, and those that match the query but rank lower."""
+    stack, query = chosen.stack, chosen.query
+    others = [
         other
         for other in matrix.stacks
         if other.arch == stack.arch
@@ -141,10 +141,10 @@ def _rejected(matrix: Matrix, chosen: Selection) -> Iterator[Rejected]:
         and other.packages != stack.packages
         and other.tensorflow >= stack.tensorflow
     ]
-    for other in best_first(rivals):
-        if refusal := incompatibility(other, chosen.target):
+    for other in best_first(others):
+        if refusal := incompatibility(matrix, other, chosen.target):
             yield Rejected(other, refusal.id, other.note if other.broken else refusal.summary)
-        elif want.admits(other.tensorflow) and not want.metal:
+        elif query.matches(other.tensorflow) and not query.metal:
             ours = matrix.issues_for(stack, stack.arch)
             theirs = matrix.issues_for(other, other.arch)
             worse = next((issue for issue in theirs if issue not in ours), None)

@@ -1,66 +1,81 @@
-"""From a request to a stack: which of its flags, profile and lines decides the version."""
+"""From a Spec to a stack: which of its versions, profile and requirements decides."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from packaging.specifiers import SpecifierSet
+
 from tfmacenv.errors import InputError
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.model import Matrix, Profile, Stack
-from tfmacenv.resolver.choose import NoCompatibleStack, Want, best_first, choose, mac_arch
-from tfmacenv.resolver.request import DEFAULT_PROFILE, Request
+from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
+from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
+from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
+from tfmacenv.resolver.choose import NoCompatibleStack, best_first, choose, mac_arch
 from tfmacenv.resolver.requirements import TargetRequirements, pinned, requirements_for
 from tfmacenv.tables import did_you_mean
-from tfmacenv.target import PYTHONS, Minor, Target, mac_kind
+from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
 
 
 @dataclass(frozen=True)
 class Selection:
+    """A stack that fits a spec on a target."""
+
     stack: Stack
     target: Target  # with its Python
-    want: Want
-    wishes: TargetRequirements
+    spec: Spec
+    query: VersionQuery
+    user: TargetRequirements
 
 
-def select(matrix: Matrix, target: Target, request: Request) -> Selection:
-    """Raises Refusal when nothing fits."""
-    wishes = requirements_for(request, target)
+def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
+    """Choose the stack, and the Python if the target has none. Raises NoCompatibleStack."""
+    if target.python and not spec.allows_python(target.python):
+        raise _python_not_allowed(spec, f"Python {dotted(target.python)}")
+    if target.python is None and (spec.named_pythons or spec.requires_python):
+        return _on_allowed_python(matrix, target, spec)
+    user = requirements_for(spec, target)
     refusal = None
-    for want in _wants(matrix, target, request, wishes):
+    for query in _queries(matrix, target, spec, user):
         try:
-            stack, python = choose(matrix, target, want)
+            stack, python = choose(matrix, target, query)
         except NoCompatibleStack as cause:
             refusal = cause
             continue
         if target.python is None:
             # Markers may read otherwise on the Python that was chosen.
-            return _on_newest_python(matrix, target, request, stack, python)
-        _check_needs(matrix, stack, target, request, wishes)
-        return Selection(stack, target, want, wishes)
+            return _on_newest_python(matrix, target, spec, stack, python)
+        _check_needs(matrix, stack, target, spec, user)
+        return Selection(stack, target, spec, query, user)
     assert refusal
     raise refusal
 
 
-def fitting_pythons(matrix: Matrix, target: Target, request: Request) -> list[Minor]:
-    """The Pythons on which the request can be met, oldest first."""
-    return [python for python in PYTHONS if fits(matrix, replace(target, python=python), request)]
+def fitting_pythons(matrix: Matrix, target: Target, spec: Spec) -> list[Minor]:
+    """The Pythons on which the spec can be met, oldest first."""
+    return [
+        python
+        for python in spec.named_pythons or PYTHONS
+        if fits(matrix, replace(target, python=python), spec)
+    ]
 
 
-def fits(matrix: Matrix, target: Target, request: Request) -> Selection | None:
+def fits(matrix: Matrix, target: Target, spec: Spec) -> Selection | None:
+    """Like `select`, but None if nothing fits."""
     try:
-        return select(matrix, target, request)
+        return select(matrix, target, spec)
     except NoCompatibleStack:
         return None
 
 
-def profile_of(matrix: Matrix, request: Request) -> Profile:
-    name = request.profile or DEFAULT_PROFILE
+def profile_of(matrix: Matrix, spec: Spec) -> Profile:
+    name = spec.profile or DEFAULT_PROFILE
     profile = matrix.profile(name)
     if profile is None:
         hint = did_you_mean(name, [profile.name for profile in matrix.profiles])
         raise InputError(f"There is no profile {name!r}. {hint}", id="bad-usage")
-    if profile.cpu and request.metal:
+    if profile.cpu and spec.metal:
         raise InputError(
             f"The {name} profile has no plugin, so it takes no --metal.", id="bad-usage"
         )
@@ -68,51 +83,72 @@ def profile_of(matrix: Matrix, request: Request) -> Profile:
 
 
 def _on_newest_python(
-    matrix: Matrix, target: Target, request: Request, stack: Stack, newest: Minor
+    matrix: Matrix, target: Target, spec: Spec, stack: Stack, newest: Minor
 ) -> Selection:
     for python in reversed([python for python in stack.pythons if python <= newest]):
-        if found := fits(matrix, replace(target, python=python), request):
+        if found := fits(matrix, replace(target, python=python), spec):
             return found
-    return select(matrix, replace(target, python=newest), request)
+    return select(matrix, replace(target, python=newest), spec)
 
 
-def _wants(
-    matrix: Matrix, target: Target, request: Request, wishes: TargetRequirements
-) -> Iterator[Want]:
-    """What to try, in order. If all fail, the last one's cause is given."""
-    profile, arch = profile_of(matrix, request), mac_arch(target)
-    if request.tensorflow:
-        yield Want(profile.cpu, request.tensorflow, request.metal)
+def _on_allowed_python(matrix: Matrix, target: Target, spec: Spec) -> Selection:
+    pythons = fitting_pythons(matrix, target, spec) or spec.named_pythons
+    if pythons:
+        return select(matrix, replace(target, python=pythons[-1]), spec)
+    stack = select(matrix, target, replace(spec, requires_python=SpecifierSet())).stack
+    raise _python_not_allowed(spec, f"any Python that {stack} has wheels for")
+
+
+def _python_not_allowed(spec: Spec, what: str) -> NoCompatibleStack:
+    summary = f"The project's requires-python, {spec.requires_python}, does not allow {what}."
+    return NoCompatibleStack("python-not-allowed", summary)
+
+
+def _queries(
+    matrix: Matrix, target: Target, spec: Spec, user: TargetRequirements
+) -> Iterator[VersionQuery]:
+    """The versions to try, in order. If none fits, the user is told why the last one failed."""
+    profile, arch = profile_of(matrix, spec), mac_arch(target)
+    if spec.tensorflow:
+        yield VersionQuery(spec.tensorflow, spec.metal, cpu=profile.cpu)
         return
     if arch not in profile.choices:
-        raise NoCompatibleStack(
-            "no-stack", f"The {profile.name} profile has no stack for {mac_kind(arch)}."
-        )
-    choice, within = profile.choices[arch], wishes.tensorflow
-    own = Want(profile.cpu, choice.tensorflow, request.metal or choice.metal)
-    if request.profile or not within:
+        summary = f"The {profile.name} profile has no stack for {mac_kind(arch)}."
+        raise NoCompatibleStack("no-stack", summary)
+    own = replace(profile.choices[arch], metal=spec.metal or profile.choices[arch].metal)
+    if spec.profile or not user.tensorflow:
         yield own
         return
-    if wishes.metal and not request.metal and not profile.cpu:
-        yield Want(False, None, str(wishes.metal), within)
-    yield replace(own, within=within)
-    rows = [s for s in matrix.stacks if s.arch == arch and (s.metal is None) == profile.cpu]
-    usable = [stack for stack in rows if not stack.broken]
-    nearest = pinned(within)
-    if any(stack.tensorflow in within for stack in usable):
-        yield Want(profile.cpu, None, request.metal, within)
-    elif nearest and any(s.tensorflow.release[:2] == nearest.release[:2] for s in usable):
-        yield Want(profile.cpu, f"{nearest.major}.{nearest.minor}", request.metal)  # another patch
-    else:
-        known = best_first([stack for stack in matrix.stacks if stack.tensorflow in within])
-        version = str(known[0].tensorflow) if known else None
-        yield Want(profile.cpu, version, request.metal, None if known else within)
+    if user.metal and not spec.metal and not profile.cpu:
+        yield VersionQuery(None, str(user.metal), user.tensorflow)
+    yield replace(own, within=user.tensorflow)
+    yield _nearest_query(matrix, arch, VersionQuery(None, spec.metal, cpu=profile.cpu), user)
+
+
+def _nearest_query(
+    matrix: Matrix, arch: Arch, query: VersionQuery, user: TargetRequirements
+) -> VersionQuery:
+    """Narrow the query to the user's TensorFlow lines, or to another patch of what they pin."""
+    within, pin = user.tensorflow, pinned(user.tensorflow)
+    usable = [
+        stack.tensorflow
+        for stack in matrix.stacks
+        if stack.arch == arch and (stack.metal is None) == query.cpu and not stack.broken
+    ]
+    if any(version in within for version in usable):
+        return replace(query, within=within)
+    if pin and any(version.release[:2] == pin.release[:2] for version in usable):
+        return replace(query, tensorflow=f"{pin.major}.{pin.minor}")
+    if known := best_first([stack for stack in matrix.stacks if stack.tensorflow in within]):
+        return replace(query, tensorflow=str(known[0].tensorflow))
+    return replace(query, within=within)
 
 
 def _check_needs(
-    matrix: Matrix, stack: Stack, target: Target, request: Request, wishes: TargetRequirements
+    matrix: Matrix, stack: Stack, target: Target, spec: Spec, user: TargetRequirements
 ) -> None:
-    unbuilt = [name for name in stack.build if name not in request.build]
+    """Refuse a stack that needs a source build, or that the user's packages cannot go with."""
+    unbuilt = [name for name in stack.build if name not in spec.build]
     if unbuilt:
         raise NoCompatibleStack(
             "source-build-needed",
@@ -121,18 +157,16 @@ def _check_needs(
             stack=stack,
         )
     for bound in matrix.bounds_for(stack, stack.arch):
-        for line in wishes.requirements:
+        for line in user.requirements:
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
-                raise NoCompatibleStack("dependency-conflict", summary, bound.why, stack=stack)
+                raise NoCompatibleStack(BOUND_BROKEN, summary, bound.why, stack=stack)
     # The inventory also knows a companion that is compiled against one TensorFlow minor.
-    asked = {line.name for line in wishes.requirements if not line.url} - set(request.build)
+    asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:
         if rule.package in asked and "{minor}" in rule.limit:
             inventory, same = load_inventory(), rule.limit_for(stack.minor).specifier
             published = any(same.filter(inventory.versions(rule.package)))
             if published and not any(same.filter(inventory.versions(rule.package, target))):
                 summary = f"{rule.package} {stack.minor} has no wheel for {target}."
-                raise NoCompatibleStack(
-                    "no-wheel-for-python-on-arch", summary, rule.why, stack=stack
-                )
+                raise NoCompatibleStack(CANNOT_INSTALL, summary, rule.why, stack=stack)

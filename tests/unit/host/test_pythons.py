@@ -7,7 +7,7 @@ import pytest
 from tests.support.cli import invoke
 from tests.support.fake_mac import fake_mac, script
 from tfmacenv.host import pythons
-from tfmacenv.operations.python import pick_python
+from tfmacenv.installers.python import pick_python
 from tfmacenv.target import Target
 
 
@@ -89,13 +89,13 @@ def test_a_download_is_offered_and_needs_consent(home, monkeypatch):
         f'echo "$@" > {home}/asked; mkdir -p {home}/.pyenv/versions; '
         f"mv {made.parents[1]} {home}/.pyenv/versions/new",
     )
-    monkeypatch.setattr("tfmacenv.operations.python.find_uv", lambda: str(uv))
+    monkeypatch.setattr("tfmacenv.installers.python.find_uv", lambda: str(uv))
     done = invoke("create", "--json")
     assert (done.code, done.ids) == (3, ["python-not-found"])
     assert done.finding("python-not-found")["fix"][0] == "tfmacenv create --python 3.12 --yes"
     assert not (home / "asked").exists()
 
-    python = pick_python(Target.of("macos-arm64"), [(3, 11), (3, 12)], None, lambda _: True, [])
+    python = pick_python(Target.of("macos-arm64"), [(3, 11), (3, 12)], None, lambda _: True)
     assert python.path == home / ".pyenv/versions/new/bin/python3.12"
     assert (
         home / "asked"

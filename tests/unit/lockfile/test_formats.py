@@ -12,9 +12,10 @@ from tests.unit.locking.conftest import SAMPLES
 from tests.support.cli import invoke
 from tfmacenv.files import read_toml
 from tfmacenv.installers.engine import Artifact, Package
-from tfmacenv.lockfile.model import marker, portable
+from tfmacenv.lockfile.model import marker
 from tfmacenv.lockfile.store import read_lock, write_lock
 from tfmacenv.target import PLATFORMS, Target
+from tfmacenv.variables import portable
 
 TARGETS = [Target.of(platform, (3, minor)) for platform in PLATFORMS for minor in (9, 10, 12)]
 

@@ -1,24 +1,25 @@
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import invoke
+from tfmacenv.actions import WriteLock
 from tfmacenv.errors import NoFitError
+from tfmacenv.lockfile.inputs import load_lock_spec, lock_inputs
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.store import read_lock
 from tfmacenv.lockfile.targets import Planner
-from tfmacenv.lockfile.wanted import gather
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.project.settings import Settings
+from tfmacenv.project.load import overridden_settings
+from tfmacenv.project.spec import Spec
 from tfmacenv.target import Target
 
 MACS = ("macos-arm64", "macos-x86_64")
 
 
 def planner(**flags):
-    return Planner(load_matrix(), gather(Path("pylock.toml"), Settings(**flags), None), None)
+    return Planner(load_matrix(), load_lock_spec(WriteLock(spec=Spec(**flags)), None), None)
 
 
 def chosen(**flags):
@@ -52,26 +53,25 @@ def test_the_projects_requires_python_is_kept_to():
 def test_an_environment_file_gives_the_python_and_the_stack():
     Path("env.yml").write_text("dependencies: [python=3.9, tensorflow=2.9.2]")
     plans, _ = planner(platforms=MACS, requirements_files=(Path("env.yml"),)).plans()
-    assert {(p.target.python, p.distribution, str(p.tensorflow)) for p in plans} == {
+    assert {(p.target.python, p.pair.distribution, str(p.pair.tensorflow)) for p in plans} == {
         ((3, 9), "tensorflow-macos", "2.9.2")
     }
 
 
 def test_the_shared_choice_gives_every_platform_that_tensorflow():
     version, fix = planner().shared_choice()
-    python = tuple(map(int, shlex.split(fix.command)[-1].split(".")))
-    plans, _ = planner(tensorflow=version, pythons=(python,)).plans()
-    assert [str(plan.tensorflow) for plan in plans] == [version] * 3
+    plans, _ = planner(tensorflow=version, pythons=fix.action.spec.pythons).plans()
+    assert [str(plan.pair.tensorflow) for plan in plans] == [version] * 3
 
 
 def test_flags_beat_the_file_which_beats_remembered_flags(sample):
     previous = read_lock(sample)
     Path("tfmacenv.toml").write_text('profile = "latest"\nrequirements = ["six"]')
-    wanted = gather(sample, Settings(tensorflow="2.9"), previous)
-    assert (wanted.settings.profile, wanted.settings.requirements) == (None, ("six", "tqdm>=4"))
-    assert [finding.id for finding in wanted.findings] == ["settings-overridden"]
-    remembering = replace(previous, flags=wanted.flags)
-    assert gather(sample, Settings(), remembering).inputs()["profile"] == "latest"
+    spec = load_lock_spec(WriteLock(sample, Spec(tensorflow="2.9")), previous).spec
+    assert (spec.profile, spec.requirements) == (None, ("six", "tqdm>=4"))
+    assert overridden_settings(spec) == ["profile", "tensorflow"]
+    again = load_lock_spec(WriteLock(sample), replace(previous, flags=spec.flags())).spec
+    assert lock_inputs(again, Path())["profile"] == "latest"
 
 
 @pytest.mark.parametrize(

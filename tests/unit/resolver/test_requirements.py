@@ -1,16 +1,17 @@
 import pytest
 from packaging.requirements import Requirement
 
+from tfmacenv.actions import Create
 from tfmacenv.errors import NoFitError
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.resolver.request import Request
+from tfmacenv.project.spec import Spec, UserRequirements
 from tfmacenv.resolver.resolve import resolve
 from tfmacenv.target import Target
 
 
 def plan(*lines, platform="macos-arm64", python=None, **flags):
-    request = Request(requirements=tuple(map(Requirement, lines)), **flags)
-    return resolve(load_matrix(), Target.of(platform, python), request)
+    spec = Spec(parsed=UserRequirements(tuple(map(Requirement, lines))), **flags)
+    return resolve(load_matrix(), Target.of(platform, python), Create(spec=spec))
 
 
 def notes(planned):
@@ -44,14 +45,17 @@ def notes(planned):
 )
 def test_a_tensorflow_line_is_a_wish(lines, stack):
     planned = plan(*lines, "pandas")
-    assert str(planned) == stack
+    assert str(planned.pair) == stack
     assert list(map(str, planned.requirements)) == ["pandas"]
 
 
 def test_a_flag_beats_a_profile_which_beats_a_line_and_the_change_is_told():
-    assert str(plan("tensorflow==2.9", profile="latest", tensorflow="2.16").tensorflow) == "2.16.2"
+    assert (
+        str(plan("tensorflow==2.9", profile="latest", tensorflow="2.16").pair.tensorflow)
+        == "2.16.2"
+    )
     planned = plan("tensorflow==2.9", profile="latest")
-    assert str(planned.tensorflow) == "2.19.1"
+    assert str(planned.pair.tensorflow) == "2.19.1"
     assert list(notes(planned).values()) == ["warning"]
 
 

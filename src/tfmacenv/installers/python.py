@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv import process
+from tfmacenv.actions import Build
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.host.interpreter import Interpreter
@@ -20,31 +22,16 @@ _FIRST_BREWED = (3, 10)  # Homebrew has dropped the older ones
 
 
 def pick_python(
-    target: Target,
-    minors: Sequence[Minor],
-    given: Interpreter | None,
-    confirm: Callable[[str], bool],
-    again: Sequence[str],
+    target: Target, minors: Sequence[Minor], action: Build | None, confirm: Callable[[str], bool]
 ) -> Interpreter:
-    """The newest installed native Python among `minors`. `again` is the command being run."""
-    if given:
-        if not given.standard:
-            raise NoFitError(
-                f"{given.path} is not a standard CPython, and TensorFlow has wheels for no other.",
-                id="python-not-found",
-                fix=[Fix.of(*again, "--python", dotted(max(minors)))],
-            )
-        return given
-    found = find_python(minors, target.arch)
-    newest = max(minors)
+    """Find the newest native Python among `minors`, and offer to download one if there is none."""
+    found, newest = find_python(minors, target.arch), dotted(max(minors))
     uv = None if found or os.environ.get("UV_PYTHON_DOWNLOADS") == "never" else find_uv()
-    if uv and confirm(
-        f"No Python {span(list(minors))} is installed. Download {dotted(newest)} with uv?"
-    ):
-        _download(uv, target, newest)
+    if uv and confirm(f"No Python {span(list(minors))} is installed. Download {newest} with uv?"):
+        _download(uv, target, max(minors))
         found = find_python(minors, target.arch)
     if found is None:
-        raise _not_found(target, minors, again if uv else None)
+        raise _not_found(target, minors, action if uv else None)
     return found
 
 
@@ -56,11 +43,12 @@ def _download(uv: str, target: Target, minor: Minor) -> None:
     InstallLog("python").run(argv, f"download Python {dotted(minor)}", env=env, cwd=Path("/"))
 
 
-def _not_found(target: Target, minors: Sequence[Minor], again: Sequence[str] | None) -> NoFitError:
+def _not_found(target: Target, minors: Sequence[Minor], action: Build | None) -> NoFitError:
     installed, newest = find_pythons(), dotted(max(minors))
     wanted = f"Python {span(list(minors)).replace(' and ', ' or ')}"
-    yes = [] if "--yes" in (again or ()) else ["--yes"]
-    fixes = [Fix.of(*again, "--python", newest, *yes, label="Let uv download it")] if again else []
+    fixes = []
+    if action:
+        fixes.append(Fix(replace(action.on_python(max(minors)), yes=True), "Let uv download it"))
     if target.is_mac and max(minors) >= _FIRST_BREWED:
         brew = "arch -arm64 /opt/homebrew/bin/brew" if target.arch == "arm64" else "brew"
         fixes.append(Fix(Shell(f"{brew} install python@{newest}"), "With Homebrew"))

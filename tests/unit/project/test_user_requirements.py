@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tfmacenv.errors import InputError
-from tfmacenv.project.user_requirements import LocalProject, UserRequirements, read_requirements
+from tfmacenv.project.spec import LocalProject, UserRequirements
+from tfmacenv.project.user_requirements import read_requirements
 from tfmacenv.redact import redact
 
 SAMPLES = Path(__file__).parents[2] / "samples" / "inputs"

@@ -1,0 +1,73 @@
+"""What create and sync share: their options, and how a build is shown."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from tfmacenv.actions import ValidationOptions
+from tfmacenv.cli.base import options
+from tfmacenv.cli.flags import Command
+from tfmacenv.cli.output import CommandResult, Output
+from tfmacenv.cli.plan import show_choice, show_plan
+from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.environments.scripts import activate_command
+from tfmacenv.errors import InputError
+from tfmacenv.operations.build import BuildResult
+
+
+def build_options(function: Command) -> Command:
+    """Add the validation flags and --yes. The command gets `validation` and `yes`."""
+
+    @options(
+        click.option("--no-verify", is_flag=True, help="Skip validation, and so guards."),
+        validation_options,
+        click.option("-y", "--yes", is_flag=True, help="Answer yes to any question."),
+    )
+    @functools.wraps(function)
+    def command(
+        *arguments: Any, no_verify: bool, require_gpu: bool | None, leak_seconds: float, **rest: Any
+    ) -> Any:
+        if no_verify and require_gpu:
+            summary = "--require-gpu needs the validation that --no-verify skips."
+            raise InputError(summary, id="bad-usage")
+        validation = None if no_verify else ValidationOptions(require_gpu, leak_seconds, fix=True)
+        return function(*arguments, validation=validation, **rest)
+
+    return command
+
+
+def render_build(out: Output, result: BuildResult) -> CommandResult:
+    """Show the choice and the checks, and end with how to activate the venv."""
+    plan, checks, path = result.plan, result.checks, result.plan.action.path
+    show_choice(out, plan)
+    out.line()
+    own = [check for check in checks.checks if out.verbose or not check.routine]
+    if validation := checks.validation:
+        show_validation(out, replace(validation, checks=(*own, *validation.checks)))
+    else:
+        out.checks(own)
+    closing = [f"Registered the Jupyter kernel {result.kernel}."] if result.kernel else []
+    if result.python and result.python.launcher:
+        closing += ["This shell runs under Rosetta. Start a native one first:", ""]
+        closing += ["  arch -arm64 zsh", ""]
+    if not checks.ok:
+        state = "failed validation, and was kept for you to examine"
+    else:
+        state = "was already built, and is unchanged" if result.step == "keep" else "is ready"
+    closing += [f"{path} {state}. To use it:", "", f"  {activate_command(path)}"]
+    return CommandResult(result.to_json(), result.findings, int(not checks.ok), closing)
+
+
+def render_preview(out: Output, result: BuildResult) -> CommandResult:
+    plan = result.plan
+    closing = [check.summary for check in result.checks.checks if check.status == "pass"]
+    if plan.resolution:
+        show_plan(out, plan)
+    if result.step and plan.base:
+        closing = [f"Dry run: would {result.step} {plan.action.path}, with {plan.base.path}."]
+    failed = any(finding.severity == "error" for finding in result.findings)
+    return CommandResult(result.to_json(), result.findings, int(failed), closing)

@@ -1,0 +1,55 @@
+"""Explaining the failure of an installer that tfmacenv ran."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from tfmacenv.diagnose.explain import explain_output
+from tfmacenv.errors import InstallError
+from tfmacenv.findings import Finding
+from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind
+
+# Faults of this machine or of one file, which no diagnosis of versions would explain.
+_SUMMARIES: dict[Kind, str] = {
+    "disk-full": "The disk is full.",
+    "permission-denied": "The installer has no permission to write its files.",
+    "git-login": (
+        "git needs a login and cannot ask for one. Run ssh-add, or set up a credential helper."
+    ),
+    "hash-mismatch": "A download does not have the expected hash, so it was refused.",
+    "download-corrupt": "A wheel arrived incomplete or damaged, so it was refused.",
+}
+
+
+def explain_failure(error: InstallerFailed) -> InstallError:
+    """The same error with its cause first, if that is known."""
+    general, *notes = error.findings
+    own = _own_cause(error.failure)
+    found = [own] if own else explain_output(error.output, error.target)
+    causes = [finding for finding in found if finding.severity == "error"]
+    if not causes:
+        return InstallError.of(*error.findings, result=error.result)
+    # An installer's account of a conflict is a chain of reasons, and one link of it says little.
+    evidence = () if error.failure.unsolvable else causes[0].evidence
+    cause = replace(
+        causes[0],
+        evidence=evidence or general.evidence,
+        fix=general.fix or causes[0].fix,  # ours were tried with the user's packages
+        advice=(*causes[0].advice, *general.advice),
+    )
+    return InstallError.of(cause, *causes[1:], *notes, result=error.result)
+
+
+def _own_cause(failure: InstallFailure) -> Finding | None:
+    """The causes that the wheel inventory cannot know, since it lists only TensorFlow's."""
+    kind, name = failure.kind, failure.package or ""
+    absent = f"No package index that pip is set to use has {name}{failure.specifier}."
+    if kind == "package-not-found":
+        advice = ("Check its spelling, and the indexes that `pip config list` shows.",)
+        return Finding(kind, "error", absent, advice=advice)
+    if kind == "version-not-published" and not name.startswith("tensorflow"):
+        return Finding(kind, "error", absent)
+    if kind == "other-tensorflow":
+        summary = "One of your packages needs another TensorFlow than this stack has."
+        return Finding("dependency-conflict", "error", summary)
+    return Finding(kind, "error", _SUMMARIES[kind]) if kind in _SUMMARIES else None

@@ -1,0 +1,101 @@
+"""The faults of an installed environment that both doctor and verify report."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import replace
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+
+from tfmacenv.environments.context import EnvironmentContext
+from tfmacenv.findings import Finding, Severity
+from tfmacenv.matrix.judge import CANNOT_INSTALL, MACOS_TOO_OLD, conflict_id, judge
+from tfmacenv.matrix.load import usual_python
+from tfmacenv.matrix.pair import DISTRIBUTIONS
+
+
+def half_built(context: EnvironmentContext) -> Finding:
+    return Finding(
+        "incomplete-install",
+        "error",
+        f"{context.environment.path} is half built: its install was stopped, or is still running.",
+        fix=context.new_venv("incomplete-install"),
+        advice=("Run the command that was building it again. The venv that it replaced is kept.",),
+    )
+
+
+def broken_python(context: EnvironmentContext) -> Finding:
+    """The finding for an environment whose Python does not run."""
+    environment = context.environment
+    python, home = environment.python, environment.venv_settings.get("home")
+    base = os.path.realpath(python) if python and not python.exists() else home
+    if base and not os.path.exists(base):
+        id, state = "base-python-missing", f"was made from {base}, which has been removed"
+    else:
+        id, state = "broken-interpreter", "has no Python that runs"
+    return Finding(id, "error", f"{environment.path} {state}.", fix=context.new_venv(id))
+
+
+def pair_faults(context: EnvironmentContext) -> list[Finding]:
+    """An error for each known problem of the installed pair. Too old a macOS comes first."""
+    pair = context.environment.pair
+    problems = judge(context.matrix, pair, context.target) if pair else []
+    return [
+        Finding(
+            problem.installed_id or problem.id,
+            "error",
+            problem.summary,
+            problem.evidence,
+            context.new_venv(problem.id)
+            if problem.id == MACOS_TOO_OLD
+            else context.fixes_for_pair(),
+        )
+        for problem in reversed(problems)
+        if problem.id != CANNOT_INSTALL  # it has been installed all the same
+    ]
+
+
+def broken_bounds(context: EnvironmentContext) -> dict[str, Finding]:
+    """An error for each package that is outside one of the pair's bounds, by its name."""
+    pair, versions = context.environment.pair, context.environment.versions()
+    findings = {}
+    for problem in judge(context.matrix, pair, context.target, versions) if pair else ():
+        if problem.bound:
+            limit = Requirement(str(problem.bound.requirement))
+            if own := declared_requirements(context).get(limit.name):
+                limit.specifier &= own.specifier
+            findings[limit.name] = outside_limit(context, limit, problem.bound.why, "error")
+    return findings
+
+
+def outside_limit(
+    context: EnvironmentContext, limit: Requirement, why: str, severity: Severity
+) -> Finding:
+    """The finding for an installed package whose version the limit excludes."""
+    version = context.environment.versions()[limit.name]
+    return Finding(
+        conflict_id(limit, version),
+        severity,
+        f"{limit.name} {version} is installed, and this environment needs {limit}.",
+        (why,),
+        (context.pip("install", limit, label="Change it"),),
+    )
+
+
+def declared_requirements(context: EnvironmentContext) -> dict[str, Requirement]:
+    """What the installed TensorFlow requires on this machine, by name and without markers."""
+    dist, target = context.environment.tensorflow_dist, context.target
+    markers = {**replace(target, python=target.python or usual_python()).markers(), "extra": ""}
+    if context.environment.system == "Windows":
+        markers.update(platform_system="Windows", sys_platform="win32", os_name="nt")
+    declared = {}
+    for needed in dist.requirements if dist else ():
+        try:
+            applies = not needed.marker or needed.marker.evaluate(markers)
+        except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
+            continue
+        if applies and needed.name not in DISTRIBUTIONS:
+            declared[needed.name] = Requirement(str(needed))
+            declared[needed.name].marker = None
+    return declared

@@ -1,0 +1,99 @@
+"""lock and lock --check."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfmacenv.actions import WriteLock
+from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.findings import Finding, Fix, Progress
+from tfmacenv.lockfile.compare import Change, changes
+from tfmacenv.lockfile.destination import check_destination
+from tfmacenv.lockfile.inputs import load_lock_spec
+from tfmacenv.lockfile.model import Lock
+from tfmacenv.lockfile.staleness import faults, staleness, stored_values
+from tfmacenv.lockfile.store import default_lock, format_of, read_lock, write_lock
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.operations.failures import explaining_failures
+from tfmacenv.outputs import has_content, require_writable
+from tfmacenv.project.load import overridden_settings
+from tfmacenv.project.spec import Spec
+
+
+@dataclass(frozen=True)
+class LockResult:
+    lock: Lock
+    findings: Sequence[Finding]
+    changed: bool = False
+    changes: Sequence[Change] = ()
+    stale: bool | None = None  # None unless the lock was only checked
+
+    def to_json(self) -> dict[str, Any]:
+        lock = self.lock
+        targets = [lock.describe(target) for target in lock.packages]
+        result = {"path": os.path.abspath(lock.path), "format": lock.format, "targets": targets}
+        if self.stale is not None:
+            return {**result, "stale": self.stale, "checksum": lock.checksum}
+        return {**result, "changed": self.changed, "changes": [c.to_json() for c in self.changes]}
+
+
+def update_lock(action: WriteLock, progress: Progress, convert: bool = False) -> LockResult:
+    """Write the lock. With `convert`, a new file starts from the lock in the other format."""
+    from tfmacenv.lockfile.make import make_lock  # --check does without the installers
+
+    path = action.path
+    require_writable(path)
+    previous, unread = _previous(path)
+    format = action.format or (previous.format if previous else format_of(path))
+    if convert and not path.exists():
+        previous, _ = _previous(default_lock())
+    action = load_lock_spec(action, previous)
+    check_destination(action, format, unread)
+    notes = [*action.spec.parsed.notes, *_overridden(action.spec)]
+    try:
+        with explaining_failures():
+            matrix = load_matrix(action.spec.matrix)
+            lock, findings = make_lock(action, format, previous, matrix, progress)
+    except TfmacenvError as error:
+        # A requirement that was left out may be the very cause.
+        raise error.amended(*(note for note in notes if note.severity == "warning")) from None
+    if format == "pylock" and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
+        summary = "Other tools install a lock only if it is named pylock.toml or pylock.NAME.toml."
+        findings.append(Finding("lock-name", "info", summary))
+    changed = lock is not previous and write_lock(lock)
+    moved = changes(previous, lock) if previous else []
+    return LockResult(lock, [*findings, *notes], changed, moved)
+
+
+def check_lock(action: WriteLock) -> LockResult:
+    """Check that the lock is current and holds nothing known to fail. Offline."""
+    try:
+        lock = read_lock(action.path)
+    except InputError as error:
+        if action.path.exists():
+            raise
+        raise TfmacenvError.of(error.amended(fix=(Fix(action, "Make it"),)).cause) from None
+    action = load_lock_spec(action, lock, offline=True)
+    stale = staleness(lock, action)
+    errors = [*faults(lock, load_matrix(action.spec.matrix)), *stale]
+    return LockResult(lock, errors or stored_values(lock, action.spec), stale=bool(stale))
+
+
+def _previous(path: Path) -> tuple[Lock | None, InputError | None]:
+    """The lock that is there, or else the reason why the file there cannot be read as one."""
+    try:
+        return (read_lock(path) if has_content(path) else None), None
+    except InputError as error:
+        return None, error
+
+
+def _overridden(spec: Spec) -> list[Finding]:
+    names = ", ".join(overridden_settings(spec))
+    summary = f"Flags override {names} in {spec.project_file}, for this run only."
+    advice = ("Change the file too, or `tfmacenv lock --check` will find the lock stale.",)
+    return [Finding("settings-overridden", "warning", summary, advice=advice)] if names else []

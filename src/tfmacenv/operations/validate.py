@@ -1,0 +1,100 @@
+"""The last step of create and sync: check that the plugin links, then validate and guard."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from tfmacenv.actions import ValidationOptions, Verify
+from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.record import Record, write_record
+from tfmacenv.findings import Check, Finding, Fix, Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.linkcheck.check import check_links
+from tfmacenv.operations.plan import InstallPlan
+from tfmacenv.verify.guards import installed_guards
+
+if TYPE_CHECKING:
+    from tfmacenv.verify.validate import Validation
+
+# The install and the diff both look for missing files, and do not get this far if they find any.
+_FILES_OK = Check("files", "pass", "Every file in each package's RECORD is present.")
+
+
+@dataclass(frozen=True)
+class BuildChecks:
+    checks: tuple[Check, ...] = ()  # those that are not the validation's
+    findings: tuple[Finding, ...] = ()
+    validation: Validation | None = None
+
+    @property
+    def ok(self) -> bool:
+        if self.validation:
+            return self.validation.ok
+        return all(check.status != "fail" for check in self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        validation = self.validation.to_json() if self.validation else {"checks": []}
+        own = [check.to_json() for check in self.checks]
+        return {**validation, "checks": [*own, *validation["checks"]]}
+
+
+def needs_validation(plan: InstallPlan, record: Record | None) -> bool:
+    """Whether to check a venv again although nothing has changed."""
+    options = plan.action.validation
+    if options and options.require_gpu:
+        return True
+    if record is None or record.validated:
+        return False
+    # sync runs often, so it repeats only a validation that failed or was stopped.
+    pending = options is not None and (record.validated is False or record.validate)
+    return pending or plan.resolution is not None
+
+
+def not_validated_again(record: Record | None) -> BuildChecks:
+    past = "It passed before" if record and record.validated else "It was never run"
+    reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."
+    return BuildChecks((_FILES_OK, *_skipped(reason)))
+
+
+def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -> BuildChecks:
+    environment, options = Environment.of(python), plan.action.validation
+    links, findings = check_links(python.site_packages, python.arch)
+    links = replace(links, routine=links.status == "skipped")
+    if options is None:
+        findings += _unvalidated_warnings(plan, environment, python)
+        return BuildChecks((_FILES_OK, links, *_skipped("--no-verify was given.")), tuple(findings))
+
+    from tfmacenv.verify.validate import validate
+
+    validation = validate(python, plan.matrix, options, progress)
+    imported = any((check.id, check.status) == ("import", "pass") for check in validation.checks)
+    if links.status == "fail" and imported:
+        summary = "The link check expected the plugin to fail, but the real import worked."
+        links, findings = replace(links, status="warn", summary=summary), []
+    if record := environment.record:
+        write_record(python.prefix, replace(record, validated=validation.ok))
+    return BuildChecks((_FILES_OK, links), (*findings, *validation.findings), validation)
+
+
+def _skipped(reason: str) -> tuple[Check, ...]:
+    return tuple(Check(id, "skipped", reason) for id in ("import", "gpu-visible"))
+
+
+def _unvalidated_warnings(
+    plan: InstallPlan, environment: Environment, python: Interpreter
+) -> list[Finding]:
+    """Warn of an earlier failed validation, and of each known issue that has no guard."""
+    path, pair, findings = plan.action.path, environment.pair, []
+    verify = Verify(path, ValidationOptions(fix=True), plan.matrix.team_file)
+    if environment.record and environment.record.validated is False:
+        summary, fix = f"{path} failed its last validation.", Fix(verify, "Run it again")
+        findings.append(Finding("validation-failed", "warning", summary, fix=(fix,)))
+    if pair and pair.metal and not installed_guards(python.site_packages):
+        for issue in plan.matrix.issues_for(pair, python.arch):
+            summary = f"This venv has no guard, because it was not validated. {issue.summary}"
+            fix = Fix(verify, "Test and guard it")
+            findings += (
+                [Finding(issue.finding, "warning", summary, fix=(fix,))] if issue.guarded else []
+            )
+    return findings

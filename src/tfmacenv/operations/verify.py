@@ -1,0 +1,82 @@
+"""verify: find the environment's Python, validate it, and write the record."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tfmacenv.actions import Create, Verify
+from tfmacenv.environments.context import EnvironmentContext
+from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.faults import broken_python, half_built
+from tfmacenv.environments.locate import default_path, locate
+from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.files import free_name
+from tfmacenv.findings import Fix, Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.machine import host_target
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.outputs import OutputFile, is_report_of
+from tfmacenv.verify.record import shareable_record
+from tfmacenv.verify.validate import Validation, validate
+
+
+@dataclass(frozen=True)
+class VerifyResult:
+    python: Interpreter
+    validation: Validation
+    write_error: TfmacenvError | None = None  # why the record could not be written
+
+    def to_json(self) -> dict[str, Any]:
+        validation = self.validation
+        described = {"path": str(self.python.prefix), "packages": validation.packages}
+        return {**described, **validation.to_json()}
+
+
+def verify(action: Verify, progress: Progress) -> VerifyResult:
+    record = _record_file(action, action.report) if action.report else None
+    if record:
+        record.check()
+    environment, matrix = require_environment(action.path), load_matrix(action.matrix)
+    python = _python_of(environment, matrix)
+    result = VerifyResult(python, validate(python, matrix, action.options, progress))
+    try:
+        if record:
+            record.write(shareable_record(python, result.validation))
+    except TfmacenvError as error:
+        return replace(result, write_error=error)
+    return result
+
+
+def require_environment(path: Path | None) -> Environment:
+    path = path or default_path()
+    if path is None:
+        raise InputError(
+            "There is no .venv here, and no environment is active.",
+            id="no-environment",
+            fix=[Fix(Create(), "Build one"), Fix(Verify(Path("PATH")), "Name one")],
+        )
+    return locate(path)
+
+
+def _python_of(environment: Environment, matrix: Matrix) -> Interpreter:
+    path, python = environment.path, environment.interpreter
+    if not (environment.python or environment.venv_settings or environment.unfinished):
+        summary = f"{path} has no bin/python. Name the environment's folder, or its interpreter."
+        raise InputError(summary, id="no-environment")
+    if python is None or environment.unfinished:
+        target = replace(host_target(), python=environment.python_version)
+        fault = half_built if environment.unfinished else broken_python
+        raise TfmacenvError.of(fault(EnvironmentContext(matrix, environment, target)))
+    if python.minor < (3, 8):
+        raise InputError(f"{path} is Python {python.release}, and verify needs 3.8 or later.")
+    return python
+
+
+def _record_file(action: Verify, path: Path) -> OutputFile:
+    other = replace(action, report=free_name(path.parent / "verify-report", ".json"))
+    fix = Fix(other, "With another file")
+    return OutputFile(path, "a report of verify", partial(is_report_of, "verify"), [fix])

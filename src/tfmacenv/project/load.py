@@ -1,0 +1,113 @@
+"""The one loader of a Spec: flags, over the project file, over the flags that a lock remembers."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from tfmacenv.errors import InputError
+from tfmacenv.files import parse_toml, read_text
+from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
+from tfmacenv.project.table import KEYS, parse_spec
+from tfmacenv.project.user_requirements import project_dependencies, read_requirements, rebase
+from tfmacenv.tables import Table
+
+SCHEMA = 1
+PROJECT_FILE = "tfmacenv.toml"
+
+
+def load_spec(
+    flags: Spec,
+    remembered: Spec | None = None,
+    folders: Sequence[Path] = (Path(),),
+    fetching: bool = True,
+) -> Spec:
+    """Merge the flags with the first project file in `folders`, and parse the requirements.
+
+    With `fetching`, the variables in the requirements' URLs must be set.
+    """
+    project = next(filter(None, map(read_project_file, folders)), None)
+    base, fixed = project or Spec(), _fixed_by(project)
+    old = remembered.settings() if remembered else {}
+    all_flags = flags.over(Spec(**{name: old[name] for name in old if name not in fixed}))
+    lists: dict[str, Any] = {
+        name: getattr(base, name) + getattr(all_flags, name) for name in LIST_SETTINGS
+    }
+    spec = replace(all_flags.over(base), **lists, source=None, project=project)
+    source = str(base.source) if project and not all_flags.requirements else "--with"
+    try:
+        parsed = read_requirements(
+            spec.requirements, spec.requirements_files, source=source, fetching=fetching
+        )
+    except InputError as error:
+        if not remembered or all_flags == flags:
+            raise
+        words = shlex.join(all_flags.args())
+        advice = f"{remembered.source} remembers: {words}. --forget drops them."
+        raise error.amended(advice=(advice,)) from None
+    return replace(spec, parsed=parsed)
+
+
+def overridden_settings(spec: Spec) -> list[str]:
+    """The names of the project file's settings that flags have replaced."""
+
+    def value(of: Spec | None, name: str) -> object:
+        found = getattr(of, name)
+        return set(found) if name in ("platforms", "pythons") else found
+
+    return sorted(n for n in _fixed_by(spec.project) if value(spec, n) != value(spec.project, n))
+
+
+def read_project_file(folder: Path) -> Spec | None:
+    """Read tfmacenv.toml, or else a pyproject.toml that has [tool.tfmacenv]."""
+    path = folder / PROJECT_FILE
+    if os.path.lexists(path):
+        # Text copied from a web page has no-break spaces, which TOML refuses and nobody can see.
+        document = parse_toml(read_text(path, "settings file").replace("\u00a0", " "), str(path))
+        # People paste the table from a pyproject.toml.
+        table = _our_table(document, path) if set(document) == {"tool"} else None
+        return _parse(table or Table(document, str(path)), path)
+    path = folder / "pyproject.toml"
+    if not path.is_file():
+        return None
+    text = read_text(path, "project file")
+    if not re.search("tfmacenv", text, re.IGNORECASE):
+        return None  # then a mistake in it must not stop us
+    document = parse_toml(text, str(path))
+    if (table := _our_table(document, path)) is None:
+        return None
+    spec = _parse(table, path)
+    project = Table(document.get("project", {}), str(path), "project")
+    listed_elsewhere = spec.requirements_files and "dependencies" not in project
+    lines = () if listed_elsewhere else project_dependencies(project)
+    return replace(
+        spec,
+        requirements=(*(rebase(line, folder, Path()) for line in lines), *spec.requirements),
+        requires_python=project.optional("requires-python", SpecifierSet) or SpecifierSet(),
+    )
+
+
+def _fixed_by(project: Spec | None) -> set[str]:
+    """The settings that a project file decides, unlike the lists that flags add to."""
+    if project is None:
+        return set()
+    stack = STACK_SETTINGS if project.profile or project.tensorflow else ()
+    return {*project.settings(), *stack}.difference(LIST_SETTINGS)
+
+
+def _our_table(document: dict[str, Any], path: Path) -> Table | None:
+    tools = Table(document, str(path)).table("tool")
+    return tools.table("tfmacenv") if "tfmacenv" in tools else None
+
+
+def _parse(table: Table, path: Path) -> Spec:
+    table.schema(SCHEMA)
+    table.allow("schema", *KEYS)
+    return parse_spec(table, path)

@@ -1,0 +1,156 @@
+"""What the user asked for, as one value. `load.py` reads it from flags, files and locks."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from tfmacenv.files import relative
+from tfmacenv.findings import Finding
+from tfmacenv.redact import redact
+from tfmacenv.target import Minor, dotted
+
+DEFAULT_PROFILE = "stable"
+STACK_SETTINGS = ("profile", "tensorflow", "metal")
+# Flags add to these lists of the project file, and replace its other settings.
+LIST_SETTINGS = ("requirements", "requirements_files", "build")
+
+
+@dataclass(frozen=True)
+class LocalProject:
+    """A project folder, a wheel or a source archive on this disk."""
+
+    path: Path  # absolute
+    editable: bool = False
+    extras: tuple[str, ...] = ()
+    marker: str | None = None
+
+    @property
+    def line(self) -> str:
+        """As pip and uv take it in a requirements file."""
+        extras = f"[{','.join(self.extras)}]" if self.extras else ""
+        if self.editable:
+            return f"-e {self.path.as_uri()}{extras}"
+        # After a URL, pip would read the extras as part of it.
+        place = f"{self.path}{extras}" if extras else self.path.as_uri()
+        return f"{place} ; {self.marker}" if self.marker else place
+
+    def written(self, folder: Path) -> str:
+        """As a person would write it in a file in `folder`."""
+        path = relative(self.path, folder)
+        place = path if path.split("/")[0] in (".", "..") else f"./{path}"
+        place += f"[{','.join(self.extras)}]" if self.extras else ""
+        if self.editable:
+            return f"-e {shlex.quote(place)}"
+        return f"{place} ; {self.marker}" if self.marker else place
+
+
+@dataclass(frozen=True)
+class UserRequirements:
+    """The user's packages, parsed. Markers and TensorFlow lines are decided later, per target."""
+
+    requirements: tuple[Requirement, ...] = ()
+    constraints: tuple[Requirement, ...] = ()
+    local: tuple[LocalProject, ...] = ()
+    python: Minor | None = None  # from an environment.yml
+    notes: tuple[Finding, ...] = ()  # what was changed or left out
+    files: tuple[Path, ...] = ()  # all that were read
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An empty setting means "not given". Paths are relative to the working directory."""
+
+    profile: str | None = None
+    tensorflow: str | None = None  # a version, or a prefix such as 2.18
+    metal: str | None = None
+    matrix: Path | None = None  # a team's file
+    requirements: tuple[str, ...] = ()
+    requirements_files: tuple[Path, ...] = ()
+    build: tuple[str, ...] = ()  # packages that may be built from source
+    platforms: tuple[str, ...] = ()
+    pythons: tuple[Minor, ...] = ()
+    macos: Minor | None = None  # the team's oldest
+
+    # The rest are not settings: the loader fills them in.
+    source: Path | None = field(default=None, compare=False)  # the file that held the settings
+    project: Spec | None = field(default=None, compare=False)  # what the project file gives
+    requires_python: SpecifierSet = field(default_factory=SpecifierSet, compare=False)
+    parsed: UserRequirements = field(default=UserRequirements(), compare=False)
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that are given, by name."""
+        values = {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+        return {name: value for name, value in values.items() if value}
+
+    def over(self, other: Spec) -> Spec:
+        """`other` with these settings in place of its own. A stack replaces the whole stack."""
+        if self.profile or self.tensorflow:
+            other = other.with_stack()
+        return replace(other, **self.settings())
+
+    def with_stack(
+        self, profile: str | None = None, tensorflow: str | None = None, metal: str | None = None
+    ) -> Spec:
+        """The same packages on another stack."""
+        return replace(self, profile=profile, tensorflow=tensorflow, metal=metal)
+
+    def flags(self) -> Spec:
+        """The settings that the project file does not supply, and so flags must."""
+        own, project = self.settings(), self.project.settings() if self.project else {}
+        same_stack = all(own.get(name) == project.get(name) for name in STACK_SETTINGS)
+        for name, value in project.items():
+            if name in LIST_SETTINGS and own.get(name, ())[: len(value)] == value:
+                own[name] = own[name][len(value) :]
+            elif own.get(name) == value and (same_stack or name not in STACK_SETTINGS):
+                del own[name]
+        return Spec(**own)
+
+    def args(self) -> list[str]:
+        """These settings as command-line arguments."""
+        values: dict[str, list[Any]] = {
+            "--profile": [self.profile],
+            "--tensorflow": [self.tensorflow],
+            "--metal": [self.metal],
+            "--python": [*map(dotted, self.pythons)],
+            "--build": [*self.build],
+            "--matrix": [self.matrix],
+            "--with": [*map(redact, self.requirements)],
+            "-r": [*self.requirements_files],
+            "--platform": [*self.platforms],
+            "--macos": [self.macos and dotted(self.macos)],
+        }
+        pairs = ((flag, str(item)) for flag, items in values.items() for item in items if item)
+        return [word for pair in pairs for word in pair]
+
+    @property
+    def project_file(self) -> Path | None:
+        return self.project.source if self.project else None
+
+    @property
+    def named_pythons(self) -> tuple[Minor, ...]:
+        """The Pythons that the settings or an environment.yml name, oldest first."""
+        return tuple(sorted(set(self.pythons or filter(None, [self.parsed.python]))))
+
+    def allows_python(self, python: Minor) -> bool:
+        """Whether the project's requires-python admits some release of this version."""
+        limit = self.requires_python
+        return not (limit and (limit & f"=={dotted(python)}.*").is_unsatisfiable())
+
+    def with_requirement(self, requirement: Requirement) -> Spec:
+        """With one more package to install, which the settings do not list."""
+        requirements = (*self.parsed.requirements, requirement)
+        return replace(self, parsed=replace(self.parsed, requirements=requirements))
+
+
+def parse_name(text: str) -> str:
+    try:
+        return canonicalize_name(text.strip(), validate=True)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a package's name") from None

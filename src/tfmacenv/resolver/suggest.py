@@ -1,0 +1,118 @@
+"""The search for a command to offer. Each one is put to the resolver before it is offered."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Literal
+
+from tfmacenv.actions import SpecAction
+from tfmacenv.findings import Fix, Shell
+from tfmacenv.matrix.judge import CANNOT_LOAD, MACOS_TOO_OLD
+from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.choose import best_first, mac_arch
+from tfmacenv.resolver.requirements import pinned, requirements_for
+from tfmacenv.resolver.select import Selection, fits, profile_of
+from tfmacenv.target import PYTHONS, Target, dotted
+
+_MOST = 4
+# What to do about a cause that no stack avoids.
+SYSTEM_FIXES = {
+    MACOS_TOO_OLD: Fix(Shell("softwareupdate --list-full-installers"), "Upgrade macOS"),
+    "macos-version-compat": Fix(Shell("sw_vers -productVersion"), "Find the real version"),
+}
+
+
+def search(
+    matrix: Matrix,
+    target: Target,
+    specs: Iterable[Spec],
+    other_python: Literal["closest", "newest"] | None = None,
+) -> Iterator[Selection]:
+    """Yield the specs that fit: on the target's Python, or else on the `other_python`."""
+    targets = [target]
+    if (own := target.python) and other_python == "closest":
+        pythons = sorted(set(PYTHONS) - {own}, key=lambda p: (abs(p[1] - own[1]), -p[1]))
+        targets += [replace(target, python=python) for python in pythons]
+    elif own and other_python == "newest":
+        targets.append(replace(target, python=None))
+    for spec in specs:
+        if found := next(filter(None, (fits(matrix, each, spec) for each in targets)), None):
+            yield found
+
+
+def each_profile(matrix: Matrix, spec: Spec, cpu: bool | None = None) -> list[Spec]:
+    """The spec on each profile: all of them, or only those with or without `cpu`."""
+    return [spec.with_stack(p.name) for p in matrix.profiles if cpu in (None, p.cpu)]
+
+
+def offer(found: Selection, action: SpecAction, asked: Target, label: str = "") -> Fix:
+    """The action, changed to build what was found. It names a Python only if `asked` does."""
+    python = found.target.python if asked.python else None
+    arch = asked.hardware if asked.rosetta else None
+    changed = replace(action, spec=found.spec).on_python(python, arch)
+    moved = f", Python {dotted(python)}" if python and python != asked.python else ""
+    return Fix(changed, label or describe(found) + moved)
+
+
+def describe(found: Selection) -> str:
+    device = "CPU only" if not found.stack.metal else "GPU" if found.target.is_mac else "twin"
+    return f"TensorFlow {found.stack.tensorflow}, {device}"
+
+
+def alternatives(
+    matrix: Matrix, target: Target, action: SpecAction, cause: str, closest: Stack | None = None
+) -> list[Fix]:
+    """The nearest commands to a refused one, the smallest change first.
+
+    `cause` is the id of the refusal, and `closest` the stack that it was about.
+    """
+    native, spec = replace(target, arch=target.hardware), action.spec
+    builds = closest.build if closest else ()
+    with_builds = replace(spec, build=tuple(dict.fromkeys((*spec.build, *builds))))
+    fixes: dict[tuple[Stack, object], Fix] = {}
+    for found in search(matrix, native, _changes(matrix, native, with_builds, cause), "closest"):
+        needed = (name for name in builds if name in found.stack.build)
+        build = tuple(dict.fromkeys((*spec.build, *needed)))
+        fix = offer(replace(found, spec=replace(found.spec, build=build)), action, target)
+        fixes.setdefault((found.stack, target.python and found.target.python), fix)
+    return list(fixes.values())[:_MOST]
+
+
+def _changes(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
+    """The specs to try in place of a refused one."""
+    yield spec
+    in_files = None if spec.profile else pinned(requirements_for(spec, target).tensorflow)
+    asked = spec.tensorflow or (str(in_files) if in_files else None)
+    arch = mac_arch(target)
+    rows = best_first([s for s in matrix.stacks if s.arch == arch and s.metal and not s.broken])
+    if spec.metal:
+        yield from _other_pairings(matrix, target, spec, rows)
+    if asked and asked.count(".") > 1:
+        yield replace(spec, tensorflow=".".join(asked.split(".")[:2]), metal=None)
+    if not profile_of(matrix, spec).cpu:
+        others = each_profile(matrix, spec, cpu=False)
+        if cause in (CANNOT_LOAD, "intel-dropped") and not spec.metal:
+            # Someone who asked for too new a release wants the newest that works.
+            others.sort(key=lambda other: other.profile != "latest")
+        others += [spec.with_stack(tensorflow=stack.minor) for stack in rows]
+        if same_python := next(search(matrix, target, others), None):
+            yield same_python.spec
+        elif asked:
+            yield others[0]
+    for on_cpu in each_profile(matrix, spec, cpu=True)[:1]:
+        same_release = replace(on_cpu, tensorflow=asked)
+        yield same_release if fits(matrix, target, same_release) else on_cpu
+
+
+def _other_pairings(
+    matrix: Matrix, target: Target, spec: Spec, rows: list[Stack]
+) -> Iterator[Spec]:
+    """The same TensorFlow with its usual plugin, then the same plugin with another TensorFlow."""
+    for usual in search(matrix, target, [replace(spec, metal=None)], "closest"):
+        yield replace(spec, metal=str(usual.stack.metal))
+    rows = sorted(rows, key=lambda row: not (row.metal and matches_prefix(spec.metal, row.metal)))
+    paired = (replace(spec, tensorflow=row.minor) for row in rows)
+    if found := next(search(matrix, target, paired), None):
+        yield found.spec
