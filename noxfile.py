@@ -1,17 +1,28 @@
 """`nox` alone runs the linters and every test. `nox --list` shows the rest."""
 
 import os
+import shutil
 from pathlib import Path
 
 import nox
 
 nox.options.sessions = ["lint", "quick", "integration", "real"]
 nox.options.default_venv_backend = "venv"
+nox.options.error_on_missing_interpreters = True
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
 # Without cached bytecode, every process that a test starts compiles its imports again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 UV_IF_PRESENT = "uv|venv"  # pip takes most of a minute to set up each session
+
+
+def find_python(version):
+    """pyenv's own build if it has one, since its shim fails unless that version is selected."""
+    roots = [Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")]
+    if shim := shutil.which(f"python{version}"):
+        roots.append(Path(shim).parents[1])
+    builds = (path for root in roots for path in root.glob(f"versions/{version}.*/bin/python"))
+    return str(next(builds, version))
 
 
 @nox.session(venv_backend=UV_IF_PRESENT)
@@ -46,12 +57,12 @@ def real(session):
     )
 
 
-@nox.session(python="3.9")
+@nox.session(python=find_python("3.9"), venv_backend=UV_IF_PRESENT)
 def lowest(session):
     """The unit tests on the oldest Python and the lowest declared dependencies."""
     session.install("uv")
     session.run("uv", "pip", "install", "--resolution", "lowest-direct", "-e", ".[test]")
-    session.run("pytest", "-q", "-n", "auto", "tests/unit")
+    session.run("pytest", "-q", "-n", "auto", *(session.posargs or ["tests/unit"]))
 
 
 @nox.session
