@@ -27,11 +27,12 @@ def find_python(version):
 
 @nox.session(venv_backend=UV_IF_PRESENT)
 def lint(session):
-    """ruff on all code, and strict mypy on the source."""
+    """ruff on all code. On the source, strict mypy and a limit on each function's complexity."""
     session.install("-e", ".[lint]")
     session.run("ruff", "check")
     session.run("ruff", "format", "--check")
     session.run("mypy")
+    session.run("xenon", "--max-absolute", "C", "src")  # radon's rank C ends at 20
 
 
 @nox.session(venv_backend=UV_IF_PRESENT)
