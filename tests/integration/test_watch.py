@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cli import COMMAND, invoke, tfmacenv
 from tests.support.fake_mac import fake_mac, script
-from tfmacenv.verify import detectors, watch
+from tfmacenv.watch import detectors, watcher
 
 COUNT_SIGNALS = """
 import signal, sys, time
@@ -25,7 +25,7 @@ sys.exit(40 + len(seen))
 
 @pytest.fixture
 def quick(monkeypatch):
-    monkeypatch.setattr(watch, "PERIOD", 0.02)
+    monkeypatch.setattr(watcher, "PERIOD", 0.02)
 
 
 def report(path="run.json"):
@@ -66,17 +66,17 @@ def test_a_report_that_cannot_be_written_is_refused_before_the_job_starts():
 )
 def test_a_signal_reaches_the_job_exactly_once(send, number):
     argv = [*COMMAND, "watch", "--", sys.executable, "-c", COUNT_SIGNALS, str(int(number))]
-    with subprocess.Popen(argv, stdout=subprocess.PIPE, start_new_session=True) as watcher:
-        assert watcher.stdout.readline() == b"ready\n"
-        send(watcher.pid, number)
-    assert watcher.returncode == 41
+    with subprocess.Popen(argv, stdout=subprocess.PIPE, start_new_session=True) as running:
+        assert running.stdout.readline() == b"ready\n"
+        send(running.pid, number)
+    assert running.returncode == 41
 
 
 def test_growth_in_a_grandchild_warns(quick, monkeypatch):
     monkeypatch.setattr(detectors, "_SCALES", ((1.08, 10 << 20),))
-    monkeypatch.setattr("tfmacenv.verify.family._LEAST_SEARCH_PERIOD", 0)
-    monkeypatch.setattr("tfmacenv.verify.family._SEARCH_SHARE", 1)
-    monkeypatch.setattr(watch, "_SHORTEST_JUDGED", 0)
+    monkeypatch.setattr("tfmacenv.watch.process_tree._LEAST_SEARCH_PERIOD", 0)
+    monkeypatch.setattr("tfmacenv.watch.process_tree._SEARCH_SHARE", 1)
+    monkeypatch.setattr(watcher, "_SHORTEST_JUDGED", 0)
     grow = """
 import os, time
 kept, began = [], time.monotonic()
@@ -84,7 +84,7 @@ while time.monotonic() < began + 15 and not os.path.exists("warned"):
     kept += [b"x" * 99999 for _ in range(int((time.monotonic() - began) * 300) - len(kept))]
     time.sleep(0.01)
 """
-    monkeypatch.setattr(watch, "memory_forecast", lambda rate: Path("warned").touch() or "grows")
+    monkeypatch.setattr(watcher, "memory_forecast", lambda rate: Path("warned").touch() or "grows")
     job = ("sh", "-c", '"$0" -c "$1"; true', sys.executable, grow)
     done = invoke("watch", "--report", "run.json", "--", *job)
     assert done.code == 0

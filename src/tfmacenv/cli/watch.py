@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
-from contextlib import suppress
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,10 +20,9 @@ from tfmacenv.findings import Finding, Fix
 from tfmacenv.outputs import OutputFile, is_report_of
 
 if TYPE_CHECKING:
-    from tfmacenv.verify.watch import Watcher
+    from tfmacenv.watch.watcher import Watcher
 
 _STALL_SECONDS = 300
-_SAVE_PERIOD = 60.0  # a job that exhausts the Mac may take us down with it
 
 
 @click.command(
@@ -53,41 +52,28 @@ def command(
 
     Its input, output, signals and exit code pass through. Warnings go to stderr.
     """
-    from tfmacenv import process
-    from tfmacenv.host.kernel_log import follow_kernel_log
-    from tfmacenv.verify.job import exit_code, run_job
-    from tfmacenv.verify.watch import PERIOD, Watcher
+    from tfmacenv.watch.watcher import watch_job
 
     out = Output(quiet=quiet)
     file = report and _report_file(report, stall_seconds, argv)
     if file:
         file.check()
-    with follow_kernel_log() as log, run_job(argv) as job:
-        watcher, saved = Watcher(job.pid, log, stall_seconds), time.monotonic()
-        while job.returncode is None:
-            # A full disk under stderr, or no memory to read with, must not end the watch.
-            with suppress(OSError, MemoryError):
-                _warn(out, watcher.look())
-            if file and time.monotonic() - saved > _SAVE_PERIOD and not is_stream(file.path):
-                saved = time.monotonic()
-                with suppress(TfmacenvError):  # the last write is the one to complain
-                    _write(file, argv, watcher, None)
-            with suppress(process.TimeoutExpired):
-                job.wait(PERIOD)
+    save = partial(_write, file, argv) if file and not is_stream(file.path) else None
+    watcher, code = watch_job(argv, stall_seconds, partial(_warn, out), save)
     if verbose:
         for check in watcher.checks():
             out.note(f"tfmacenv watch: {check.id}: {check.status}: {check.summary}")
     try:
         if file:
-            _write(file, argv, watcher, exit_code(job))
+            _write(file, argv, watcher, code)
     except TfmacenvError as error:
         out.finding(error.findings[0], err=True)
-    return exit_code(job)
+    return code
 
 
-def _warn(out: Output, findings: list[Finding]) -> None:
-    for finding in [] if out.quiet else findings:
-        out.note("\ntfmacenv watch:")  # off the line of the job's progress bar
+def _warn(out: Output, finding: Finding) -> None:
+    if not out.quiet:
+        out.note("\ntfmacenv watch:")  # the new line moves past the job's progress bar
         out.finding(finding, err=True)
 
 
@@ -107,7 +93,9 @@ def _report_file(path: Path, stall_seconds: float, argv: tuple[str, ...]) -> Out
     )
 
 
-def _write(file: OutputFile, argv: tuple[str, ...], watcher: Watcher, code: int | None) -> None:
+def _write(
+    file: OutputFile, argv: Sequence[str], watcher: Watcher, code: int | None = None
+) -> None:
     result = {"command": list(argv), "exit_code": code, **watcher.to_json()}
     report = CommandResult(result, list(watcher.findings.values()), code or 0)
     file.write(render_page(report) if _wants_page(file.path) else envelope("watch", report) + "\n")

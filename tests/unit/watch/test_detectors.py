@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from tfmacenv.verify.detectors import GrowthDetector, History, StallDetector
 from tfmacenv.verify.units import GB, KB, MB
+from tfmacenv.watch.detectors import GrowthDetector, History, StallDetector
 
 
 def warnings(footprint, seconds, period=1.01):

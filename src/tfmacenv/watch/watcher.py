@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from tfmacenv import process
+from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Shell
 from tfmacenv.host.gpu_usage import read_gpu_percent
-from tfmacenv.host.kernel_log import KernelLog
-from tfmacenv.verify.detectors import GrowthDetector, History, StallDetector
-from tfmacenv.verify.family import Family
+from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.verify.forecast import KERNEL_LIMIT, count_forecast, memory_forecast
 from tfmacenv.verify.units import duration, size
+from tfmacenv.watch.detectors import GrowthDetector, History, StallDetector
+from tfmacenv.watch.job import run_job
+from tfmacenv.watch.process_tree import Family
 
 PERIOD = 1.0
 _GPU_PERIOD = 10.0
+_SAVE_PERIOD = 60.0  # a job that uses up the Mac's memory may get us killed too
 _LONGEST_GAP = 5.0  # a longer one means that we were suspended along with the job
 _SHORTEST_JUDGED = 54.0
 _VERIFY = (Fix(Shell("tfmacenv verify"), "Test the stack itself"),)
@@ -29,6 +34,30 @@ class Reading:
     cpu_percent: float
     gpu_percent: float | None
     kernel_count: int | None
+
+
+def watch_job(
+    argv: Sequence[str],
+    stall_seconds: float,
+    warn: Callable[[Finding], None],
+    save: Callable[[Watcher], None] | None,
+) -> tuple[Watcher, int]:
+    """Run a command and return its readings and exit code. `save` is called once a minute."""
+    with follow_kernel_log() as log, run_job(argv) as job:
+        watcher, saved = Watcher(job.pid, log, stall_seconds), time.monotonic()
+        while job.returncode is None:
+            # Keep watching even if stderr's disk is full or memory has run out.
+            with suppress(OSError, MemoryError):
+                for finding in watcher.look():
+                    warn(finding)
+            if save and time.monotonic() - saved > _SAVE_PERIOD:
+                saved = time.monotonic()
+                with suppress(TfmacenvError):  # only the caller's final save reports an error
+                    save(watcher)
+            with suppress(process.TimeoutExpired):
+                job.wait(PERIOD)
+    # Like a shell, report death by a signal as 128 plus its number.
+    return watcher, job.returncode if job.returncode >= 0 else 128 - job.returncode
 
 
 class Watcher:

@@ -72,11 +72,6 @@ def run_job(argv: Sequence[str]) -> Iterator[process.Child]:
         relay.close()
 
 
-def exit_code(job: process.Child) -> int:
-    """As a shell reports it: 128 and the number, for a signal."""
-    return job.returncode if job.returncode >= 0 else 128 - job.returncode
-
-
 def _start(argv: Sequence[str]) -> process.Child:
     try:
         return process.attach(argv)

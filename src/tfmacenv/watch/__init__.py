@@ -1,0 +1,1 @@
+"""Runs the user's own command and warns about leaks and stalls while it runs."""
