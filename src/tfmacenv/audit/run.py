@@ -2,62 +2,61 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from packaging.utils import parse_sdist_filename
 from packaging.version import Version
+from pypi_simple import DistributionPackage
 
-from tfmacenv.audit.linker import Release, Verdicts, link_all, mac_releases
-from tfmacenv.audit.links import judge_links
+from tfmacenv.audit.linker import link_all, mac_releases
+from tfmacenv.audit.links import evidence_toml, is_evidence, judge_links
 from tfmacenv.audit.wheels import Pin, judge_inventory, judge_pins, pinned
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Check, CheckResult, Finding, Progress
+from tfmacenv.findings import Check, Finding, Progress, skipped
 from tfmacenv.installers.index import Index, as_wheel
+from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.inventory import PROJECTS, load_inventory
 from tfmacenv.matrix.model import Matrix, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.outputs import OutputFile
 from tfmacenv.target import Arch
 
-if TYPE_CHECKING:
-    from pypi_simple import DistributionPackage
-
 _FIRST_WITH_PLUGINS = Version("2.5")
+_Files = dict[str, list[DistributionPackage]]  # by project
 
 
-@dataclass
-class Audit:
-    checks: list[Check] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    links: dict[Release, Verdicts] = field(default_factory=dict)
-
-    def add(self, outcome: CheckResult) -> None:
-        self.checks.append(outcome[0])
-        self.findings += outcome[1]
+@dataclass(frozen=True)
+class AuditResult:
+    checks: list[Check]
+    findings: list[Finding]
+    written: Path | None  # the evidence file, if it was written
 
 
 def audit(
     matrix: Matrix,
-    index: Index,
     progress: Progress,
     *,
-    links: bool = False,
-    tensorflow: str | None = None,
-    arch: Arch | None = None,
-) -> Audit:
-    """`tensorflow` and `arch` narrow the pins and the links. The inventory is always whole."""
+    links: bool,
+    tensorflow: str | None,
+    arch: Arch | None,
+    write: Path | None,
+) -> AuditResult:
+    """Check the inventory, the pins and the links. `tensorflow` and `arch` limit the last two."""
+    output = write and OutputFile(write, "a file of link evidence", is_evidence)
+    if output:
+        output.check()
 
     def chosen(version: Version, its_arch: Arch) -> bool:
         return matches_prefix(tensorflow, version) and arch in (None, its_arch)
 
     rows = [row for row in matrix.stacks if chosen(row.tensorflow, row.arch)]
     pins = pinned(rows)
-    projects = sorted({*PROJECTS, *(name for name, _ in pins)})
-    files = {}
-    for number, project in enumerate(projects, 1):
-        progress(f"Asking the index about {project} ({number} of {len(projects)})")
-        files[project] = index.files(project)
-    wheels = {name: [w for w in map(as_wheel, some) if w] for name, some in files.items()}
+    index = Index(read_settings())
+    files = _list_files(index, sorted({*PROJECTS, *(name for name, _ in pins)}), progress)
+    wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}
     releases = mac_releases(file for name in (PLUGIN, *MAC_DISTRIBUTIONS) for file in files[name])
     wanted = [
         release
@@ -72,20 +71,30 @@ def audit(
             id="version-not-published",
         )
 
-    result = Audit()
-    result.add(judge_inventory(PROJECTS, load_inventory(), wheels))
-    sdists = {pin for some in files.values() for pin in map(_sdist, some) if pin}
-    result.add(judge_pins(pins, wheels, sdists))
+    inventory, about_inventory = judge_inventory(PROJECTS, load_inventory(), wheels)
+    pin_check, about_pins = judge_pins(pins, wheels, set(_sdists(files)))
+    link_check, about_links = skipped("links", "Add --links to fetch and link the wheels.")
+    written = None
     if links:
-        result.links = link_all(index, releases, wanted, progress)
-        result.add(judge_links(matrix, rows, result.links))
-    else:
-        result.checks.append(Check("links", "skipped", "Add --links to fetch and link the wheels."))
-    return result
+        results = link_all(index, releases, wanted, progress)
+        link_check, about_links = judge_links(matrix, rows, results)
+        # Writing the results of an incomplete index would drop rows from the evidence.
+        if output and all(finding.id != "links-unchecked" for finding in about_links):
+            output.write(evidence_toml(results))
+            written, about_links = write, [f for f in about_links if f.id != "links-unrecorded"]
+    findings = [*about_inventory, *about_pins, *about_links]
+    return AuditResult([inventory, pin_check, link_check], findings, written)
 
 
-def _sdist(file: DistributionPackage) -> Pin | None:
-    try:
-        return None if file.package_type == "wheel" else parse_sdist_filename(file.filename)
-    except (InvalidSdistFilename, ValueError):
-        return None
+def _list_files(index: Index, projects: list[str], progress: Progress) -> _Files:
+    files = {}
+    for number, project in enumerate(projects, 1):
+        progress(f"Asking the index about {project} ({number} of {len(projects)})")
+        files[project] = index.files(project)
+    return files
+
+
+def _sdists(files: _Files) -> Iterator[Pin]:
+    for file in (file for some in files.values() for file in some):
+        with suppress(ValueError):  # not the name of an sdist
+            yield parse_sdist_filename(file.filename)

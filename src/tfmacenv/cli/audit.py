@@ -7,10 +7,8 @@ import click
 from tfmacenv.cli.base import examples, parsed, reporting
 from tfmacenv.cli.flags import matrix_option
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.errors import InputError
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.outputs import OutputFile
 from tfmacenv.target import Arch, parse_arch
 
 
@@ -47,25 +45,18 @@ def command(
     matrix_file: Path | None,
 ) -> CommandResult:
     """Test the matrix against the live index: new and yanked wheels, pins and links."""
-    from tfmacenv.audit.links import evidence_toml, is_evidence
     from tfmacenv.audit.run import audit
-    from tfmacenv.installers.index import Index
-    from tfmacenv.installers.pip_config import read_settings
 
     if write and (not links or tensorflow or arch):
         raise click.UsageError("--write needs --links, and every row: no --tensorflow or --arch.")
-    if write and not write.parent.is_dir():
-        raise InputError(f"Cannot write {write}: the folder {write.parent} does not exist.")
-    matrix, index = load_matrix(matrix_file), Index(read_settings())
-    result = audit(matrix, index, out.progress, links=links, tensorflow=tensorflow, arch=arch)
+    matrix = load_matrix(matrix_file)
+    result = audit(matrix, out.progress, links=links, tensorflow=tensorflow, arch=arch, write=write)
     out.checks(result.checks)
-    findings, closing = result.findings, []
-    if write and any(finding.id == "links-unchecked" for finding in findings):
-        closing, write = [f"{write} was left alone, so that it keeps every row."], None
-    elif write:
-        OutputFile(write, "a file of link evidence", is_evidence).write(evidence_toml(result.links))
-        findings = [finding for finding in findings if finding.id != "links-unrecorded"]
-        closing = [f"Wrote {write}."]
+    closing = (
+        f"Wrote {write}."
+        if result.written
+        else f"{write} was left alone, so that it keeps every row."
+    )
+    data = {"checks": [check.to_json() for check in result.checks], "written": result.written}
     failed = any(check.status == "fail" for check in result.checks)
-    checks = [check.to_json() for check in result.checks]
-    return CommandResult({"checks": checks, "written": write}, findings, int(failed), closing)
+    return CommandResult(data, result.findings, int(failed), [closing] if write else [])

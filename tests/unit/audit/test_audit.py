@@ -106,10 +106,18 @@ def test_a_stub_takes_its_payloads_verdict(index):
 
 def test_evidence_is_not_overwritten_from_an_index_that_lacks_rows(index, tmp_path):
     shutil.rmtree(index / "tensorflow-metal")
-    (tmp_path / "links.toml").write_text("kept")
+    shutil.copy(EVIDENCE, "links.toml")
     outcome = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
     assert (outcome.code, outcome.result["written"]) == (1, None)
     assert "links-unchecked" in outcome.ids
+    assert (tmp_path / "links.toml").read_text() == EVIDENCE.read_text()
+
+
+def test_a_foreign_file_is_refused_before_the_index_is_asked(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(Index, "files", lambda *_: pytest.fail("asked the index"))
+    (tmp_path / "links.toml").write_text("kept")
+    outcome = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
+    assert (outcome.code, outcome.ids) == (2, ["file-exists"])
     assert (tmp_path / "links.toml").read_text() == "kept"
 
 
