@@ -32,7 +32,9 @@ def run(python, fault, workloads, seconds):
     os.environ["STANDIN_FAULT"] = fault
     with open_session(python, write_bytecode=False) as session, follow_kernel_log() as log:
         leaks = LeakCheck(VerifyContext(python, load_matrix(), session, silent, gpu=True), log)
-        checks = [leaks.examine(workload, seconds * workload.share) for workload in workloads]
+        checks = [
+            leaks.check_workload(workload, seconds * workload.share) for workload in workloads
+        ]
     if checks[0].status == "skipped":
         sys.exit(f"The training loop was not judged: {checks[0].summary}")
     return checks[0].data.get("growth_per_step", "?"), leaks.findings

@@ -74,9 +74,9 @@ def test_a_signal_reaches_the_job_exactly_once(send, number):
 
 def test_growth_in_a_grandchild_warns(quick, monkeypatch):
     monkeypatch.setattr(detectors, "_SCALES", ((1.08, 10 << 20),))
-    monkeypatch.setattr("tfmacenv.watch.process_tree._LEAST_SEARCH_PERIOD", 0)
+    monkeypatch.setattr("tfmacenv.watch.process_tree._MIN_SEARCH_PERIOD", 0)
     monkeypatch.setattr("tfmacenv.watch.process_tree._SEARCH_SHARE", 1)
-    monkeypatch.setattr(watcher, "_SHORTEST_JUDGED", 0)
+    monkeypatch.setattr(watcher, "_MIN_SECONDS", 0)
     grow = """
 import os, time
 kept, began = [], time.monotonic()

@@ -95,14 +95,14 @@ def test_a_device_that_takes_no_op(verify):
     assert failed(verify("no-kernels", "--require-gpu")) == ["placement"]
 
 
-def test_a_wrong_kernel_has_no_cure(verify):
+def test_a_wrong_kernel_has_no_guard(verify):
     done = verify("wrong-kernel", "--fix")
     assert (done.code, errors(done), done.result["guards"]) == (1, {"gpu-wrong-results"}, [])
     assert {"matmul", "predict", "fit"} <= set(failed(done))
     assert done.finding("gpu-wrong-results")["fix"][-1].endswith("--force --profile cpu")
 
 
-def test_a_wrong_graph_pass_is_cured_for_a_plain_script_on_the_gpu(verify, venv):
+def test_a_wrong_graph_pass_is_fixed_for_a_plain_script_on_the_gpu(verify, venv):
     def plain_script(**env):
         argv = [venv / "bin/python", "-c", PLAIN_SCRIPT]
         done = subprocess.run(argv, env={**os.environ, **env}, capture_output=True, text=True)
@@ -140,7 +140,7 @@ def test_a_crash_or_a_hang_costs_one_check(verify, monkeypatch, fault, id):
 
 
 def test_a_gpu_that_keeps_crashing_ends_the_run(verify, monkeypatch):
-    monkeypatch.setattr(session, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(session, "GIVE_UP_SECONDS", 0)
     done = verify("segfault-always", leak_seconds=30)
     assert (errors(done), failed(done)) == ({"probe-crashed"}, ["placement", "matmul"])
     assert {done.checks[id] for id in ("xla", "leak-training", "speed")} == {"skipped"}
@@ -164,7 +164,7 @@ def test_leaks_and_slowing(verify, fault, id, evidence):
     assert "steady on the CPU" in " ".join(done.finding(id)["evidence"])
 
 
-def test_a_leak_for_each_new_shape_is_cured_by_padding(verify):
+def test_a_leak_for_each_new_shape_is_fixed_by_padding(verify):
     done = verify("shape-leak", leak_seconds=6)
     assert (done.code, done.checks["leak-varying-length"]) == (0, "warn")
     assert "Pad inputs" in done.finding("memory-growth")["advice"][0]

@@ -17,7 +17,7 @@ from tfmacenv.files import cache_dir, write_atomic
 from tfmacenv.findings import Progress
 from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.linkcheck.check import unloadable
-from tfmacenv.linkcheck.dyld import Process, UnloadableError, plugins
+from tfmacenv.linkcheck.dyld import Loader, UnloadableError, plugins
 from tfmacenv.linkcheck.trees import Wheels
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import ARCHES, Arch
@@ -36,7 +36,7 @@ class Release(NamedTuple):
 
 
 # By plugin version, the libraries and symbols that are missing. With none, the pair links.
-Verdicts = dict[Version, list[str]]
+MissingByPlugin = dict[Version, list[str]]
 
 
 def mac_releases(files: Iterable[DistributionPackage]) -> dict[Release, DistributionPackage]:
@@ -59,7 +59,7 @@ def link_all(
     releases: Mapping[Release, DistributionPackage],
     wanted: Iterable[Release],
     progress: Progress,
-) -> dict[Release, Verdicts]:
+) -> dict[Release, MissingByPlugin]:
     """Check the `wanted` TensorFlow releases against every plugin among `releases`."""
     folder = cache_dir() / "audit"
     folder.mkdir(parents=True, exist_ok=True)
@@ -69,7 +69,7 @@ def link_all(
         todo = list(wanted)
         for number, release in enumerate(todo, 1):
             progress(f"Linking {release} for {release.arch} ({number} of {len(todo)})")
-            results[release] = linker.verdicts(release)
+            results[release] = linker.missing(release)
         return results
 
 
@@ -81,7 +81,7 @@ class _Linker:
     ) -> None:
         self._index, self._releases, self._folder = index, releases, folder
 
-    def verdicts(self, release: Release, follow_stub: bool = True) -> Verdicts:
+    def missing(self, release: Release, follow_stub: bool = True) -> MissingByPlugin:
         file = self._releases[release]
         candidates = {
             other.version: plugin
@@ -91,23 +91,23 @@ class _Linker:
         # Another wheel, another plugin or another tfmacenv may give another verdict.
         key = [__version__, *map(_identity, (file, *candidates.values()))]
         path = self._folder / f"{release.distribution}-{release.version}-{release.arch}.json"
-        record = _remembered(path, key)
+        record = _read_cached(path, key)
         if record is None:
-            record = {"schema": 1, "key": key, **self._examine(release, file, candidates)}
+            record = {"schema": 1, "key": key, **self._link_plugins(release, file, candidates)}
             write_atomic(path, json.dumps(record))
         if "missing" in record:
             return {Version(version): names for version, names in record["missing"].items()}
         # Not read from the stub's metadata: tensorflow-macos 2.15.1 requires itself.
         [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
-        payload = release._replace(distribution=other)
-        if not follow_stub or payload not in self._releases:
+        real = release._replace(distribution=other)
+        if not follow_stub or real not in self._releases:
             raise InstallError(
-                f"{file.filename} is a stub for {payload}, which has no real wheel on the index.",
+                f"{file.filename} is a stub for {real}, which has no real wheel on the index.",
                 id="installer-metadata-mismatch",
             )
-        return self.verdicts(payload, follow_stub=False)
+        return self.missing(real, follow_stub=False)
 
-    def _examine(
+    def _link_plugins(
         self,
         release: Release,
         file: DistributionPackage,
@@ -118,7 +118,7 @@ class _Linker:
             tree = Wheels([self._fetch(file, scratch)])
             if not tree.listing("tensorflow"):
                 return {"stub": True}
-            process = Process(tree, release.arch)
+            loader = Loader(tree, release.arch)
         except UnloadableError as error:
             cause = unloadable(error, release.arch)
             raise InstallError(f"In {file.filename}, {cause.summary}", id=cause.id) from error
@@ -127,7 +127,7 @@ class _Linker:
         missing = {}
         for version, plugin in candidates.items():
             wheel = self._fetch(plugin, self._folder / "plugins" / (_sha256(plugin) or "unhashed"))
-            missing[str(version)] = _missing(process, Wheels([wheel]), release.arch)
+            missing[str(version)] = _missing(loader, Wheels([wheel]), release.arch)
         return {"missing": missing}
 
     def _fetch(self, file: DistributionPackage, folder: Path) -> Path:
@@ -147,7 +147,7 @@ def _identity(file: DistributionPackage) -> str:
     return f"{file.filename} {_sha256(file)}"
 
 
-def _remembered(path: Path, key: list[str]) -> dict[str, Any] | None:
+def _read_cached(path: Path, key: list[str]) -> dict[str, Any] | None:
     try:
         record: dict[str, Any] = json.loads(path.read_bytes())
         return record if record["key"] == key else None
@@ -155,9 +155,9 @@ def _remembered(path: Path, key: list[str]) -> dict[str, Any] | None:
         return None
 
 
-def _missing(process: Process, tree: Wheels, arch: Arch) -> list[str]:
+def _missing(loader: Loader, tree: Wheels, arch: Arch) -> list[str]:
     try:
-        results = [process.link(tree, path) for path in plugins(tree)]
+        results = [loader.link(tree, path) for path in plugins(tree)]
     except UnloadableError as error:
         return [unloadable(error, arch).summary]
     if not results:

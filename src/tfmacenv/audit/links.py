@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from tfmacenv.audit.linker import Release, Verdicts
+from tfmacenv.audit.linker import MissingByPlugin, Release
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, status_of
 from tfmacenv.matrix.evidence import linking_plugins
 from tfmacenv.matrix.judge import link_problem
@@ -20,17 +20,17 @@ _HEADER = "# Written by `tfmacenv matrix audit --links --write`"
 
 
 def judge_links(
-    matrix: Matrix, rows: list[Stack], results: Mapping[Release, Verdicts]
+    matrix: Matrix, rows: list[Stack], results: Mapping[Release, MissingByPlugin]
 ) -> CheckResult:
     """Compare every verdict with the matrix's. Each of `rows` must have had one."""
     wrong, unrecorded = [], []
-    for release, verdicts in results.items():
+    for release, by_plugin in results.items():
         alone = Pair(release.distribution, release.version, None)
         recorded = linking_plugins(alone, release.arch)
-        if recorded is None or list(map(str, recorded)) != linking(verdicts):
-            plugins = ", ".join(linking(verdicts)) or "no plugin"
+        if recorded is None or list(map(str, recorded)) != linking(by_plugin):
+            plugins = ", ".join(linking(by_plugin)) or "no plugin"
             unrecorded.append(f"{release} on {release.arch} links with {plugins}")
-        for metal, missing in verdicts.items():
+        for metal, missing in by_plugin.items():
             pair = replace(alone, metal=metal)
             problem = link_problem(matrix, pair, release.arch)
             # Of a plugin that is newer than the matrix, only a team's row claims anything.
@@ -60,7 +60,7 @@ def judge_links(
         fix = Fix(Shell(f"tfmacenv matrix audit --links --write {EVIDENCE}"), "In a checkout")
         findings.append(Finding("links-unrecorded", "warning", summary, (*unrecorded,), (fix,)))
     pairs = sum(map(len, results.values()))
-    linked = sum(len(linking(verdicts)) for verdicts in results.values())
+    linked = sum(len(linking(by_plugin)) for by_plugin in results.values())
     summary = f"Of {pairs} pairs, {linked} link. The matrix is wrong about {len(wrong) or 'none'}."
     data = {
         "releases": [
@@ -68,17 +68,17 @@ def judge_links(
                 "distribution": release.distribution,
                 "version": str(release.version),
                 "arch": release.arch,
-                "links": linking(verdicts),
-                "missing": {str(metal): names for metal, names in verdicts.items() if names},
+                "links": linking(by_plugin),
+                "missing": {str(metal): names for metal, names in by_plugin.items() if names},
             }
-            for release, verdicts in results.items()
+            for release, by_plugin in results.items()
         ]
     }
     return Check("links", status_of(findings), summary, data), findings
 
 
-def linking(verdicts: Verdicts) -> list[str]:
-    return [str(version) for version, missing in sorted(verdicts.items()) if not missing]
+def linking(by_plugin: MissingByPlugin) -> list[str]:
+    return [str(version) for version, missing in sorted(by_plugin.items()) if not missing]
 
 
 def is_evidence(text: str) -> bool:
@@ -86,7 +86,7 @@ def is_evidence(text: str) -> bool:
     return text.startswith(_HEADER)
 
 
-def evidence_toml(results: Mapping[Release, Verdicts]) -> str:
+def evidence_toml(results: Mapping[Release, MissingByPlugin]) -> str:
     lines = [
         f"{_HEADER}: for each TensorFlow release, the",
         f"# {PLUGIN} releases whose imports resolve against its real wheel.",
@@ -95,8 +95,8 @@ def evidence_toml(results: Mapping[Release, Verdicts]) -> str:
     for arch in ARCHES:
         lines += ["", f"[{arch}]"]
         lines += [
-            f'"{release}" = {json.dumps(linking(verdicts))}'
-            for release, verdicts in sorted(results.items())
+            f'"{release}" = {json.dumps(linking(by_plugin))}'
+            for release, by_plugin in sorted(results.items())
             if release.arch == arch
         ]
     return "\n".join(lines) + "\n"

@@ -13,7 +13,7 @@ from pypi_simple import DistributionPackage
 
 from tfmacenv.audit.linker import link_all, mac_releases
 from tfmacenv.audit.links import evidence_toml, is_evidence, judge_links
-from tfmacenv.audit.wheels import Pin, judge_inventory, judge_pins, pinned
+from tfmacenv.audit.wheels import Pin, collect_pins, judge_inventory, judge_pins
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, Finding, Progress, skipped
 from tfmacenv.installers.index import Index, as_wheel
@@ -53,7 +53,7 @@ def audit(
         return matches_prefix(tensorflow, version) and arch in (None, its_arch)
 
     rows = [row for row in matrix.stacks if chosen(row.tensorflow, row.arch)]
-    pins = pinned(rows)
+    pins = collect_pins(rows)
     index = Index(read_settings())
     files = _list_files(index, sorted({*PROJECTS, *(name for name, _ in pins)}), progress)
     wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}

@@ -62,7 +62,7 @@ def _releases(wheels: list[Wheel]) -> tuple[str, ...]:
     )
 
 
-def pinned(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
+def collect_pins(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
     """Each pin, the targets that install it, and whether they may build it from source."""
     pins: dict[Pin, dict[Target, bool]] = {}
     for row in rows:

@@ -45,8 +45,8 @@ def render_page(report: CommandResult) -> str:
         for check in result["checks"]
     )
     plots = (
-        _plot(title, words, points)
-        for key, (title, words) in _SERIES.items()
+        _plot(title, label, points)
+        for key, (title, label) in _SERIES.items()
         if (points := [(s["seconds"], s[key]) for s in result["samples"] if s[key] is not None])
     )
     return "\n".join(
@@ -68,7 +68,7 @@ def _finding(finding: Finding) -> str:
     return f'<p class="finding"><b>{_text(finding.summary)}</b> [{finding.id}]<br>{detail}</p>'
 
 
-def _plot(title: str, words: Callable[[float], str], points: Sequence[tuple[float, float]]) -> str:
+def _plot(title: str, label: Callable[[float], str], points: Sequence[tuple[float, float]]) -> str:
     end, top = points[-1][0], max(value for _, value in points)
     line = " ".join(
         f"{_LEFT + (_RIGHT - _LEFT) * at / (end or 1):.1f},"
@@ -78,7 +78,7 @@ def _plot(title: str, words: Callable[[float], str], points: Sequence[tuple[floa
     return (
         f'<h2>{title}</h2>\n<svg viewBox="0 0 800 185" role="img" aria-label="{title}">'
         f'<path d="M{_LEFT} {_TOP}V{_BOTTOM}H{_RIGHT}"/><polyline points="{line}"/>'
-        f'<g text-anchor="end"><text x="{_LEFT - 6}" y="{_TOP + 5}">{words(top)}</text>'
+        f'<g text-anchor="end"><text x="{_LEFT - 6}" y="{_TOP + 5}">{label(top)}</text>'
         f'<text x="{_LEFT - 6}" y="{_BOTTOM}">0</text>'
         f'<text x="{_RIGHT}" y="{_BOTTOM + 18}">{duration(end)}</text></g></svg>'
     )

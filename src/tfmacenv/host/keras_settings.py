@@ -37,13 +37,13 @@ class KerasSettings:
         return self.backend_variable or str(self.value("backend"))
 
     @property
-    def usual(self) -> bool:
+    def are_defaults(self) -> bool:
         """Whether they are Keras's defaults."""
         values = {key: self.value(key) for key in _DEFAULTS} | {"backend": self.backend}
-        return values == _DEFAULTS and not self.fault
+        return values == _DEFAULTS and not self.error
 
     @property
-    def fault(self) -> str | None:
+    def error(self) -> str | None:
         """What in the file makes every Keras raise, if anything does."""
         if not isinstance(self.document, dict):
             return "it must hold one JSON object"
@@ -55,8 +55,8 @@ class KerasSettings:
 
 def read_keras_settings() -> KerasSettings:
     home = os.path.expanduser("~")
-    usual = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
-    path = Path(os.path.expanduser(os.environ.get("KERAS_HOME", usual)), "keras.json")
+    default = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
+    path = Path(os.path.expanduser(os.environ.get("KERAS_HOME", default)), "keras.json")
     try:
         # Not read_text: Keras ignores a file with a BOM or in UTF-16, so we must too.
         with path.open(encoding="utf-8") as file:

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tfmacenv.findings import Check, CheckResult, Finding
-from tfmacenv.linkcheck.dyld import TENSORFLOW, Linked, Process, UnloadableError, blaming, plugins
+from tfmacenv.linkcheck.dyld import (
+    TENSORFLOW,
+    LinkResult,
+    Loader,
+    UnloadableError,
+    blaming,
+    plugins,
+)
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
 from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
 from tfmacenv.target import ARCHES, Arch
@@ -42,8 +49,8 @@ def _check(tree: Tree, arch: Arch | None) -> CheckResult:
         ), []
     try:
         arch = data["arch"] = arch or _shared_arch(tree, paths[0])
-        process = Process(tree, arch)
-        results = [process.link(tree, path) for path in paths]
+        loader = Loader(tree, arch)
+        results = [loader.link(tree, path) for path in paths]
     except UnloadableError as error:
         summary = f"{posixpath.basename(error.path)} cannot be loaded."
         return Check(CHECK, "fail", summary, data), [unloadable(error, arch or "macOS")]
@@ -72,7 +79,7 @@ def _count(names: Sequence[str], one: str, many: str) -> str:
     return f"{len(names)} {one if len(names) == 1 else many}" if names else ""
 
 
-def _mismatch(result: Linked) -> Finding:
+def _mismatch(result: LinkResult) -> Finding:
     libraries, symbols = result.missing_libraries, result.missing_symbols
     first = f"the library {libraries[0]}" if libraries else f"the symbol {symbols[0]}"
     return Finding(

@@ -49,7 +49,7 @@ _Dependent = Union[_Loaded, Literal["system", "absent"]]
 
 
 @dataclass(frozen=True)
-class Linked:
+class LinkResult:
     """How a plugin fares. What is missing is in the order that dyld would meet it."""
 
     path: str
@@ -68,7 +68,7 @@ def plugins(tree: Tree) -> list[str]:
     return [f"{PLUGIN_FOLDER}/{name}" for name in names if name.endswith(".dylib")]
 
 
-class Process:
+class Loader:
     """A Python that has imported TensorFlow as far as its plugins."""
 
     def __init__(self, tree: Tree, arch: Arch) -> None:
@@ -79,7 +79,7 @@ class Process:
             reason = MalformedError(f"its library {absent[0]} is missing")
             raise UnloadableError(TENSORFLOW, reason)
 
-    def link(self, tree: Tree, path: str) -> Linked:
+    def link(self, tree: Tree, path: str) -> LinkResult:
         """Open one plugin, leaving the process as it was."""
         images = list(self._images)
         absent = self._dlopen(tree, path, images, imports=True)
@@ -89,30 +89,30 @@ class Process:
         visible = images[1:]
         found, missing = 0, []
         for item in plugin.image.imports:
-            places = _places(plugin, item, visible)
-            if places is None:
+            providers = _providers(plugin, item, visible)
+            if providers is None:
                 continue
-            if any(_exports(place, item.name) for place in places):
+            if any(_exports(image, item.name) for image in providers):
                 found += 1
             elif not (item.ordinal == FLAT and _SYSTEM_SYMBOL.match(item.name)):
                 missing.append(item.name)
-        return Linked(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
+        return LinkResult(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
 
     def _dlopen(self, tree: Tree, path: str, images: list[_Loaded], imports: bool) -> list[str]:
         """Add an image and its libraries to `images`. Returns the libraries that are nowhere."""
         absent = []
         pending = [self._read(tree, path, (), imports)]
         images += pending
-        for loader in pending:
-            for library in loader.image.libraries:
-                found = _find_library(tree, library.name, loader, images)
+        for parent in pending:
+            for library in parent.image.libraries:
+                found = _find_library(tree, library.name, parent, images)
                 if isinstance(found, _File):
-                    found = self._read(tree, found.path, loader.rpaths, imports=False)
+                    found = self._read(tree, found.path, parent.rpaths, imports=False)
                     pending.append(found)
                     images.append(found)
                 elif found == "absent" and not library.weak:
                     absent.append(library.name)
-                loader.dependents.append(found)
+                parent.dependents.append(found)
         return list(dict.fromkeys(absent))
 
     def _read(self, tree: Tree, path: str, inherited: tuple[str, ...], imports: bool) -> _Loaded:
@@ -136,7 +136,7 @@ class _File:
 
 
 def _find_library(
-    tree: Tree, name: str, loader: _Loaded, images: list[_Loaded]
+    tree: Tree, name: str, parent: _Loaded, images: list[_Loaded]
 ) -> _Dependent | _File:
     # An image that is already loaded answers to its install name. Apple's plugin depends on this:
     # its only rpath is a build folder that is not shipped.
@@ -146,21 +146,21 @@ def _find_library(
     if name.startswith(("/", "@executable_path/")):
         return "system"
     if name.startswith("@rpath/"):
-        candidates = [posixpath.join(rpath, name[len("@rpath/") :]) for rpath in loader.rpaths]
+        candidates = [posixpath.join(rpath, name[len("@rpath/") :]) for rpath in parent.rpaths]
     else:
-        candidates = [_expand(name, loader.path)]
+        candidates = [_expand(name, parent.path)]
     for candidate in candidates:
         if path := tree.locate(candidate):
             return next((loaded for loaded in images if loaded.path == path), _File(path))
     return "absent"
 
 
-def _expand(path: str, loader: str) -> str:
+def _expand(path: str, parent: str) -> str:
     first, slash, rest = path.partition("/")
-    return f"{posixpath.dirname(loader) or '.'}{slash}{rest}" if first == "@loader_path" else path
+    return f"{posixpath.dirname(parent) or '.'}{slash}{rest}" if first == "@loader_path" else path
 
 
-def _places(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
+def _providers(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
     """Where a symbol may come from. None if it is not TensorFlow's to supply."""
     if item.weak or (item.ordinal <= SELF and item.ordinal != FLAT):
         return None

@@ -26,7 +26,7 @@ class Case:
     # For outputs that have no one right value: calls `run` as it likes, and lists what is wrong.
     judge: Callable[[Callable[[], Outputs]], list[str]] | None = None
     # Set for a Keras call that places and compiles by itself: the mode that it runs in.
-    script: str = ""
+    mode: str = ""
 
 
 def normal(*shape: int, seed: int = 0, scale: float = 1.0) -> Any:
@@ -34,7 +34,7 @@ def normal(*shape: int, seed: int = 0, scale: float = 1.0) -> Any:
     return (np.random.RandomState([seed, *shape]).standard_normal(shape) * scale).astype("float32")
 
 
-def differences(got: Outputs, expected: Outputs, tolerance: float) -> list[str]:
+def compare_outputs(got: Outputs, expected: Outputs, tolerance: float) -> list[str]:
     found = []
     for name, value in expected.items():
         right, actual = np.asarray(value), np.asarray(got[name])

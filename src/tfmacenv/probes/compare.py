@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from . import layers, models, ops
-from .case import Case, Outputs, differences, normal
+from .case import Case, Outputs, compare_outputs, normal
 
 CPU, GPU = "/CPU:0", "/GPU:0"
 _CASES = {
@@ -29,7 +29,7 @@ def placement() -> dict[str, Any]:
     """Which of the commonest ops the GPU takes when it is not allowed to pass them on."""
     basics = {"MatMul": tf.matmul, "AddV2": tf.add, "Mul": tf.multiply}
     basics["Relu"] = lambda a, _: tf.nn.relu(a)
-    placed, refusal = [], ""
+    placed, strict_error = [], ""
     for name, op in basics.items():
         case = Case(lambda a, b, op=op: {"result": op(a, b)}, (normal(8, 8), normal(8, 8, seed=1)))
         try:
@@ -38,19 +38,19 @@ def placement() -> dict[str, Any]:
                     _call(case, GPU, mode)()
             placed.append(name)
         except Exception as error:
-            refusal = refusal or _describe(error)
-    return {"placed": placed, "refusal": refusal}
+            strict_error = strict_error or _describe(error)
+    return {"placed": placed, "strict_error": strict_error}
 
 
 def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
-    """For each mode: what was `wrong`, or its `error`; and any `refusal` to stay on the GPU."""
+    """For each mode: what was `wrong`, or its `error`; and any `strict_error` to stay on the GPU."""
     build = _CASES[id]
     device = GPU if tf.config.get_visible_devices("GPU") else CPU
     announce("setup")
     if build in models.CASES:
         case = build()
-        announce(case.script)
-        return {case.script: _attempt(lambda: _judge(case, case.run, case.expected))}
+        announce(case.mode)
+        return {case.mode: _attempt(lambda: _judge(case, case.run, case.expected))}
 
     with tf.device(CPU):
         case = build()
@@ -69,15 +69,18 @@ def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
             return _judge(fresh, _call(fresh, device, mode), expected)
 
     results: dict[str, Any] = {}
-    refusal = None
+    strict_error = None
     for mode in ("eager", "graph"):
         announce(mode)
-        strict = device == GPU and not refusal
+        strict = device == GPU and not strict_error
         results[mode] = _attempt(functools.partial(run, mode, not strict))
         if strict and "error" in results[mode]:
             # The ops that do have GPU kernels still use them, so the values still count.
-            refusal = results[mode]["error"]
-            results[mode] = {**_attempt(functools.partial(run, mode, True)), "refusal": refusal}
+            strict_error = results[mode]["error"]
+            results[mode] = {
+                **_attempt(functools.partial(run, mode, True)),
+                "strict_error": strict_error,
+            }
     return results
 
 
@@ -95,7 +98,9 @@ def _call(case: Case, device: str, mode: str) -> Callable[[], Outputs]:
 
 
 def _judge(case: Case, call: Callable[[], Outputs], expected: Outputs | None) -> list[str]:
-    return case.judge(call) if case.judge else differences(call(), expected or {}, case.tolerance)
+    return (
+        case.judge(call) if case.judge else compare_outputs(call(), expected or {}, case.tolerance)
+    )
 
 
 def _attempt(run: Callable[[], list[str]]) -> dict[str, Any]:

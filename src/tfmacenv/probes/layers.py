@@ -22,7 +22,7 @@ def plain_optimizer(name: str, learning_rate: float) -> Any:
         return getattr(keras.optimizers, name)(learning_rate)
 
 
-def fill(layer: Any, scale: float = 0.3) -> list[Any]:
+def fill_weights(layer: Any, scale: float = 0.3) -> list[Any]:
     """Give a built layer or model the same weights on every device, and return them."""
     weights = [normal(*w.shape, seed=i, scale=scale) for i, w in enumerate(layer.weights)]
     layer.set_weights(weights)
@@ -76,7 +76,7 @@ def _recurrent(name: str, step: Callable[..., tuple[Any, Any]]) -> Case:
     x = normal(3, 5, 6)
     layer = getattr(keras.layers, name)(_UNITS, **_BLANK)
     layer.build(x.shape)
-    weights = fill(layer)
+    weights = fill_weights(layer)
     h = c = np.zeros((3, _UNITS), "float32")
     for time in range(x.shape[1]):
         h, c = step(x[:, time], h, c, *weights)
@@ -91,7 +91,7 @@ def embedding() -> Case:
     ids = np.array([[3, 0, 49, 7], [7, 21, 1, 30]], "int32")
     layer = keras.layers.Embedding(50, 8, embeddings_initializer="zeros")
     layer.build(ids.shape)
-    (table,) = fill(layer)
+    (table,) = fill_weights(layer)
     return Case(lambda ids: {"Embedding": layer(ids)}, (ids,), {"Embedding": table[ids]})
 
 
@@ -112,7 +112,7 @@ def grouped_convolution() -> Case:
     x = normal(2, 5, 5, 4)
     layer = keras.layers.Conv2D(6, 1, groups=2, use_bias=False, kernel_initializer="zeros")
     layer.build(x.shape)
-    kernel = fill(layer)[0][0, 0]
+    kernel = fill_weights(layer)[0][0, 0]
     expected = np.concatenate([x[..., :2] @ kernel[:, :3], x[..., 2:] @ kernel[:, 3:]], -1)
     return Case(lambda x: {"Conv2D(groups=2)": layer(x)}, (x,), {"Conv2D(groups=2)": expected})
 
@@ -121,11 +121,11 @@ def random_flip() -> Case:
     images, layer = normal(4, 6, 6, 3), _augmentation("RandomFlip")("horizontal")
 
     def judge(call: Callable[[], Outputs]) -> list[str]:
-        sound = all(
+        correct = all(
             np.allclose(got, image, atol=0.05) or np.allclose(got, image[:, ::-1], atol=0.05)
             for got, image in zip(call()["images"], images)
         )
-        return [] if sound else ["RandomFlip gives neither the image nor its mirror"]
+        return [] if correct else ["RandomFlip gives neither the image nor its mirror"]
 
     return Case(lambda x: {"images": layer(x, training=True)}, (images,), judge=judge)
 

@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from .case import LOOSE, Case, Outputs, normal
-from .layers import fill, plain_optimizer
+from .layers import fill_weights, plain_optimizer
 
 keras = tf.keras
 _X = normal(64, 16)
@@ -28,7 +28,7 @@ def small_model() -> tuple[Any, list[Any]]:
     inputs = keras.Input((16,))
     hidden = keras.layers.Dense(32, activation="relu", kernel_initializer="zeros")(inputs)
     model = keras.Model(inputs, keras.layers.Dense(4, kernel_initializer="zeros")(hidden))
-    return model, fill(model)
+    return model, fill_weights(model)
 
 
 def _forward(w1: Any, b1: Any, w2: Any, b2: Any) -> Any:
@@ -41,7 +41,7 @@ def predict() -> Case:
     return Case(
         lambda: {"model.predict": model.predict(_X, verbose=0)},
         expected={"model.predict": _forward(*weights)},
-        script="graph",
+        mode="graph",
     )
 
 
@@ -59,14 +59,14 @@ def fit() -> Case:
     losses = []
     for _ in range(_EPOCHS):
         hidden = np.maximum(_X @ w1 + b1, 0)
-        miss = hidden @ w2 + b2 - _Y
-        losses.append((miss**2).mean())
-        outer = _RATE * 2 * miss / miss.size
+        error = hidden @ w2 + b2 - _Y
+        losses.append((error**2).mean())
+        outer = _RATE * 2 * error / error.size
         inner = (outer @ w2.T) * (hidden > 0)
         w1, b1 = w1 - _X.T @ inner, b1 - inner.sum(0)
         w2, b2 = w2 - hidden.T @ outer, b2 - outer.sum(0)
     expected = {"the loss": losses, "the trained model": _forward(w1, b1, w2, b2)}
-    return Case(run, expected=expected, tolerance=LOOSE, script="graph")
+    return Case(run, expected=expected, tolerance=LOOSE, mode="graph")
 
 
 def save_reload() -> Case:
@@ -76,7 +76,7 @@ def save_reload() -> Case:
         model.save("model.keras")  # HDF5 before Keras 2.13
         return {"the reloaded model": keras.models.load_model("model.keras", compile=False)(_X)}
 
-    return Case(run, expected={"the reloaded model": _forward(*weights)}, script="eager")
+    return Case(run, expected={"the reloaded model": _forward(*weights)}, mode="eager")
 
 
 def default_optimizer() -> Case:
@@ -92,7 +92,7 @@ def default_optimizer() -> Case:
         before, after = (((y - _Y) ** 2).mean() for y in (_forward(*weights), call()["after"]))
         return [] if after < 0.9 * before else [f"the loss goes from {before:.3g} to {after:.3g}"]
 
-    return Case(run, judge=judge, script="graph")
+    return Case(run, judge=judge, mode="graph")
 
 
 def xla() -> Case:
@@ -100,7 +100,7 @@ def xla() -> Case:
     return Case(
         lambda: {"jit_compile=True": function(tf.constant(_X))},
         expected={"jit_compile=True": np.tanh(_X) * 2},
-        script="graph",
+        mode="graph",
     )
 
 

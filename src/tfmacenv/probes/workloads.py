@@ -14,7 +14,7 @@ import tensorflow as tf
 
 from .case import normal
 from .compare import CPU
-from .layers import fill, plain_optimizer
+from .layers import fill_weights, plain_optimizer
 from .models import compile_without_xla, small_model
 
 keras = tf.keras
@@ -34,7 +34,7 @@ def _training() -> Step:
     x = keras.layers.Dense(16, activation="relu")(x)
     x = keras.layers.Add()([x, keras.layers.Dense(16, activation="tanh")(x)])
     model = keras.Model(inputs, keras.layers.Dense(4, activation="softmax")(x))
-    fill(model)
+    fill_weights(model)
     adam, sgd = plain_optimizer("Adam", 1e-4), plain_optimizer("SGD", 1e-4)
 
     def train(images: Any, labels: Any) -> Any:
@@ -119,7 +119,7 @@ def prepare(workload: str) -> dict[str, Any]:
         step()
     gc.collect()
     gc.freeze()  # later collections pass over TensorFlow's million objects
-    return _settled()
+    return _release_memory()
 
 
 def steps(seconds: float) -> dict[str, Any]:
@@ -132,10 +132,10 @@ def steps(seconds: float) -> dict[str, Any]:
         times.append(now - start)
         if now >= end:
             quartile = sorted(times)[len(times) // 4]  # other programs only ever add time
-            return {"steps": len(times), "step_seconds": quartile, **_settled()}
+            return {"steps": len(times), "step_seconds": quartile, **_release_memory()}
 
 
-def _settled() -> dict[str, Any]:
+def _release_memory() -> dict[str, Any]:
     """Give back all that is free, or a leak could hide in it, and garbage could pass for one."""
     gc.collect()
     if hasattr(_libc, "malloc_trim"):

@@ -8,13 +8,13 @@ from typing import Any
 from tfmacenv.findings import Check, CheckResult, Finding, Fix
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
-from tfmacenv.verify.operations import LOSS_IDS, last_words
-from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.operations import FAILURE_IDS, log_tail
+from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import duration, listed
+from tfmacenv.verify.units import duration, join_names
 
 NO_GPU = "TensorFlow lists no GPU"
-_CLEAR_LEAD = 1.2
+_MIN_SPEEDUP = 1.2
 
 
 def check_import(context: VerifyContext) -> CheckResult:
@@ -64,13 +64,13 @@ def check_placement(context: VerifyContext, required: bool) -> CheckResult:
     except ProbeFailed as failure:
         return _failed(context, "placement", "Placing ops on the GPU", failure)
     if reply["placed"]:
-        summary = f"{listed(reply['placed'])} ran on the GPU with soft placement off"
+        summary = f"{join_names(reply['placed'])} ran on the GPU with soft placement off"
         return Check("placement", "pass", summary), []
     finding = Finding(
         "op-unsupported-on-gpu",
         "error" if required else "warning",
         "TensorFlow lists a GPU, but it takes none of the commonest ops.",
-        (gist(reply["refusal"]),),
+        (summarize_error(reply["strict_error"]),),
         context.use_cpu(),
     )
     return Check("placement", "fail" if required else "warn", "no op ran on the GPU"), [finding]
@@ -84,23 +84,23 @@ def check_speed(context: VerifyContext) -> Check:
     try:
         times = context.session.ask("speed")
     except ProbeFailed as failure:
-        return Check("speed", "skipped", f"the timing {gist(failure.detail)}")
+        return Check("speed", "skipped", f"the timing {summarize_error(failure.detail)}")
     return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
 
 
 def _advise(model: str, step: Mapping[str, Any]) -> str:
     (best, name), (worst, _) = sorted([(step["cpu"], "the CPU"), (step["gpu"], "the GPU")])
-    choice = name if worst >= _CLEAR_LEAD * best else "either"
+    choice = name if worst >= _MIN_SPEEDUP * best else "either"
     return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
 
 
 def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:
-    detail = gist(failure.detail)
+    detail = summarize_error(failure.detail)
     own = Finding(
-        LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
+        FAILURE_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
         f"{doing} {detail}" + ("" if detail.endswith(".") else "."),
-        () if failure.kind == "error" else tuple(last_words(failure.log)),
+        () if failure.kind == "error" else tuple(log_tail(failure.log)),
         (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
     )
     return Check(id, "fail", detail, {"outcome": failure.kind}), [own]

@@ -11,10 +11,10 @@ from tfmacenv.verify.units import HOUR, duration, size
 KERNEL_LIMIT = 200_000  # training is reported to stop here
 
 
-def memory_forecast(bytes_a_second: float) -> str:
+def memory_forecast(bytes_per_second: float) -> str:
     machine = "Mac" if read_machine().is_mac else "machine"
-    left = duration(max(1, available_memory() / bytes_a_second))
-    return f"grows {size(bytes_a_second * HOUR)} an hour: this {machine} runs out in about {left}"
+    left = duration(max(1, available_memory() / bytes_per_second))
+    return f"grows {size(bytes_per_second * HOUR)} an hour: this {machine} runs out in about {left}"
 
 
 def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:

@@ -10,15 +10,15 @@ from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
-from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
-from tfmacenv.verify.outcomes import gist
-from tfmacenv.verify.sampling import Run, race, sample_workload
+from tfmacenv.verify.operations import FAILURE_IDS, log_tail, op_error_id
+from tfmacenv.verify.outcomes import summarize_error
+from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_workload
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.trends import Trend, read_trend, thinned
+from tfmacenv.verify.trends import Trend, downsample, read_trend
 from tfmacenv.verify.units import KB, duration, size
 
-_LEAST_CONFIRMATION = 6.0
-_GROSS = 3  # times the threshold: growth that fails even if the GPU is not its cause
+_MIN_CONFIRM_SECONDS = 6.0
+_SEVERE = 3  # times the threshold: growth that fails even if the GPU is not its cause
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Workload:
     title: str
     share: float  # of the time
     threshold: float  # bytes a step, well above what a healthy stack grows
-    remedy: str = ""
+    workaround: str = ""
 
     @property
     def id(self) -> str:
@@ -62,23 +62,23 @@ class LeakCheck:
     confirmed: set[str] = field(default_factory=set)
     counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
 
-    def examine(self, workload: Workload, seconds: float) -> Check:
+    def check_workload(self, workload: Workload, seconds: float) -> Check:
         if self.context.session.gave_up:
             return Check(workload.id, "skipped", GAVE_UP)
         self.context.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
-        if trend and (suspected := trend.suspicions):
+        if trend and (suspected := trend.suspected):
             self.context.session.restart()  # what it has leaked must not count against the next
             if suspected <= self.confirmed:
                 summary = f"{_describe(trend, suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
             self.context.progress("It may leak; confirming with a longer run")
-            seconds = max(2 * seconds, _LEAST_CONFIRMATION)
-            run, trend = self._measure(workload, seconds, trend.steps_to_tell)
-            if trend and trend.signs:
-                return self._attribute(workload, seconds / 2, run, trend, suspected)
+            seconds = max(2 * seconds, _MIN_CONFIRM_SECONDS)
+            run, trend = self._measure(workload, seconds, trend.steps_needed)
+            if trend and trend.problems:
+                return self._run_controls(workload, seconds / 2, run, trend, suspected)
         if run.failure:
-            return self._lost(workload, run, run.failure)
+            return self._report_failure(workload, run, run.failure)
         if trend is None:
             summary = "too few steps to judge; raise --leak-seconds"
             return Check(workload.id, "skipped", summary, _data(run, None))
@@ -87,7 +87,7 @@ class LeakCheck:
         )
         return Check(workload.id, "pass", summary, _data(run, trend))
 
-    def kernel(self) -> Check:
+    def check_kernel_log(self) -> Check:
         if forecast := count_forecast(self.counts):
             summary = f"The kernel's count of leaked GPU resources {forecast}."
             fix = self.context.other_profiles()
@@ -107,7 +107,7 @@ class LeakCheck:
 
     def _measure(
         self, workload: Workload, seconds: float, steps: int = 0, name: str = ""
-    ) -> tuple[Run, Trend | None]:
+    ) -> tuple[WorkloadRun, Trend | None]:
         session, name = self.context.session, name or workload.name
         run = sample_workload(session, name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
@@ -116,12 +116,21 @@ class LeakCheck:
         trend = read_trend(run.samples, workload.threshold, run.runaway)
         if trend and run.runaway:  # it must not take another step, and its finding is plain
             trend = replace(trend, last_step=trend.first_step)
-        elif trend and "step-time-collapse" in trend.suspicions and (times := race(session, name)):
+        elif (
+            trend
+            and "step-time-collapse" in trend.suspected
+            and (times := compare_step_times(session, name))
+        ):
             trend = replace(trend, first_step=times[0], last_step=times[1])
         return run, trend
 
-    def _attribute(
-        self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]
+    def _run_controls(
+        self,
+        workload: Workload,
+        seconds: float,
+        run: WorkloadRun,
+        trend: Trend,
+        suspected: frozenset[str],
     ) -> Check:
         """Ask the controls whose fault it is. A control that does not run excuses nothing."""
         context, session = self.context, self.context.session
@@ -129,20 +138,20 @@ class LeakCheck:
         if context.gpu:
             context.progress("Running the same loop on the CPU, as a control")
             session.restart(hide_gpu=True)
-            cpu = self._measure(workload, seconds, trend.steps_to_tell)[1]
+            cpu = self._measure(workload, seconds, trend.steps_needed)[1]
         session.restart()
         padded = None
         if workload.name == "varying-length":
             context.progress("Running the same loop on padded inputs, as a control")
-            padded = self._measure(workload, seconds, trend.steps_to_tell, "padded")[1]
+            padded = self._measure(workload, seconds, trend.steps_needed, "padded")[1]
 
         status: Status = "warn"
-        for sign in sorted(trend.signs):
-            everywhere = cpu is not None and sign in cpu.suspicions
-            padding_cures = padded is not None and sign not in padded.suspicions
-            gross = sign != "memory-growth" or trend.growth >= _GROSS * workload.threshold
-            fails = sign in suspected and not padding_cures and (gross or not everywhere)
-            evidence = [f"In a second, longer run, {_measured(sign, trend)}."]
+        for problem in sorted(trend.problems):
+            everywhere = cpu is not None and problem in cpu.suspected
+            padding_cures = padded is not None and problem not in padded.suspected
+            gross = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
+            fails = problem in suspected and not padding_cures and (gross or not everywhere)
+            evidence = [f"In a second, longer run, {_measured(problem, trend)}."]
             if run.runaway:
                 evidence.append("The run was stopped early, to keep memory free.")
             if context.gpu and cpu:
@@ -155,29 +164,29 @@ class LeakCheck:
                 evidence.append("It is steady on inputs of one length.")
             self.findings.append(
                 Finding(
-                    sign,
+                    problem,
                     "error" if fails else "warning",
-                    f"In {workload.title}, {_forecast(sign, trend)}.",
+                    f"In {workload.title}, {_forecast(problem, trend)}.",
                     tuple(evidence),
                     () if padding_cures else context.other_profiles(cpu=not everywhere),
-                    (workload.remedy,) if workload.remedy else (),
+                    (workload.workaround,) if workload.workaround else (),
                 )
             )
             if fails:
                 status = "fail"
-                self.confirmed.add(sign)
+                self.confirmed.add(problem)
         data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
-        return Check(workload.id, status, _describe(trend, trend.signs), data)
+        return Check(workload.id, status, _describe(trend, trend.problems), data)
 
-    def _lost(self, workload: Workload, run: Run, failure: ProbeFailed) -> Check:
-        detail = gist(failure.detail)
+    def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
+        detail = summarize_error(failure.detail)
         if failure.kind == "error" and not run.samples:
             # It never started. The checks of single operations say why, and how much it matters.
             return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
-        evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
-        id = LOSS_IDS.get(failure.kind, raised_id(self.context))
+        evidence = tuple(log_tail(failure.log)) if failure.kind == "crash" else ()
+        id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
         return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
 
@@ -187,30 +196,32 @@ def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], li
         return [Check(id, "skipped", "--leak-seconds is 0") for id in LEAK_IDS], []
     with follow_kernel_log() as log:
         leaks = LeakCheck(context, log)
-        checks = [leaks.examine(workload, seconds * workload.share) for workload in WORKLOADS]
-        return [*checks, leaks.kernel()], leaks.findings
+        checks = [
+            leaks.check_workload(workload, seconds * workload.share) for workload in WORKLOADS
+        ]
+        return [*checks, leaks.check_kernel_log()], leaks.findings
 
 
-def _forecast(sign: str, trend: Trend) -> str:
-    if sign == "memory-growth":
+def _forecast(problem: str, trend: Trend) -> str:
+    if problem == "memory-growth":
         # On Apple silicon the GPU's memory is the Mac's.
         return f"memory {memory_forecast(trend.growth * trend.pace)}"
     return f"steps become {trend.last_step / trend.first_step:.0f} times slower"
 
 
-def _measured(sign: str, trend: Trend) -> str:
-    if sign == "step-time-collapse":
+def _measured(problem: str, trend: Trend) -> str:
+    if problem == "step-time-collapse":
         return f"a step goes from {duration(trend.first_step)} to {duration(trend.last_step)}"
     where = "device memory" if trend.device_growth >= trend.threshold else "the process"
     return f"{where} gains {size(trend.growth)} a step"
 
 
-def _describe(trend: Trend, signs: frozenset[str]) -> str:
-    return "; ".join(_measured(sign, trend) for sign in sorted(signs))
+def _describe(trend: Trend, problems: frozenset[str]) -> str:
+    return "; ".join(_measured(problem, trend) for problem in sorted(problems))
 
 
-def _data(run: Run, trend: Trend | None) -> dict[str, Any]:
-    data: dict[str, Any] = {"samples": [asdict(sample) for sample in thinned(run.samples, 240)]}
+def _data(run: WorkloadRun, trend: Trend | None) -> dict[str, Any]:
+    data: dict[str, Any] = {"samples": [asdict(sample) for sample in downsample(run.samples, 240)]}
     if trend:
         data["growth_per_step"] = round(trend.growth)
         data["detectable_per_step"] = round(trend.detectable)

@@ -11,10 +11,10 @@ from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import listed
+from tfmacenv.verify.units import join_names
 
-LOSS_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
-_LOSS_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
+FAILURE_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
+_FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
 _NOISE = re.compile(
     r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} "
     r"|To enable the following|WARNING: All log messages"
@@ -44,10 +44,12 @@ def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Findin
 
 def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
     """Everything but the wrong values that fail."""
-    for kind, id in LOSS_IDS.items():
+    for kind, id in FAILURE_IDS.items():
         if lost := [o for o in outcomes if o.kind == kind]:
-            summary = f"TensorFlow {_LOSS_VERBS[kind]} on the {context.device} in {_names(lost)}."
-            evidence = (*_evidence(lost), *last_words(lost[0].log))
+            summary = (
+                f"TensorFlow {_FAILURE_VERBS[kind]} on the {context.device} in {_names(lost)}."
+            )
+            evidence = (*_evidence(lost), *log_tail(lost[0].log))
             yield Finding(id, "error", summary, evidence, context.other_profiles())
 
     for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
@@ -62,7 +64,7 @@ def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Itera
     for status, severity in severities.items():
         if raised := [o for o in errors if o.status == status]:
             yield Finding(
-                raised_id(context),
+                op_error_id(context),
                 severity,
                 f"TensorFlow raises an error on the {context.device} in {_names(raised)}.",
                 _evidence(raised),
@@ -81,22 +83,22 @@ def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Itera
             "warning",
             f"Some ops have no GPU kernel, so they run on the CPU in {_names(passed_on)}. "
             "The values are right.",
-            (f"Among them: {listed(ops, most=12)}.",) if ops else (),
+            (f"Among them: {join_names(ops, limit=12)}.",) if ops else (),
         )
 
 
-def raised_id(context: VerifyContext) -> str:
+def op_error_id(context: VerifyContext) -> str:
     return "op-unsupported-on-gpu" if context.gpu else "op-failed"
 
 
-def last_words(log: str) -> list[str]:
+def log_tail(log: str) -> list[str]:
     """What a lost probe printed last, less its stack and its routine notes."""
     lines = [line for line in log.splitlines() if not _NOISE.match(line)]
     return [shortened(line, 240) for line in lines[-3:]]
 
 
 def _names(outcomes: Sequence[Outcome]) -> str:
-    return listed([outcome.operation.id for outcome in outcomes])
+    return join_names([outcome.operation.id for outcome in outcomes])
 
 
 def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
@@ -106,5 +108,5 @@ def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
 def _workarounds(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
     others = [o.operation.id for o in outcomes if not o.operation.workaround]
     advice = [o.operation.workaround for o in outcomes if o.operation.workaround]
-    advice += [ON_CPU.format(listed(others))] if others else []
+    advice += [ON_CPU.format(join_names(others))] if others else []
     return tuple(dict.fromkeys(advice))

@@ -13,7 +13,7 @@ from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import Operation
 from tfmacenv.verify.session import ProbeFailed
 
-Kind = Literal[
+OutcomeKind = Literal[
     "correct", "cpu-fallback", "no-kernel", "no-xla", "raises", "wrong", "crash", "hang", "runaway"
 ]
 
@@ -34,7 +34,7 @@ _OP_NAMES = (
     r"Cannot assign a device for operation (?:\S*/)?(\w+)",
 )
 # How a kernel turns down arguments that it was not written for.
-_DECLINED = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
+_BAD_ARGUMENTS = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
 _WHEN = {
     "eager": " in eager mode",
     "graph": " in graph mode",
@@ -46,7 +46,7 @@ _WHEN = {
 @dataclass(frozen=True)
 class Outcome:
     operation: Operation
-    kind: Kind
+    kind: OutcomeKind
     status: Status
     detail: str
     modes: tuple[str, ...] = ()  # those that were wrong
@@ -60,7 +60,7 @@ class Outcome:
         return self.status == "fail" and self.modes == ("graph",)
 
     @property
-    def right(self) -> bool:
+    def correct(self) -> bool:
         return self.kind in ("correct", "cpu-fallback")
 
     def check(self) -> Check:
@@ -86,8 +86,10 @@ def judge_reply(
         found.insert(0, Outcome(operation, "wrong", status, detail, tuple(wrong), issue=issue))
     if found:
         return min(found, key=lambda outcome: outcome.status != "fail")
-    if refusal := next((r["refusal"] for r in modes.values() if "refusal" in r), None):
-        op = _op_name(refusal)
+    if strict_error := next(
+        (r["strict_error"] for r in modes.values() if "strict_error" in r), None
+    ):
+        op = _op_name(strict_error)
         detail = f"correct, but {op or 'part of it'} runs on the CPU"
         return Outcome(operation, "cpu-fallback", "warn", detail, op=op)
     where = "the CPU" if not gpu else "the GPU" if len(modes) > 1 else "the default device, the GPU"
@@ -111,12 +113,12 @@ def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outc
         detail = f"raises{when}, because {op or 'an op'} has no GPU kernel"
         return Outcome(operation, "no-kernel", "warn", detail, op=op)
     # An error is loud, unlike a wrong value: it fails only where it leaves the stack useless.
-    mild = operation.workaround or (error.startswith(_DECLINED) and not operation.essential)
-    detail = f"raises{when}: {gist(error)}"
+    mild = operation.workaround or (error.startswith(_BAD_ARGUMENTS) and not operation.essential)
+    detail = f"raises{when}: {summarize_error(error)}"
     return Outcome(operation, "raises", "warn" if mild else "fail", detail, log=error)
 
 
-def gist(error: str) -> str:
+def summarize_error(error: str) -> str:
     """An error on one line, without the lines in which TensorFlow and Keras wrap its cause."""
     name, _, message = error.partition(": ")
     wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"

@@ -13,7 +13,7 @@ from tfmacenv.verify.trends import Sample
 from tfmacenv.verify.units import GB, MB
 
 _SLICES = 80
-_LONGEST_SLICE = 0.2
+_MAX_SLICE = 0.2
 _GPU_PERIOD = 2.0
 _TURNS, _TURN_SECONDS = 10, 0.1
 # Slow steps may stretch a run this far, to get enough samples to judge.
@@ -21,7 +21,7 @@ _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
 
 @dataclass
-class Run:
+class WorkloadRun:
     samples: list[Sample] = field(default_factory=list)
     counts: list[tuple[float, int]] = field(default_factory=list)  # the kernel's, with their times
     runaway: bool = False  # stopped early, for the machine's sake
@@ -30,9 +30,9 @@ class Run:
 
 def sample_workload(
     session: Session, workload: str, seconds: float, steps: int, log: KernelLog
-) -> Run:
+) -> WorkloadRun:
     """For so many seconds, and a while longer if it has not yet taken so many steps."""
-    run = Run()
+    run = WorkloadRun()
     try:
         _sample(run, session, workload, seconds, steps, log)
     except ProbeFailed as failure:
@@ -44,7 +44,7 @@ def sample_workload(
     return run
 
 
-def race(session: Session, workload: str) -> tuple[float, float] | None:
+def compare_step_times(session: Session, workload: str) -> tuple[float, float] | None:
     """The step times of a fresh process and of this used one.
 
     They take turns, so that a machine that has become busy or hot slows both alike.
@@ -66,7 +66,12 @@ def race(session: Session, workload: str) -> tuple[float, float] | None:
 
 
 def _sample(
-    run: Run, session: Session, workload: str, seconds: float, least_steps: int, log: KernelLog
+    run: WorkloadRun,
+    session: Session,
+    workload: str,
+    seconds: float,
+    least_steps: int,
+    log: KernelLog,
 ) -> None:
     session.ask("devices")  # an import, if one is due, is not part of the time
     asked = time.monotonic()
@@ -97,7 +102,7 @@ def _sample(
         enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= least_steps
         if run.runaway or now >= seconds * (1 if enough else _STRETCH):
             return
-        reply = session.ask("steps", seconds=min(seconds / _SLICES, _LONGEST_SLICE))
+        reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE))
         steps += reply["steps"]
 
 

@@ -22,7 +22,7 @@ from tfmacenv.verify.units import GB, size
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
 HANG_SECONDS = 30.0
 LATER_HANG_SECONDS = 10.0  # the run has failed by then, and the other checks need the time
-PATIENCE_SECONDS = 140.0  # for a GPU that keeps crashing or hanging
+GIVE_UP_SECONDS = 140.0  # for a GPU that keeps crashing or hanging
 
 # Loads the probes as a package of their own, so that nothing of ours is on the child's path.
 _BOOT = """
@@ -33,13 +33,13 @@ from tfmacenv_probes.serve import main
 main()
 """
 
-Kind = Literal["crash", "hang", "runaway", "error"]
+FailureKind = Literal["crash", "hang", "runaway", "error"]
 
 
 class ProbeFailed(Exception):
     """A request had no answer. `detail` reads after the check's name: "crashed with SIGSEGV"."""
 
-    def __init__(self, kind: Kind, detail: str, stage: str = "", log: str = "") -> None:
+    def __init__(self, kind: FailureKind, detail: str, stage: str = "", log: str = "") -> None:
         super().__init__(detail)
         self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
 
@@ -60,8 +60,8 @@ class Session:
         self._unread = b""
         self._began = time.monotonic()
         self._import_seconds = 0.0
-        self._losses: list[Kind] = []
-        self._ceiling = GB + min(3 * GB, available_memory() // 2)
+        self._failures: list[FailureKind] = []
+        self._memory_limit = GB + min(3 * GB, available_memory() // 2)
 
     def restart(self, options: Mapping[str, bool] | None = None, hide_gpu: bool = False) -> None:
         """Use a fresh process from now on, with these graph options."""
@@ -101,7 +101,7 @@ class Session:
 
     @property
     def _hang_seconds(self) -> float:
-        least = LATER_HANG_SECONDS if "hang" in self._losses else HANG_SECONDS
+        least = LATER_HANG_SECONDS if "hang" in self._failures else HANG_SECONDS
         return min(max(least, 2 * self._import_seconds), 2 * least)  # a slow import: a busy machine
 
     def _exchange(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
@@ -116,11 +116,11 @@ class Session:
                 if "error" in message:
                     raise ProbeFailed("error", f"raised {message['error']}")
                 stage = message.get("stage", stage)
-            raise ProbeFailed("crash", _ending(self._child))
+            raise ProbeFailed("crash", _describe_exit(self._child))
         except ProbeFailed as failure:
-            failure.stage, failure.log = stage, self._log_tail()
+            failure.stage, failure.log = stage, self._read_log()
             if failure.kind != "error" or stage == "import":
-                self._lose(failure.kind)
+                self._record_failure(failure.kind)
             raise
 
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
@@ -128,7 +128,7 @@ class Session:
         assert child.stdout
         limit = TimeLimit(child.pid, timeout)
         while True:
-            if (held := footprint(child.pid) or 0) > self._ceiling:
+            if (held := footprint(child.pid) or 0) > self._memory_limit:
                 raise ProbeFailed("runaway", f"was stopped at {size(held)} of memory")
             while b"\n" in self._unread:
                 line, _, self._unread = self._unread.partition(b"\n")
@@ -144,13 +144,13 @@ class Session:
             elif limit.passed():
                 raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
 
-    def _lose(self, kind: Kind) -> None:
+    def _record_failure(self, kind: FailureKind) -> None:
         self.stop()
-        self._losses.append(kind)
-        next_loss = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
-        self.gave_up = len(self._losses) > 1 and next_loss > PATIENCE_SECONDS
+        self._failures.append(kind)
+        next_failure = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
+        self.gave_up = len(self._failures) > 1 and next_failure > GIVE_UP_SECONDS
 
-    def _log_tail(self) -> str:
+    def _read_log(self) -> str:
         with (self._scratch / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 16)))
             return log.read().decode("utf-8", "replace")
@@ -185,7 +185,7 @@ def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> di
     return process.child_env({**own, **cache})
 
 
-def _ending(child: process.Child) -> str:
+def _describe_exit(child: process.Child) -> str:
     try:
         code = child.wait(5)
         return f"crashed with {signal.Signals(-code).name}"

@@ -16,7 +16,7 @@ from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import VerifyContext
-from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.session import ProbeFailed, user_python_path
 
 CHECK = "settings"
@@ -28,9 +28,9 @@ def check_settings(context: VerifyContext) -> CheckResult:
     """Import Keras with the user's own settings. The other checks run on its defaults."""
     settings = read_keras_settings()
     environment = Environment(context.python.site_packages)
-    foreseen = list(keras_findings(settings, environment.versions()))
+    predicted = list(keras_findings(settings, environment.versions()))
     failure = None
-    if not settings.usual:
+    if not settings.are_defaults:
         context.progress("Importing Keras with your settings")
         with tempfile.TemporaryDirectory(prefix="tfmacenv-keras-") as home:
             # A copy, since Keras writes to its home folder.
@@ -39,10 +39,10 @@ def check_settings(context: VerifyContext) -> CheckResult:
             failure = _import_failure(context, own)
     if failure:
         summary = f"Keras does not start with the settings in {settings.path}."
-        cause = next(iter(foreseen), Finding(_KERAS, "error", summary))
-        findings = [replace(cause, severity="error", evidence=(gist(failure.detail),))]
+        cause = next(iter(predicted), Finding(_KERAS, "error", summary))
+        findings = [replace(cause, severity="error", evidence=(summarize_error(failure.detail),))]
     else:  # the real import has the last word
-        findings = [finding for finding in foreseen if finding.severity != "error"]
+        findings = [finding for finding in predicted if finding.severity != "error"]
     return judge_settings([*findings, *shadowed_packages(environment)])
 
 
@@ -53,7 +53,7 @@ def judge_settings(findings: list[Finding]) -> CheckResult:
     return Check(CHECK, status_of(findings), summary if findings else good), findings
 
 
-def blame_python_path(context: VerifyContext) -> list[Finding]:
+def python_path_errors(context: VerifyContext) -> list[Finding]:
     """After a failed import: an error if it works without the user's PYTHONPATH."""
     if not user_python_path() or _import_failure(context, {"PYTHONPATH": ""}):
         return []
@@ -73,8 +73,8 @@ def _import_failure(context: VerifyContext, variables: Mapping[str, str]) -> Pro
 
 def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iterator[Finding]:
     """What the settings will do to an environment with these packages. It runs nothing."""
-    if settings.fault:
-        summary = f"Keras cannot start with {settings.path}: {settings.fault}."
+    if settings.error:
+        summary = f"Keras cannot start with {settings.path}: {settings.error}."
         aside = free_name(settings.path, ".old")
         fix = Fix.of("mv", settings.path, aside, label="Go back to the defaults")
         yield Finding(_KERAS, "error", summary, fix=(fix,))

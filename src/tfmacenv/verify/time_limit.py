@@ -8,7 +8,7 @@ import psutil
 
 _PERIOD = 2.0
 _WORKING = 0.02  # of a core: with less than this, it is waiting and not being starved
-_MOST_STRETCH = 12
+_MAX_STRETCH = 12
 
 
 class TimeLimit:
@@ -38,4 +38,4 @@ def charge(elapsed: float, worked: float) -> float:
     """How much of the limit is used by so many seconds, with so many of CPU time in them."""
     if worked < _WORKING * elapsed:
         return elapsed
-    return min(elapsed, max(worked, elapsed / _MOST_STRETCH))
+    return min(elapsed, max(worked, elapsed / _MAX_STRETCH))

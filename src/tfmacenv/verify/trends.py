@@ -12,11 +12,11 @@ from tfmacenv.verify.units import KB
 
 T = TypeVar("T")
 
-LEAST_GROWTH = 512 * KB  # over the judged part of a run
+MIN_GROWTH = 512 * KB  # over the judged part of a run
 DRIFT, COLLAPSE = 2.0, 3.0  # times the first steps: worth a second look, and a finding
 _WARM_UP = 0.2
 _WINDOWS = 3
-_LEAST_SAMPLES = 3 * _WINDOWS
+_MIN_SAMPLES = 3 * _WINDOWS
 
 
 @dataclass(frozen=True)
@@ -45,19 +45,19 @@ class Trend:
         return max(self.process_growth, self.device_growth)
 
     @property
-    def signs(self) -> frozenset[str]:
+    def problems(self) -> frozenset[str]:
         """The ids of the findings that it points to."""
         return self._past(self.detectable, COLLAPSE)
 
     @property
-    def suspicions(self) -> frozenset[str]:
+    def suspected(self) -> frozenset[str]:
         """The signs, and those that a longer run might add up to."""
         return self._past(max(self.threshold, self.detectable / 4), DRIFT)
 
     @property
-    def steps_to_tell(self) -> int:
+    def steps_needed(self) -> int:
         """How many steps a run needs for this growth to add up, with room to spare."""
-        return round(2 * LEAST_GROWTH / self.growth) if "memory-growth" in self.suspicions else 0
+        return round(2 * MIN_GROWTH / self.growth) if "memory-growth" in self.suspected else 0
 
     def _past(self, growth: float, slowing: float) -> frozenset[str]:
         alarms = {
@@ -73,12 +73,12 @@ def read_trend(
     """None if there is too little to judge. A run that was cut short is judged end to end."""
     judged = samples if cut_short else samples[int(len(samples) * _WARM_UP) :]
     times = [sample.step_seconds for sample in samples if sample.step_seconds is not None]
-    if len(judged) < (2 if cut_short else _LEAST_SAMPLES):
+    if len(judged) < (2 if cut_short else _MIN_SAMPLES):
         return None
     steps, seconds = judged[-1].steps - judged[0].steps, judged[-1].seconds - judged[0].seconds
 
     def growth(value: Callable[[Sample], int | None]) -> float:
-        points = [(s.steps, v) for s in thinned(judged, 120) if (v := value(s)) is not None]
+        points = [(s.steps, v) for s in downsample(judged, 120) if (v := value(s)) is not None]
         if cut_short:
             return _slope(points[:1] + points[-1:])
         # Memory comes and goes in lumps, which would sway a single slope over the whole run.
@@ -89,18 +89,18 @@ def read_trend(
         process_growth=growth(lambda sample: sample.footprint),
         device_growth=growth(lambda sample: sample.device_bytes),
         threshold=threshold,
-        detectable=max(threshold, LEAST_GROWTH / steps),
+        detectable=max(threshold, MIN_GROWTH / steps),
         pace=steps / seconds,
         first_step=median(times[:3]),
         last_step=median(times[-max(3, len(times) // 5) :]),
     )
 
 
-def thinned(items: Sequence[T], most: int) -> list[T]:
+def downsample(items: Sequence[T], limit: int) -> list[T]:
     """At most so many, evenly spread, the first and the last among them."""
-    if len(items) <= most:
+    if len(items) <= limit:
         return list(items)
-    return [items[i * (len(items) - 1) // (most - 1)] for i in range(most)]
+    return [items[i * (len(items) - 1) // (limit - 1)] for i in range(limit)]
 
 
 def _slope(points: Sequence[tuple[int, int]]) -> float:

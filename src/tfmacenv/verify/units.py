@@ -24,9 +24,9 @@ def duration(seconds: float) -> str:
     return f"{_short(seconds)} second{'' if _short(seconds) == '1' else 's'}"
 
 
-def listed(names: Sequence[str], most: int = 4) -> str:
+def join_names(names: Sequence[str], limit: int = 4) -> str:
     """In words: "a, b and c", or "a, b, c and 5 more"."""
-    shown = [*names[: most - 1], f"{len(names) - most + 1} more"] if len(names) > most else names
+    shown = [*names[: limit - 1], f"{len(names) - limit + 1} more"] if len(names) > limit else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 

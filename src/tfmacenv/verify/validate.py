@@ -15,7 +15,7 @@ from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify import devices, settings
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
-from tfmacenv.verify.cure import treat
+from tfmacenv.verify.guard_search import apply_guard
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.leaks import LEAK_IDS, check_leaks
 from tfmacenv.verify.operations import other_findings, run_operations
@@ -49,7 +49,7 @@ def validate(
     """Every check is in the result: one that did not run is there as skipped."""
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(python, matrix, session, progress)
-        checks, findings = _examine(context, options)
+        checks, findings = _run_checks(context, options)
     done = {check.id: check for check in checks}
     reason = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
     return Validation(
@@ -60,7 +60,7 @@ def validate(
     )
 
 
-def _examine(
+def _run_checks(
     context: VerifyContext, options: ValidationOptions
 ) -> tuple[list[Check], list[Finding]]:
     required = options.require_gpu
@@ -70,7 +70,7 @@ def _examine(
     context.progress("Importing TensorFlow")
     imported, findings = devices.check_import(context)
     if imported.status == "fail":
-        return [imported], settings.blame_python_path(context) or findings
+        return [imported], settings.python_path_errors(context) or findings
     own, about_settings = settings.check_settings(context)
     visible, findings = devices.check_gpu_visible(context, required)
     if "outcome" in visible.data:  # it did not answer
@@ -79,9 +79,9 @@ def _examine(
 
     context.progress(f"Checking what the {context.device} computes")
     placement, about_placement = devices.check_placement(context, required)
-    treatment = treat(context, list(run_operations(context, OPERATIONS)), options.fix)
+    guarded = apply_guard(context, list(run_operations(context, OPERATIONS)), options.fix)
     leaks, about_leaks = check_leaks(context, options.leak_seconds)
-    checks = [imported, visible, placement, *(outcome.check() for outcome in treatment.outcomes)]
-    checks += [treatment.check, *leaks, devices.check_speed(context), own]
-    findings += [*treatment.findings, *other_findings(context, treatment.outcomes)]
+    checks = [imported, visible, placement, *(outcome.check() for outcome in guarded.outcomes)]
+    checks += [guarded.check, *leaks, devices.check_speed(context), own]
+    findings += [*guarded.findings, *other_findings(context, guarded.outcomes)]
     return checks, [*about_settings, *findings, *about_placement, *about_leaks]

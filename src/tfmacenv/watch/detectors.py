@@ -12,8 +12,8 @@ T = TypeVar("T")
 
 # Spans of time in seconds, and the growth across each that deserves a warning.
 _SCALES = ((54, 100 * MB), (540, 100 * MB), (5400, 200 * MB), (54000, 500 * MB))
-_PARTS, _SLOTS_A_PART = 6, 9
-_EVEN = 0.4  # every part must grow by this share of the middle one
+_PARTS, _PART_SLOTS = 6, 9
+_MIN_SHARE = 0.4  # every part must grow by this share of the middle one
 
 IDLE_CPU = 0.03  # of a core
 IDLE_GPU = 10.0  # per cent: drawing the screen takes a little
@@ -23,9 +23,9 @@ _BURST = 0.25  # CPU seconds that a heartbeat thread may take at once
 class _Scale:
     """The lowest footprint in each slot of one span: a leak lifts the floor, a batch does not."""
 
-    def __init__(self, span: float, least: int) -> None:
-        self._slot, self._least = span / (_PARTS * _SLOTS_A_PART), least
-        self._floors: deque[int] = deque(maxlen=_PARTS * _SLOTS_A_PART + 1)
+    def __init__(self, span: float, min_growth: int) -> None:
+        self._slot, self._min_growth = span / (_PARTS * _PART_SLOTS), min_growth
+        self._floors: deque[int] = deque(maxlen=_PARTS * _PART_SLOTS + 1)
         self._index = -1
 
     def add(self, seconds: float, footprint: int) -> float | None:
@@ -33,23 +33,23 @@ class _Scale:
         if index == self._index:
             self._floors[-1] = min(self._floors[-1], footprint)
             return None
-        self._floors.extend([footprint] * min(index - self._index, _PARTS * _SLOTS_A_PART + 1))
+        self._floors.extend([footprint] * min(index - self._index, _PARTS * _PART_SLOTS + 1))
         self._index = index
         if len(self._floors) != self._floors.maxlen:
             return None
         slots = list(self._floors)
-        floors = [min(slots[i : i + _SLOTS_A_PART]) for i in range(0, len(slots), _SLOTS_A_PART)]
+        floors = [min(slots[i : i + _PART_SLOTS]) for i in range(0, len(slots), _PART_SLOTS)]
         rises = [after - before for before, after in zip(floors, floors[1:])]
-        usual = median(rises)
-        steady = usual * _PARTS >= self._least and min(rises) >= _EVEN * usual
-        return usual / (_SLOTS_A_PART * self._slot) if steady else None
+        typical = median(rises)
+        steady = typical * _PARTS >= self._min_growth and min(rises) >= _MIN_SHARE * typical
+        return typical / (_PART_SLOTS * self._slot) if steady else None
 
 
 class GrowthDetector:
     """Growth that goes on through the whole of a span. Loading data stops, and does not count."""
 
     def __init__(self) -> None:
-        self._scales = [_Scale(span, least) for span, least in _SCALES]
+        self._scales = [_Scale(span, min_growth) for span, min_growth in _SCALES]
         self._warned_at = 0
 
     def add(self, seconds: float, footprint: int) -> float | None:
@@ -79,8 +79,8 @@ class StallDetector:
 class History(Generic[T]):
     """The whole of a run at a spacing that doubles as it goes on."""
 
-    def __init__(self, most: int) -> None:
-        self._most, self._every, self._seen = most, 1, 0
+    def __init__(self, limit: int) -> None:
+        self._limit, self._every, self._seen = limit, 1, 0
         self._kept: list[T] = []
         self._latest: list[T] = []
 
@@ -90,7 +90,7 @@ class History(Generic[T]):
         self._latest = [] if due else [item]
         if due:
             self._kept.append(item)
-        if len(self._kept) > self._most:
+        if len(self._kept) > self._limit:
             self._kept, self._every = self._kept[::2], self._every * 2
 
     def items(self) -> list[T]:

@@ -16,7 +16,7 @@ _RELAYED = (
 )
 # Ctrl-C goes to the whole process group and `kill PID` to us alone, and macOS does not tell a
 # handler which it was. This idle member of the group does: it dies of the first kind.
-_WITNESS = ("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
+_SENTINEL = ("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
 
 
 class _Relay:
@@ -25,30 +25,30 @@ class _Relay:
     def __init__(self) -> None:
         self.job: process.Child | None = None
         self.early: list[int] = []
-        self.witness = self._new_witness()
+        self.sentinel = self._new_sentinel()
 
     def __call__(self, number: int, frame: object = None) -> None:
         if self.job is None:
             self.early.append(number)
             return
         with suppress(process.TimeoutExpired):
-            self.witness.wait(0.1)
-        to_group = self.witness.returncode is not None
+            self.sentinel.wait(0.1)
+        to_group = self.sentinel.returncode is not None
         if to_group:
             self.close()
-            self.witness = self._new_witness()
+            self.sentinel = self._new_sentinel()
         with suppress(OSError):
             if not to_group or os.getpgid(self.job.pid) != os.getpgrp():
                 self.job.send_signal(number)
 
     def close(self) -> None:
-        assert self.witness.stdin
-        self.witness.stdin.close()
-        self.witness.wait()
+        assert self.sentinel.stdin
+        self.sentinel.stdin.close()
+        self.sentinel.wait()
 
     @staticmethod
-    def _new_witness() -> process.Child:
-        return process.attach(_WITNESS, stdin=process.PIPE, stdout=process.DEVNULL)
+    def _new_sentinel() -> process.Child:
+        return process.attach(_SENTINEL, stdin=process.PIPE, stdout=process.DEVNULL)
 
 
 @contextmanager
@@ -56,8 +56,8 @@ def run_job(argv: Sequence[str]) -> Iterator[process.Child]:
     """The block ends only when the job has, whatever goes wrong in it."""
     relay = _Relay()
     # What our own parent ignores, as nohup does, stays ignored for the job.
-    heard = [number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN]
-    before = {number: signal.signal(number, relay) for number in heard}
+    handled = [number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN]
+    before = {number: signal.signal(number, relay) for number in handled}
     try:
         job = relay.job = _start(argv)
         try:

@@ -10,7 +10,7 @@ import psutil
 
 from tfmacenv.host.memory import footprint
 
-_LEAST_SEARCH_PERIOD = 2.0
+_MIN_SEARCH_PERIOD = 2.0
 _SEARCH_SHARE = 0.004  # of a core: finding descendants means reading every process there is
 
 
@@ -21,7 +21,7 @@ class Usage:
     suspended: bool
 
 
-class Family:
+class ProcessTree:
     def __init__(self, pid: int) -> None:
         self._root = pid
         self._cpu: dict[psutil.Process, float] = {}  # a member stays one when it is orphaned
@@ -55,4 +55,4 @@ class Family:
             for member in (root, *root.children(recursive=True)):
                 self._cpu.setdefault(member, 0.0)
         cost = time.process_time() - began
-        self._next_search = time.monotonic() + max(_LEAST_SEARCH_PERIOD, cost / _SEARCH_SHARE)
+        self._next_search = time.monotonic() + max(_MIN_SEARCH_PERIOD, cost / _SEARCH_SHARE)

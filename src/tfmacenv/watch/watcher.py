@@ -17,13 +17,13 @@ from tfmacenv.verify.forecast import KERNEL_LIMIT, count_forecast, memory_foreca
 from tfmacenv.verify.units import duration, size
 from tfmacenv.watch.detectors import GrowthDetector, History, StallDetector
 from tfmacenv.watch.job import run_job
-from tfmacenv.watch.process_tree import Family
+from tfmacenv.watch.process_tree import ProcessTree
 
 PERIOD = 1.0
 _GPU_PERIOD = 10.0
 _SAVE_PERIOD = 60.0  # a job that uses up the Mac's memory may get us killed too
-_LONGEST_GAP = 5.0  # a longer one means that we were suspended along with the job
-_SHORTEST_JUDGED = 54.0
+_MAX_GAP = 5.0  # a longer one means that we were suspended along with the job
+_MIN_SECONDS = 54.0
 _VERIFY = (Fix(Shell("tfmacenv verify"), "Test the stack itself"),)
 
 
@@ -48,7 +48,7 @@ def watch_job(
         while job.returncode is None:
             # Keep watching even if stderr's disk is full or memory has run out.
             with suppress(OSError, MemoryError):
-                for finding in watcher.look():
+                for finding in watcher.poll():
                     warn(finding)
             if save and time.monotonic() - saved > _SAVE_PERIOD:
                 saved = time.monotonic()
@@ -63,7 +63,7 @@ def watch_job(
 class Watcher:
     def __init__(self, pid: int, log: KernelLog, stall_seconds: float) -> None:
         self.findings: dict[str, Finding] = {}  # the latest of each kind
-        self._family, self._log, self._stall_seconds = Family(pid), log, stall_seconds
+        self._tree, self._log, self._stall_seconds = ProcessTree(pid), log, stall_seconds
         self._growth, self._stall = GrowthDetector(), StallDetector(stall_seconds)
         self._history: History[Reading] = History(1000)
         self._clock, self._seconds = time.monotonic(), 0.0
@@ -74,15 +74,15 @@ class Watcher:
         self._count: int | None = None
         self._next_count_warning = 0
 
-    def look(self) -> list[Finding]:
+    def poll(self) -> list[Finding]:
         """Take one reading, and return the warnings that it gives rise to."""
-        found = list(self._look())
+        found = list(self._read())
         self.findings.update((finding.id, finding) for finding in found)
         return found
 
-    def _look(self) -> Iterator[Finding]:
-        usage, now = self._family.read(), time.monotonic()
-        elapsed, self._clock = min(now - self._clock, _LONGEST_GAP), now
+    def _read(self) -> Iterator[Finding]:
+        usage, now = self._tree.read(), time.monotonic()
+        elapsed, self._clock = min(now - self._clock, _MAX_GAP), now
         self._seconds += elapsed
         if self._seconds >= self._gpu_due:
             self._gpu, self._gpu_due = read_gpu_percent(), self._seconds + _GPU_PERIOD
@@ -113,7 +113,7 @@ class Watcher:
             )
 
     def _kernel_count(self) -> Iterator[Finding]:
-        counts = self._log.counts(self._family.pids)
+        counts = self._log.counts(self._tree.pids)
         if not counts:
             return
         count = self._count = max(counts)
@@ -141,14 +141,14 @@ class Watcher:
 
         unread = self._log.problem and f"cannot read it: {self._log.problem}"
         return [
-            check("memory", "memory-growth", brief(_SHORTEST_JUDGED), "no steady growth"),
+            check("memory", "memory-growth", brief(_MIN_SECONDS), "no steady growth"),
             check("activity", "stall", brief(self._stall_seconds), "no stall"),
             check("kernel-log", "gpu-resource-leak", unread, "no rising IOGPUResource count"),
         ]
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "seconds": round(self._seconds + min(time.monotonic() - self._clock, _LONGEST_GAP), 1),
+            "seconds": round(self._seconds + min(time.monotonic() - self._clock, _MAX_GAP), 1),
             "peak_footprint": self._peak or None,
             "checks": [check.to_json() for check in self.checks()],
             "samples": [asdict(reading) for reading in self._history.items()],

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tests.support.cli import invoke
 from tests.support.macho import FLAT, plugin_files, tensorflow_files
-from tfmacenv.audit.wheels import judge_inventory, judge_pins, pinned
+from tfmacenv.audit.wheels import collect_pins, judge_inventory, judge_pins
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.installers.index import Index
 from tfmacenv.matrix.inventory import Inventory, Wheel
@@ -59,7 +59,7 @@ def index(tmp_path, monkeypatch):
 def test_a_full_run_writes_the_shipped_evidence_and_a_second_fetches_nothing(
     index, tmp_path, monkeypatch
 ):
-    for name, version in pinned(load_matrix().stacks):
+    for name, version in collect_pins(load_matrix().stacks):
         publish(index, name, version, {})
     first = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
     assert (first.code, first.checks["pins"], first.checks["links"]) == (0, "pass", "pass")

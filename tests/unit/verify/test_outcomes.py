@@ -6,7 +6,7 @@ from packaging.version import Version
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.verify.catalogue import OPERATIONS
-from tfmacenv.verify.outcomes import gist, judge_failure, judge_reply
+from tfmacenv.verify.outcomes import judge_failure, judge_reply, summarize_error
 from tfmacenv.verify.session import ProbeFailed
 
 BY_ID = {operation.id: operation for operation in OPERATIONS}
@@ -31,8 +31,8 @@ def judge(id, eager, graph, gpu=True, known=()):
     ("id", "eager", "graph", "kind", "status"),
     [
         ("matmul", RIGHT, RIGHT, "correct", "pass"),
-        ("matmul", {**RIGHT, "refusal": REFUSED}, RIGHT, "cpu-fallback", "warn"),
-        ("matmul", {**WRONG, "refusal": REFUSED}, RIGHT, "wrong", "fail"),
+        ("matmul", {**RIGHT, "strict_error": REFUSED}, RIGHT, "cpu-fallback", "warn"),
+        ("matmul", {**WRONG, "strict_error": REFUSED}, RIGHT, "wrong", "fail"),
         ("matmul", WRONG, {"error": NO_XLA}, "wrong", "fail"),
         ("sort", WRONG, WRONG, "wrong", "fail"),
         ("random-flip", {"error": NO_KERNEL}, RIGHT, "no-kernel", "warn"),
@@ -52,7 +52,7 @@ def test_each_kind_of_answer(id, eager, graph, kind, status):
 
 
 def test_the_op_without_a_kernel_is_named():
-    assert judge("dense-relu", {**RIGHT, "refusal": REFUSED}, RIGHT).op == "BiasAdd"
+    assert judge("dense-relu", {**RIGHT, "strict_error": REFUSED}, RIGHT).op == "BiasAdd"
     assert judge("random-flip", RIGHT, {"error": NO_KERNEL}).op == "RngReadAndSkip"
 
 
@@ -83,7 +83,7 @@ def test_a_crash_names_the_mode_that_it_happened_in():
     assert judge_failure(BY_ID["gru"], failure, True).detail == "crashed with SIGSEGV in graph mode"
 
 
-def test_gist_drops_the_wrapping():
+def test_summarize_error_drops_the_wrapping():
     error = "InternalError: Graph execution error:\nDetected at node a defined at:\nit  broke"
-    assert gist(error) == "InternalError: it broke"
-    assert len(gist("Error: " + "word " * 500)) == 200
+    assert summarize_error(error) == "InternalError: it broke"
+    assert len(summarize_error("Error: " + "word " * 500)) == 200

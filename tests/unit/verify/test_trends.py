@@ -4,7 +4,7 @@ import pytest
 
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.trends import Sample, read_trend
-from tfmacenv.verify.units import GB, KB, MB, duration, listed, size
+from tfmacenv.verify.units import GB, KB, MB, duration, join_names, size
 
 
 def series(footprint=lambda i: 0, device=lambda i: None, step=lambda i: 0.002, count=80):
@@ -18,7 +18,7 @@ def series(footprint=lambda i: 0, device=lambda i: None, step=lambda i: 0.002, c
 
 
 @pytest.mark.parametrize(
-    ("samples", "signs"),
+    ("samples", "problems"),
     [
         (series(), set()),
         (series(lambda i: min(i, 12) * MB), set()),  # warming up
@@ -33,8 +33,8 @@ def series(footprint=lambda i: 0, device=lambda i: None, step=lambda i: 0.002, c
         (series(step=lambda i: 0.002 * (1 + i / 10)), {"step-time-collapse"}),
     ],
 )
-def test_what_counts_as_a_leak(samples, signs):
-    assert read_trend(samples, KB).signs == signs
+def test_what_counts_as_a_leak(samples, problems):
+    assert read_trend(samples, KB).problems == problems
 
 
 def test_the_rate_is_measured():
@@ -45,14 +45,14 @@ def test_the_rate_is_measured():
 def test_few_steps_raise_the_least_leak_that_could_be_seen():
     samples = [Sample(i, i, 500 * MB + i * 2 * KB, None, 1.0) for i in range(20)]
     trend = read_trend(samples, KB)
-    assert not trend.suspicions
+    assert not trend.suspected
     assert trend.detectable == pytest.approx(512 * KB / 15)
 
 
 def test_a_leak_with_too_few_steps_to_add_up_is_given_more():
     samples = [Sample(i, i * 6, 500 * MB + i * 24 * KB, None, 0.1) for i in range(20)]
     trend = read_trend(samples, KB)
-    assert (trend.signs, trend.suspicions, trend.steps_to_tell) == (set(), {"memory-growth"}, 256)
+    assert (trend.problems, trend.suspected, trend.steps_needed) == (set(), {"memory-growth"}, 256)
 
 
 def test_too_few_samples_are_not_judged_unless_the_run_was_stopped_for_growing():
@@ -74,4 +74,8 @@ def test_forecasts(monkeypatch):
 def test_words():
     assert [size(n) for n in (512, 4 * KB, 1.44 * GB)] == ["0.5 KB", "4 KB", "1.4 GB"]
     assert [duration(n) for n in (0.14, 1, 300)] == ["140 ms", "1 second", "5 minutes"]
-    assert [listed("abcdef"[:n]) for n in (1, 3, 6)] == ["a", "a, b and c", "a, b, c and 3 more"]
+    assert [join_names("abcdef"[:n]) for n in (1, 3, 6)] == [
+        "a",
+        "a, b and c",
+        "a, b, c and 3 more",
+    ]

@@ -13,7 +13,7 @@ from tests.support.site import install
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.verify import leaks, locate, validate
 from tfmacenv.verify.guards import installed_guards
-from tfmacenv.verify.sampling import Run
+from tfmacenv.verify.sampling import WorkloadRun
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Sample
 from tfmacenv.verify.units import KB, MB
@@ -22,13 +22,13 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 class Probe:
-    """`wrong` maps a check to its wrong modes, unless the graph option `cure` is set."""
+    """`wrong` maps a check to its wrong modes, unless the graph option `option` is set."""
 
     def __init__(self, site):
         self.site, self.gpus, self.gave_up = site, ["METAL"], False
-        self.wrong, self.cure, self.lost, self.loads_guards = {}, None, {}, True
+        self.wrong, self.option, self.lost, self.loads_guards = {}, None, {}, True
         self.growth, self.counts, self.runs = lambda workload, gpu, attempt: 0, [], []
-        self.slowing, self.race = 0, (0.002, 0.002)
+        self.slowing, self.step_times = 0, (0.002, 0.002)
         self.restart()
 
     def restart(self, options=None, hide_gpu=False):
@@ -43,12 +43,12 @@ class Probe:
             raise self.lost[id or do]
         if do == "check":
             modes = set(self.wrong.get(id, ()))
-            if self.cure and self.cure in self.options + self.guard and modes == {"graph"}:
+            if self.option and self.option in self.options + self.guard and modes == {"graph"}:
                 modes = set()
             return {m: {"wrong": ["it is off"] * (m in modes)} for m in ("eager", "graph")}
         return {
             "devices": {"gpus": self.gpus},
-            "placement": {"placed": ["MatMul"], "refusal": ""},
+            "placement": {"placed": ["MatMul"], "strict_error": ""},
             "speed": {"small": {"cpu": 0.001, "gpu": 0.004}, "large": {"cpu": 0.09, "gpu": 0.01}},
         }[do]
 
@@ -62,7 +62,7 @@ class Probe:
         growth = self.growth(workload, gpu, self.runs.count((workload, gpu)))
         self.runs.append((workload, gpu))
         steps = range(0, 3000, 100)
-        return Run(
+        return WorkloadRun(
             [Sample(n / 500, n, 500 * MB + n * growth, 0, 0.002 + n * self.slowing) for n in steps],
             self.counts,
         )
@@ -79,7 +79,7 @@ def probe(tmp_path, monkeypatch):
     monkeypatch.setattr(locate, "inspect", lambda path: python)
     monkeypatch.setattr(validate, "open_session", lambda *_, **__: contextlib.nullcontext(probe))
     monkeypatch.setattr(leaks, "sample_workload", probe.sample)
-    monkeypatch.setattr(leaks, "race", lambda session, workload: probe.race)
+    monkeypatch.setattr(leaks, "compare_step_times", lambda session, workload: probe.step_times)
     return probe
 
 
@@ -122,14 +122,14 @@ def test_a_mac_with_the_plugin_must_have_a_gpu(probe, mac):
 
 
 @pytest.mark.parametrize(
-    ("cure", "guard"),
+    ("option", "guard"),
     [
         ("'use_plugin_optimizers': False", "no-plugin-optimizers"),
         ("'disable_meta_optimizer': True", "no-meta-optimizer"),
     ],
 )
-def test_the_narrowest_cure_is_offered_and_installed_only_on_request(probe, cure, guard):
-    probe.wrong, probe.cure = {"dense-relu": ["graph"], "predict": ["graph"]}, cure
+def test_the_narrowest_guard_is_offered_and_installed_only_on_request(probe, option, guard):
+    probe.wrong, probe.option = {"dense-relu": ["graph"], "predict": ["graph"]}, option
     done = verify()
     assert (done.code, installed_guards(probe.site)) == (1, [])
     assert done.finding("gpu-wrong-results")["fix"][0] == "tfmacenv verify .venv --fix"
@@ -140,7 +140,7 @@ def test_the_narrowest_cure_is_offered_and_installed_only_on_request(probe, cure
     assert verify().code == 1
 
 
-def test_with_no_cure_it_fails_and_offers_a_cpu_profile_that_resolves(probe, mac):
+def test_with_no_working_guard_it_fails_and_offers_a_cpu_profile_that_resolves(probe, mac):
     probe.wrong = {"dense-relu": ["graph"]}
     done = verify("--fix")
     assert (done.code, done.checks["guard"], installed_guards(probe.site)) == (1, "fail", [])
@@ -159,14 +159,18 @@ def test_a_conda_prefix_is_not_offered_for_replacing(probe):
 
 def test_a_guard_does_not_hide_a_wrong_kernel(probe):
     probe.wrong = {"dense-relu": ["graph"], "pooling": ["eager", "graph"]}
-    probe.cure = "use_plugin_optimizers"
+    probe.option = "use_plugin_optimizers"
     done = verify("--fix")
     assert (done.code, done.checks["dense-relu"], done.checks["pooling"]) == (1, "pass", "fail")
     assert done.ids == ["gpu-wrong-results", "guard-installed"]
 
 
-def test_a_guard_that_python_does_not_load_is_not_called_a_cure(probe):
-    probe.wrong, probe.cure, probe.loads_guards = {"fit": ["graph"]}, "use_plugin_optimizers", False
+def test_a_guard_that_python_does_not_load_still_fails(probe):
+    probe.wrong, probe.option, probe.loads_guards = (
+        {"fit": ["graph"]},
+        "use_plugin_optimizers",
+        False,
+    )
     done = verify("--fix")
     assert (done.code, done.checks["guard"]) == (1, "fail")
     assert "set_experimental_options" in done.finding("gpu-wrong-results")["advice"][0]
@@ -205,7 +209,7 @@ def test_a_lost_check_costs_only_itself_and_the_timing_never_fails(probe):
         ),
     ],
 )
-def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id, status):
+def test_a_suspected_leak_is_compared_with_its_controls(probe, growth, id, status):
     probe.growth = growth
     done = verify()
     assert (done.checks[id], done.code) == (status, int(status == "fail"))
@@ -213,9 +217,9 @@ def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id,
 
 
 def test_slowing_counts_only_if_a_fresh_process_is_still_quick(probe):
-    probe.slowing, probe.race = 1e-5, (0.028, 0.03)
+    probe.slowing, probe.step_times = 1e-5, (0.028, 0.03)
     assert (verify().code, verify().ids) == (0, [])
-    probe.race = (0.002, 0.03)
+    probe.step_times = (0.002, 0.03)
     assert verify().code == 1
     assert "15 times slower" in verify().finding("step-time-collapse")["summary"]
 

@@ -12,11 +12,11 @@ from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.guards import Guard, install_guard, installed_guards, load_guards
 from tfmacenv.verify.operations import run_operations, wrong_results
 from tfmacenv.verify.outcomes import Outcome
-from tfmacenv.verify.units import listed
+from tfmacenv.verify.units import join_names
 
 
 @dataclass(frozen=True)
-class Treatment:
+class GuardResult:
     """`outcomes` describe the environment as it is left. `findings` cover its wrong values."""
 
     outcomes: Sequence[Outcome]
@@ -24,30 +24,30 @@ class Treatment:
     findings: Sequence[Finding] = ()
 
 
-def treat(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> Treatment:
+def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> GuardResult:
     wrong = wrong_results(context, outcomes)
-    curable = [outcome for outcome in outcomes if outcome.graph_only]
-    if wrong is None or not curable:
-        return Treatment(outcomes, standing_guard(context), [wrong] if wrong else [])
+    graph_only = [outcome for outcome in outcomes if outcome.graph_only]
+    if wrong is None or not graph_only:
+        return GuardResult(outcomes, _check_installed(context), [wrong] if wrong else [])
 
-    found = _first_cure(context, outcomes)
+    found = _find_guard(context, outcomes)
     context.session.restart()
     if found is None:
         check = Check("guard", "fail", "no guard makes graph mode right")
-        tried = f"No guard cures it. Tried: {listed([guard.id for guard in load_guards()])}."
-        return Treatment(outcomes, check, [replace(wrong, advice=(tried,))])
+        tried = f"No guard cures it. Tried: {join_names([guard.id for guard in load_guards()])}."
+        return GuardResult(outcomes, check, [replace(wrong, advice=(tried,))])
 
-    guard, cured = found
-    names = listed([outcome.operation.id for outcome in curable])
+    guard, guarded = found
+    names = join_names([outcome.operation.id for outcome in graph_only])
     if fix:
         try:
             install_guard(context.python.site_packages, guard)
         except TfmacenvError as error:
             check = Check("guard", "fail", f"{guard.id} cures it, and could not be installed")
-            return Treatment(outcomes, check, [wrong, *error.findings])
+            return GuardResult(outcomes, check, [wrong, *error.findings])
         context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
-        again = list(run_operations(context, [outcome.operation for outcome in curable]))
-        if len(again) == len(curable) and all(outcome.right for outcome in again):
+        again = list(run_operations(context, [outcome.operation for outcome in graph_only]))
+        if len(again) == len(graph_only) and all(outcome.correct for outcome in again):
             note = Finding(
                 "guard-installed",
                 "info",
@@ -56,8 +56,10 @@ def treat(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> Tre
                 fix=(context.verify("--remove-guards", label="Undo"),),
                 advice=(f"Scripts and notebooks get it when they import TensorFlow. {guard.cost}",),
             )
-            still = wrong_results(context, cured)
-            return Treatment(cured, standing_guard(context), [still, note] if still else [note])
+            still = wrong_results(context, guarded)
+            return GuardResult(
+                guarded, _check_installed(context), [still, note] if still else [note]
+            )
 
     if guard.id in installed_guards(context.python.site_packages):
         why = "TFMACENV_GUARDS bypasses it" if bypassed() else "Python does not load it"
@@ -65,18 +67,18 @@ def treat(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> Tre
         lines = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
         remedy = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {lines}."
         advice = f"The guard {guard.id} cures {names}, but {why}. {remedy}"
-        return Treatment(outcomes, check, [replace(wrong, advice=(advice,))])
+        return GuardResult(outcomes, check, [replace(wrong, advice=(advice,))])
 
     install = context.verify("--fix", label="Install the guard")
     advice = f"A guard that {guard.summary} cures {names}, and keeps the GPU. {guard.cost}"
-    return Treatment(
+    return GuardResult(
         outcomes,
         Check("guard", "fail", f"{guard.id} is needed, and is not installed"),
         [replace(wrong, fix=(install, *wrong.fix), advice=(advice,))],
     )
 
 
-def standing_guard(context: VerifyContext) -> Check:
+def _check_installed(context: VerifyContext) -> Check:
     guards = ", ".join(installed_guards(context.python.site_packages))
     if not guards:
         return Check("guard", "skipped", "no fault that a guard cures was found")
@@ -85,21 +87,23 @@ def standing_guard(context: VerifyContext) -> Check:
     return Check("guard", "pass", f"{guards} is installed")
 
 
-def _first_cure(
+def _find_guard(
     context: VerifyContext, outcomes: Sequence[Outcome]
 ) -> tuple[Guard, list[Outcome]] | None:
-    """The first guard under which every curable check passes and no other begins to fail."""
-    # Checks that fail for another reason stay as they are. The curable go first, to end early.
+    """The first guard under which every graph_only check passes and no other begins to fail."""
+    # Checks that fail for another reason stay as they are. The graph_only go first, to end early.
     retried = sorted(
         (o for o in outcomes if o.graph_only or o.status != "fail"), key=lambda o: not o.graph_only
     )
-    curable = {outcome.operation for outcome in outcomes if outcome.graph_only}
+    graph_only = {outcome.operation for outcome in outcomes if outcome.graph_only}
     for guard in load_guards():
         context.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
         context.session.restart(guard.options)
         results = {}
         for outcome in run_operations(context, [outcome.operation for outcome in retried]):
-            if outcome.status == "fail" or (outcome.operation in curable and not outcome.right):
+            if outcome.status == "fail" or (
+                outcome.operation in graph_only and not outcome.correct
+            ):
                 break
             results[outcome.operation] = outcome
         if len(results) == len(retried):
