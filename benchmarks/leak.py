@@ -1,4 +1,4 @@
-"""How often the leak check catches 4 KB a training step, and how often it cries wolf.
+"""How often the leak check catches 4 KB a training step, and how often it is wrong.
 
     python benchmarks/leak.py [--runs 20] [--leak-seconds 30] [--venv PATH]
 

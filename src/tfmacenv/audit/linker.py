@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock
 from packaging.version import Version
+from pypi_simple import DistributionPackage
 
 from tfmacenv import __version__
 from tfmacenv.errors import InstallError
@@ -21,9 +22,6 @@ from tfmacenv.linkcheck.dyld import Loader, UnloadableError, plugins
 from tfmacenv.linkcheck.trees import Wheels
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import ARCHES, Arch
-
-if TYPE_CHECKING:
-    from pypi_simple import DistributionPackage
 
 
 class Release(NamedTuple):
@@ -57,7 +55,7 @@ def mac_releases(files: Iterable[DistributionPackage]) -> dict[Release, Distribu
 def link_all(
     index: Index,
     releases: Mapping[Release, DistributionPackage],
-    wanted: Iterable[Release],
+    wanted: Sequence[Release],
     progress: Progress,
 ) -> dict[Release, MissingByPlugin]:
     """Check the `wanted` TensorFlow releases against every plugin among `releases`."""
@@ -66,9 +64,8 @@ def link_all(
     with FileLock(folder / "lock"):
         linker = _Linker(index, releases, folder)
         results = {}
-        todo = list(wanted)
-        for number, release in enumerate(todo, 1):
-            progress(f"Linking {release} for {release.arch} ({number} of {len(todo)})")
+        for number, release in enumerate(wanted, 1):
+            progress(f"Linking {release} for {release.arch} ({number} of {len(wanted)})")
             results[release] = linker.missing(release)
         return results
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 from tfmacenv.audit.linker import MissingByPlugin, Release
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, status_of
@@ -15,66 +14,66 @@ from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.target import ARCHES
 
 EVIDENCE = "matrices/generated/links.toml"
-
 _HEADER = "# Written by `tfmacenv matrix audit --links --write`"
+_Results = Mapping[Release, MissingByPlugin]
 
 
-def judge_links(
-    matrix: Matrix, rows: list[Stack], results: Mapping[Release, MissingByPlugin]
-) -> CheckResult:
-    """Compare every verdict with the matrix's. Each of `rows` must have had one."""
-    wrong, unrecorded = [], []
-    for release, by_plugin in results.items():
-        alone = Pair(release.distribution, release.version, None)
-        recorded = linking_plugins(alone, release.arch)
-        if recorded is None or list(map(str, recorded)) != linking(by_plugin):
-            plugins = ", ".join(linking(by_plugin)) or "no plugin"
-            unrecorded.append(f"{release} on {release.arch} links with {plugins}")
-        for metal, missing in by_plugin.items():
-            pair = replace(alone, metal=metal)
-            problem = link_problem(matrix, pair, release.arch)
-            # Of a plugin that is newer than the matrix, only a team's row claims anything.
-            claimed = matrix.plugin(metal) or any(
-                not row.broken for row in matrix.rows(pair, release.arch)
-            )
-            if missing and claimed and not problem:
-                wrong.append(f"{pair} on {release.arch} does not link: {missing[0]}")
-            elif problem and not missing:
-                wrong.append(f"{pair} on {release.arch} links, yet the matrix says {problem}")
-    unchecked = [
-        f"{row} on {row.arch}"
-        for row in rows
-        if row.metal
-        and row.metal not in results.get(Release(row.arch, row.distribution, row.tensorflow), ())
-    ]
+def judge_links(matrix: Matrix, rows: list[Stack], results: _Results) -> CheckResult:
+    """Compare the link results with the matrix. Each of `rows` must have a result."""
     findings = []
-    if wrong:
+    if wrong := tuple(_disagreements(matrix, results)):
         summary = "The matrix and the real binaries disagree on which pairs link."
         advice = ("Correct the plugin's `links` range, or mark the row as broken.",)
-        findings.append(Finding("links-disagree", "error", summary, (*wrong,), advice=advice))
-    if unchecked:
+        findings.append(Finding("links-disagree", "error", summary, wrong, advice=advice))
+    if unchecked := tuple(dict.fromkeys(_unchecked(rows, results))):
         summary = "Some rows could not be checked, because the index lacks their wheels."
-        findings.append(Finding("links-unchecked", "error", summary, (*dict.fromkeys(unchecked),)))
-    if unrecorded:
+        findings.append(Finding("links-unchecked", "error", summary, unchecked))
+    if unrecorded := tuple(_unrecorded(results)):
         summary = "The shipped `links` evidence does not have these results."
         fix = Fix(Shell(f"tfmacenv matrix audit --links --write {EVIDENCE}"), "In a checkout")
-        findings.append(Finding("links-unrecorded", "warning", summary, (*unrecorded,), (fix,)))
+        findings.append(Finding("links-unrecorded", "warning", summary, unrecorded, (fix,)))
     pairs = sum(map(len, results.values()))
     linked = sum(len(linking(by_plugin)) for by_plugin in results.values())
     summary = f"Of {pairs} pairs, {linked} link. The matrix is wrong about {len(wrong) or 'none'}."
-    data = {
-        "releases": [
-            {
-                "distribution": release.distribution,
-                "version": str(release.version),
-                "arch": release.arch,
-                "links": linking(by_plugin),
-                "missing": {str(metal): names for metal, names in by_plugin.items() if names},
-            }
-            for release, by_plugin in results.items()
-        ]
-    }
-    return Check("links", status_of(findings), summary, data), findings
+    releases = [
+        {
+            "distribution": release.distribution,
+            "version": str(release.version),
+            "arch": release.arch,
+            "links": linking(by_plugin),
+            "missing": {str(metal): names for metal, names in by_plugin.items() if names},
+        }
+        for release, by_plugin in results.items()
+    ]
+    return Check("links", status_of(findings), summary, {"releases": releases}), findings
+
+
+def _disagreements(matrix: Matrix, results: _Results) -> Iterator[str]:
+    for (arch, distribution, version), by_plugin in results.items():
+        for metal, missing in by_plugin.items():
+            pair = Pair(distribution, version, metal)
+            problem = link_problem(matrix, pair, arch)
+            # If the matrix does not know the plugin, only a team's row can claim that it links.
+            claimed = matrix.plugin(metal) or any(not row.broken for row in matrix.rows(pair, arch))
+            if missing and claimed and not problem:
+                yield f"{pair} on {arch} does not link: {missing[0]}"
+            elif problem and not missing:
+                yield f"{pair} on {arch} links, yet the matrix says {problem}"
+
+
+def _unchecked(rows: list[Stack], results: _Results) -> Iterator[str]:
+    for row in rows:
+        checked = results.get(Release(row.arch, row.distribution, row.tensorflow), {})
+        if row.metal and row.metal not in checked:
+            yield f"{row} on {row.arch}"
+
+
+def _unrecorded(results: _Results) -> Iterator[str]:
+    for release, by_plugin in results.items():
+        recorded = linking_plugins(Pair(release.distribution, release.version, None), release.arch)
+        if recorded is None or list(map(str, recorded)) != linking(by_plugin):
+            plugins = ", ".join(linking(by_plugin)) or "no plugin"
+            yield f"{release} on {release.arch} links with {plugins}"
 
 
 def linking(by_plugin: MissingByPlugin) -> list[str]:
@@ -86,7 +85,7 @@ def is_evidence(text: str) -> bool:
     return text.startswith(_HEADER)
 
 
-def evidence_toml(results: Mapping[Release, MissingByPlugin]) -> str:
+def evidence_toml(results: _Results) -> str:
     lines = [
         f"{_HEADER}: for each TensorFlow release, the",
         f"# {PLUGIN} releases whose imports resolve against its real wheel.",

@@ -11,7 +11,7 @@ from packaging.utils import parse_sdist_filename
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
-from tfmacenv.audit.linker import link_all, mac_releases
+from tfmacenv.audit.linker import Release, link_all, mac_releases
 from tfmacenv.audit.links import evidence_toml, is_evidence, judge_links
 from tfmacenv.audit.wheels import Pin, collect_pins, judge_inventory, judge_pins
 from tfmacenv.errors import InputError
@@ -58,13 +58,7 @@ def audit(
     files = _list_files(index, sorted({*PROJECTS, *(name for name, _ in pins)}), progress)
     wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}
     releases = mac_releases(file for name in (PLUGIN, *MAC_DISTRIBUTIONS) for file in files[name])
-    wanted = [
-        release
-        for release in releases
-        if release.distribution != PLUGIN
-        and release.version >= _FIRST_WITH_PLUGINS
-        and chosen(release.version, release.arch)
-    ]
+    wanted = [r for r in releases if _loads_plugins(r) and chosen(r.version, r.arch)]
     if not rows and not wanted:
         raise InputError(
             f"Neither the matrix nor the index has TensorFlow {tensorflow} for {arch or 'Macs'}.",
@@ -84,6 +78,10 @@ def audit(
             written, about_links = write, [f for f in about_links if f.id != "links-unrecorded"]
     findings = [*about_inventory, *about_pins, *about_links]
     return AuditResult([inventory, pin_check, link_check], findings, written)
+
+
+def _loads_plugins(release: Release) -> bool:
+    return release.distribution != PLUGIN and release.version >= _FIRST_WITH_PLUGINS
 
 
 def _list_files(index: Index, projects: list[str], progress: Progress) -> _Files:

@@ -14,29 +14,25 @@ from tfmacenv.target import PLATFORMS, Target, dotted
 
 Pin = tuple[str, Version]
 Listings = Mapping[str, list[Wheel]]
-_REGENERATE = "In a checkout of tfmacenv, `nox -s generate` rewrites the inventory and the pins."
+_ADVICE = ("In a checkout of tfmacenv, `nox -s generate` rewrites the inventory and the pins.",)
+_CHANGES = {
+    "new": "The index has wheels that the inventory lacks.",
+    "yanked": "Wheels in the inventory have been yanked.",
+    "removed": "Wheels in the inventory are not on the index.",
+}
 
 
 def judge_inventory(projects: Iterable[str], shipped: Inventory, live: Listings) -> CheckResult:
-    new: list[Wheel] = []
-    yanked: list[Wheel] = []
-    removed: list[Wheel] = []
+    """Warn about wheels that were added, yanked or removed since the inventory was written."""
+    changes: dict[str, list[Wheel]] = {kind: [] for kind in _CHANGES}
     for project in projects:
         before, now = _by_file(shipped.wheels(project)), _by_file(live[project])
-        new += [wheel for key, wheel in now.items() if key not in before]
+        changes["new"] += [wheel for key, wheel in now.items() if key not in before]
         for key, wheel in before.items():
-            if key not in now and not wheel.yanked:
-                removed.append(wheel)
-            elif not wheel.yanked and now[key].yanked:
-                yanked.append(wheel)
-    changes = {"new": new, "yanked": yanked, "removed": removed}
-    summaries = {
-        "new": "The index has wheels that the inventory lacks.",
-        "yanked": "Wheels in the inventory have been yanked.",
-        "removed": "Wheels in the inventory are not on the index.",
-    }
+            if not wheel.yanked and (key not in now or now[key].yanked):
+                changes["yanked" if key in now else "removed"].append(wheel)
     findings = [
-        Finding(f"{kind}-wheels", "warning", summaries[kind], _releases(some), (), (_REGENERATE,))
+        Finding(f"{kind}-wheels", "warning", _CHANGES[kind], _releases(some), advice=_ADVICE)
         for kind, some in changes.items()
         if some
     ]
@@ -90,25 +86,24 @@ def judge_pins(
     for (name, version), targets in sorted(pins.items()):
         release = [wheel for wheel in live[name] if wheel.version == version]
         fitting = {target: [w for w in release if w.fits(target)] for target in targets}
-        lacking = [
-            target
-            for target, from_source in targets.items()
-            if not fitting[target] and not (from_source and (name, version) in sdists)
-        ]
+        buildable = (name, version) in sdists
+        lacking = [t for t, build in targets.items() if not (fitting[t] or (build and buildable))]
         if lacking:
-            where = sorted({f"{t.platform} {dotted(t.python)}" for t in lacking if t.python})
-            gone.append(
-                f"{name} {version} has no wheel" + f" for {', '.join(where)}" * bool(release)
-            )
+            where = f" for {_describe(lacking)}" if release else ""
+            gone.append(f"{name} {version} has no wheel{where}")
         elif any(some and all(wheel.yanked for wheel in some) for some in fitting.values()):
             yanked.append(f"{name} {version}")
     findings = []
     if gone:
         summary = "Some pins no longer install from this index."
-        findings.append(Finding("pin-unavailable", "error", summary, (*gone,), (), (_REGENERATE,)))
+        findings.append(Finding("pin-unavailable", "error", summary, tuple(gone), advice=_ADVICE))
     if yanked:
         summary = "Some pins have been yanked. An exact pin still installs them."
-        findings.append(Finding("pin-yanked", "warning", summary, (*yanked,), (), (_REGENERATE,)))
+        findings.append(Finding("pin-yanked", "warning", summary, tuple(yanked), advice=_ADVICE))
     summary = f"{len(pins) - len(gone)} of {len(pins)} pinned releases have their wheels."
     data = {"unavailable": gone, "yanked": yanked}
     return Check("pins", status_of(findings), summary, data), findings
+
+
+def _describe(targets: Iterable[Target]) -> str:
+    return ", ".join(sorted({f"{t.platform} {dotted(t.python)}" for t in targets if t.python}))

@@ -52,11 +52,8 @@ def command(
     matrix = load_matrix(matrix_file)
     result = audit(matrix, out.progress, links=links, tensorflow=tensorflow, arch=arch, write=write)
     out.checks(result.checks)
-    closing = (
-        f"Wrote {write}."
-        if result.written
-        else f"{write} was left alone, so that it keeps every row."
-    )
+    kept = f"{write} was left alone, so that it keeps every row."
+    closing = f"Wrote {write}." if result.written else kept
     data = {"checks": [check.to_json() for check in result.checks], "written": result.written}
     failed = any(check.status == "fail" for check in result.checks)
     return CommandResult(data, result.findings, int(failed), [closing] if write else [])

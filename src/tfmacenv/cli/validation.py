@@ -15,6 +15,7 @@ from tfmacenv.actions import DEFAULT_LEAK_SECONDS
 from tfmacenv.cli.base import options, parsed
 from tfmacenv.cli.output import Output
 from tfmacenv.findings import Check, Status
+from tfmacenv.verify.catalogue import OPERATION_IDS
 from tfmacenv.verify.units import MB, duration, size
 
 if TYPE_CHECKING:
@@ -76,35 +77,31 @@ def show_validation(out: Output, validation: Validation) -> None:
 
 
 def _condensed(checks: Sequence[Check]) -> list[Check]:
-    """One line for the operations, and of the skipped checks only those that tell something."""
-    from tfmacenv.verify.catalogue import OPERATIONS
-
-    ids = [operation.id for operation in OPERATIONS]
-    shown, reasons = [], set()
+    """Merge the operations into one line, drop routine checks, and give each skip reason once."""
+    reasons = Counter(check.data.get("reason") for check in checks)
+    shown: list[Check] = []
     for check in checks:
-        if check.id == ids[0]:
-            check = _total([check for check in checks if check.id in ids])
-        elif check.id in ids or (check.id, check.status) == ("settings", "pass"):
+        if check.id == OPERATION_IDS[0]:
+            check = _merge_operations(checks)
+        reason = check.data.get("reason")
+        repeated = reason and any(other.data.get("reason") == reason for other in shown)
+        if check.routine or repeated or check.id in OPERATION_IDS:
             continue
-        if check.status == "skipped":
-            routine = check.id in ("placement", "guard", "speed") or "only macOS" in check.summary
-            if routine or check.summary in reasons:
-                continue
-            reasons.add(check.summary)
-            if check.id == "leak-training" and sum(c.summary == check.summary for c in checks) > 2:
-                check = replace(check, id="leaks")
-        shown.append(check)
+        all_leaks = check.id == "leak-training" and reason and reasons[reason] > 2
+        shown.append(replace(check, id="leaks") if all_leaks else check)
     return shown
 
 
-def _total(checks: Sequence[Check]) -> Check:
+def _merge_operations(all_checks: Sequence[Check]) -> Check:
+    checks = [check for check in all_checks if check.id in OPERATION_IDS]
     statuses: tuple[Status, ...] = ("fail", "warn", "pass", "skipped")
     status = min((check.status for check in checks), key=statuses.index)
     if status == "skipped":
-        return Check("operations", status, checks[0].summary)
+        return replace(checks[0], id="operations")
     if all(check.status == "pass" for check in checks):
-        where = checks[0].summary.rpartition(": ")[2]
-        return Check("operations", status, f"all {len(checks)} {where} (-v lists them)")
+        gpu = any((check.id, check.status) == ("gpu-visible", "pass") for check in all_checks)
+        summary = f"all {len(checks)} correct on the {'GPU' if gpu else 'CPU'} (-v lists them)"
+        return Check("operations", status, summary)
     counts = Counter(_TOTALS.get(check.data.get("outcome", ""), "not run") for check in checks)
     words = [word for word in dict.fromkeys([*_TOTALS.values(), "not run"]) if counts[word]]
     return Check("operations", status, ", ".join(f"{counts[word]} {word}" for word in words))
@@ -118,17 +115,17 @@ def _charts(check: Check, verbose: bool) -> list[tuple[str, str, str, str]]:
         series.append(("step time", "step_seconds", duration, 0))
         series.append(("GPU busy", "gpu_percent", "{:.0f}%".format, 100))
     rows: list[tuple[str, str, str, str]] = []
-    for title, key, words, least in series:
+    for title, key, label, min_span in series:
         if values := [sample[key] for sample in check.data["samples"] if sample[key] is not None]:
-            chart = sparkline(values, least or 3 * min(values), sys.stdout.encoding)
+            chart = sparkline(values, min_span or 3 * min(values), sys.stdout.encoding)
             name = "" if rows else check.id.removeprefix("leak-")
-            rows.append((name, title, chart, f"{words(values[0])} to {words(values[-1])}"))
+            rows.append((name, title, chart, f"{label(values[0])} to {label(values[-1])}"))
     return rows
 
 
-def sparkline(values: Sequence[float], least_span: float, encoding: str | None) -> str:
+def sparkline(values: Sequence[float], min_span: float, encoding: str | None) -> str:
     bars = "▁▂▃▄▅▆▇█" if "utf" in (encoding or "").lower() else "_.-=+*#"
     low = min(values)
-    span = max(max(values) - low, least_span) or 1
+    span = max(max(values) - low, min_span) or 1
     picked = [values[i * (len(values) - 1) // (_CHART_WIDTH - 1)] for i in range(_CHART_WIDTH)]
     return "".join(bars[round((value - low) / span * (len(bars) - 1))] for value in picked)

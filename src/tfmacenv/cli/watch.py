@@ -93,9 +93,7 @@ def _report_file(path: Path, stall_seconds: float, argv: tuple[str, ...]) -> Out
     )
 
 
-def _write(
-    file: OutputFile, argv: Sequence[str], watcher: Watcher, code: int | None = None
-) -> None:
-    result = {"command": list(argv), "exit_code": code, **watcher.to_json()}
-    report = CommandResult(result, list(watcher.findings.values()), code or 0)
+def _write(file: OutputFile, argv: Sequence[str], run: Watcher, code: int | None = None) -> None:
+    result = {"command": list(argv), "exit_code": code, **run.to_json()}
+    report = CommandResult(result, list(run.findings.values()), code or 0)
     file.write(render_page(report) if _wants_page(file.path) else envelope("watch", report) + "\n")

@@ -56,7 +56,7 @@ def render_page(report: CommandResult) -> str:
             f"<p><code>{_text(shlex.join(result['command']))}</code></p>",
             f"<p>{state} after {duration(result['seconds'])}.</p>",
             *map(_finding, report.findings),
-            *("<table>", *rows, "</table>"),
+            "\n".join(["<table>", *rows, "</table>"]),
             *plots,
             "</html>\n",
         ]

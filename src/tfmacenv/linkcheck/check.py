@@ -8,19 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from tfmacenv.findings import Check, CheckResult, Finding
-from tfmacenv.linkcheck.dyld import (
-    TENSORFLOW,
-    LinkResult,
-    Loader,
-    UnloadableError,
-    blaming,
-    plugins,
-)
+from tfmacenv.linkcheck import dyld
+from tfmacenv.linkcheck.dyld import TENSORFLOW, LinkResult, UnloadableError, blaming, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
 from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
 from tfmacenv.target import ARCHES, Arch
 
 CHECK = "plugin-links"
+_NO_SYMLINK = "A symlink to the library cannot help: symbols are missing too."
 
 
 def check_links(site_packages: Path, arch: Arch | None = None) -> CheckResult:
@@ -35,21 +30,16 @@ def check_wheels(wheels: Sequence[Path], arch: Arch) -> CheckResult:
 
 def _check(tree: Tree, arch: Arch | None) -> CheckResult:
     paths = plugins(tree)
-    data: dict[str, Any] = {
-        "arch": arch,
-        "plugins": paths,
-        "missing_libraries": [],
-        "missing_symbols": [],
-    }
+    data: dict[str, Any] = {"arch": arch, "plugins": paths}
+    data.update(missing_libraries=[], missing_symbols=[])
     if not paths:
         return Check(CHECK, "skipped", "No macOS plugin is installed.", data), []
     if not tree.locate(TENSORFLOW) and not tree.locate("tensorflow/__init__.py"):
-        return Check(
-            CHECK, "skipped", "There is no TensorFlow for the plugin to link to.", data
-        ), []
+        summary = "There is no TensorFlow for the plugin to link to."
+        return Check(CHECK, "skipped", summary, data), []
     try:
         arch = data["arch"] = arch or _shared_arch(tree, paths[0])
-        loader = Loader(tree, arch)
+        loader = dyld.Loader(tree, arch)
         results = [loader.link(tree, path) for path in paths]
     except UnloadableError as error:
         summary = f"{posixpath.basename(error.path)} cannot be loaded."
@@ -82,19 +72,14 @@ def _count(names: Sequence[str], one: str, many: str) -> str:
 def _mismatch(result: LinkResult) -> Finding:
     libraries, symbols = result.missing_libraries, result.missing_symbols
     first = f"the library {libraries[0]}" if libraries else f"the symbol {symbols[0]}"
-    return Finding(
-        "plugin-abi-mismatch",
-        "error",
-        f"The plugin was built for another TensorFlow, so `import tensorflow` will fail: "
-        f"{posixpath.basename(result.path)} needs {first}, which this one does not supply.",
-        (
-            *(f"Library not loaded: {name}" for name in libraries),
-            *(f"Symbol not found: {name}" for name in symbols),
-        ),
-        advice=("A symlink to the library cannot help: symbols are missing too.",)
-        if libraries and symbols
-        else (),
+    summary = (
+        "The plugin was built for another TensorFlow, so `import tensorflow` will fail: "
+        f"{posixpath.basename(result.path)} needs {first}, which this one does not supply."
     )
+    evidence = [f"Library not loaded: {name}" for name in libraries]
+    evidence += [f"Symbol not found: {name}" for name in symbols]
+    advice = (_NO_SYMLINK,) if libraries and symbols else ()
+    return Finding("plugin-abi-mismatch", "error", summary, tuple(evidence), advice=advice)
 
 
 def unloadable(error: UnloadableError, wanted: str) -> Finding:

@@ -146,7 +146,7 @@ def _find_library(
     if name.startswith(("/", "@executable_path/")):
         return "system"
     if name.startswith("@rpath/"):
-        candidates = [posixpath.join(rpath, name[len("@rpath/") :]) for rpath in parent.rpaths]
+        candidates = [posixpath.join(r, name.removeprefix("@rpath/")) for r in parent.rpaths]
     else:
         candidates = [_expand(name, parent.path)]
     for candidate in candidates:
@@ -191,8 +191,8 @@ def _exports(start: _Loaded, symbol: str) -> bool:
             if export and export.ordinal > len(loaded.dependents):
                 raise MalformedError("it re-exports from a library that it does not name")
         if export is None:
-            whole = zip(loaded.image.libraries, loaded.dependents)
-            pending += [(dep, name) for lib, dep in whole if lib.reexported and dep != "system"]
+            pairs = zip(loaded.image.libraries, loaded.dependents)
+            pending += [(dep, name) for lib, dep in pairs if lib.reexported and dep != "system"]
         elif export.ordinal == SELF:
             return True
         else:

@@ -154,15 +154,13 @@ def _image(window: _Window, with_imports: bool) -> Image:
         for name, span in sorted(spans.items(), key=lambda item: item[1])
         if span[1] and (with_imports or name == "exports")
     }
-    imports = [
-        *bind_imports(tables.get("binds", b""), lazy=False),
-        *bind_imports(tables.get("lazy", b""), lazy=True),
-        *chained_imports(tables.get("chained", b"")),
-    ]
+    imports = dict.fromkeys(bind_imports(tables.get("binds", b""), lazy=False))  # an ordered set
+    imports |= dict.fromkeys(bind_imports(tables.get("lazy", b""), lazy=True))
+    imports |= dict.fromkeys(chained_imports(tables.get("chained", b"")))
     if any(item.ordinal > len(libraries) for item in imports):
         raise MalformedError("it imports from a library that it does not name")
     exports = tables.get("exports", b"")
-    return Image(install_name, (*libraries,), (*rpaths,), exports, (*dict.fromkeys(imports),))
+    return Image(install_name, tuple(libraries), tuple(rpaths), exports, tuple(imports))
 
 
 def _commands(data: bytes, count: int) -> Iterator[tuple[int, bytes]]:

@@ -72,12 +72,12 @@ def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
         elif opcode == _ORDINAL_ULEB:
             ordinal, position = _uleb(data, position)
         elif opcode == _ORDINAL_SPECIAL:
-            ordinal = immediate and immediate - 16
+            ordinal = immediate - 16 if immediate else SELF
         elif opcode == _SYMBOL:
             weak = bool(immediate & 1)
             name, position = c_string(data, position)
         elif opcode in _OPERANDS or opcode == _THREADED:
-            for _ in range(_OPERANDS.get(opcode, immediate == 0)):
+            for _ in range(_OPERANDS.get(opcode, 1 if immediate == 0 else 0)):
                 position = _uleb(data, position)[1]
         else:
             raise MalformedError(f"it has an unknown bind opcode, {opcode:#x}")

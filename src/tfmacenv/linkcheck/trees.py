@@ -73,14 +73,12 @@ class Wheels:
                         path = _INSTALLED_AT_TOP.sub("", member.filename)
                         self._members[path] = wheel, member
             except _ZIP_ERRORS as error:
-                raise InstallError(
-                    f"{wheel.name} is not a readable wheel ({error}).", id="damaged-wheel"
-                ) from error
+                summary = f"{wheel.name} is not a readable wheel ({error})."
+                raise InstallError(summary, id="damaged-wheel") from error
 
     def listing(self, folder: str) -> list[str]:
-        inside = (
-            path[len(folder) + 1 :] for path in self._members if path.startswith(f"{folder}/")
-        )
+        prefix = f"{folder}/"
+        inside = (path.removeprefix(prefix) for path in self._members if path.startswith(prefix))
         return sorted({path.partition("/")[0] for path in inside if path})
 
     def locate(self, path: str) -> str | None:

@@ -14,9 +14,6 @@ from . import layers, models, ops
 from .case import Case, Outputs, compare_outputs, normal
 
 CPU, GPU = "/CPU:0", "/GPU:0"
-_CASES = {
-    build.__name__.replace("_", "-"): build for build in (*ops.CASES, *layers.CASES, *models.CASES)
-}
 
 
 def devices() -> dict[str, Any]:
@@ -44,10 +41,12 @@ def placement() -> dict[str, Any]:
 
 def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
     """For each mode: what was `wrong`, or its `error`; and any `strict_error` to stay on the GPU."""
-    build = _CASES[id]
+    name = id.replace("-", "_")
+    module = next(module for module in (ops, layers, models) if hasattr(module, name))
+    build: Callable[[], Case] = getattr(module, name)
     device = GPU if tf.config.get_visible_devices("GPU") else CPU
     announce("setup")
-    if build in models.CASES:
+    if module is models:
         case = build()
         announce(case.mode)
         return {case.mode: _attempt(lambda: _judge(case, case.run, case.expected))}
@@ -77,10 +76,8 @@ def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
         if strict and "error" in results[mode]:
             # The ops that do have GPU kernels still use them, so the values still count.
             strict_error = results[mode]["error"]
-            results[mode] = {
-                **_attempt(functools.partial(run, mode, True)),
-                "strict_error": strict_error,
-            }
+            results[mode] = _attempt(functools.partial(run, mode, True))
+            results[mode]["strict_error"] = strict_error
     return results
 
 
@@ -98,9 +95,9 @@ def _call(case: Case, device: str, mode: str) -> Callable[[], Outputs]:
 
 
 def _judge(case: Case, call: Callable[[], Outputs], expected: Outputs | None) -> list[str]:
-    return (
-        case.judge(call) if case.judge else compare_outputs(call(), expected or {}, case.tolerance)
-    )
+    if case.judge:
+        return case.judge(call)
+    return compare_outputs(call(), expected or {}, case.tolerance)
 
 
 def _attempt(run: Callable[[], list[str]]) -> dict[str, Any]:

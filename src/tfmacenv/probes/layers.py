@@ -140,9 +140,3 @@ def random_rotation() -> Case:
 def _augmentation(name: str) -> Any:
     found = getattr(keras.layers, name, None)
     return found or getattr(keras.layers.experimental.preprocessing, name)  # TensorFlow 2.5
-
-
-CASES = (
-    *(normalisation, lstm, gru, simple_rnn, embedding, adam),
-    *(grouped_convolution, random_flip, random_rotation),
-)

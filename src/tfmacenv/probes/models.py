@@ -102,6 +102,3 @@ def xla() -> Case:
         expected={"jit_compile=True": np.tanh(_X) * 2},
         mode="graph",
     )
-
-
-CASES = (predict, fit, save_reload, default_optimizer, xla)

@@ -94,11 +94,10 @@ def reshaping() -> Case:
 
 def convolution() -> Case:
     def run(x: Any, kernel: Any, bias: Any) -> Outputs:
+        biased = tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
         return {
             "conv2d": tf.nn.conv2d(x, kernel, 2, "VALID"),
-            "relu(bias_add(conv2d))": tf.nn.relu(
-                tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME"), bias)
-            ),
+            "relu(bias_add(conv2d))": tf.nn.relu(biased),
             "depthwise_conv2d": tf.nn.depthwise_conv2d(x, kernel, [1, 1, 1, 1], "SAME"),
         }
 
@@ -172,9 +171,8 @@ def gradients() -> Case:
         with tf.GradientTape() as tape:
             tape.watch(inputs)
             hidden = tf.nn.relu(tf.nn.bias_add(tf.matmul(x, w), b))
-            features = tf.tanh(
-                tf.nn.conv2d(tf.nn.max_pool2d(image, 2, 2, "VALID"), kernel, 1, "SAME")
-            )
+            pooled = tf.nn.max_pool2d(image, 2, 2, "VALID")
+            features = tf.tanh(tf.nn.conv2d(pooled, kernel, 1, "SAME"))
             loss = tf.reduce_sum(tf.square(hidden)) + tf.reduce_sum(tf.sigmoid(features))
         names = ("input", "weight", "bias", "image", "kernel")
         return {f"{name} gradient": g for name, g in zip(names, tape.gradient(loss, inputs))}
@@ -236,10 +234,3 @@ def _distinct(*shape: int) -> Any:
     """Evenly spaced values in a shuffled order, so that rounding cannot change their ranks."""
     values = np.linspace(-2, 3, int(np.prod(shape)), dtype="float32")
     return np.random.RandomState(0).permutation(values).reshape(shape)
-
-
-CASES = (
-    *(matmul, dense_relu, dense_activations, arithmetic, reductions, reshaping, convolution),
-    *(conv2d_large, conv1d_wide, pooling, softmax, attention, sort, top_k, gradients, float16),
-    *(random, random_integers),
-)

@@ -5,15 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 ON_CPU = 'Run {} under tf.device("/CPU:0").'
-_UNFUSED = "On Keras 3, give LSTM and GRU layers use_cudnn=False."
+_INTEGERS = "integer stateless_uniform"
+_NO_CUDNN = "On Keras 3, give LSTM and GRU layers use_cudnn=False."
 
 
 @dataclass(frozen=True)
 class Operation:
     id: str
     title: str
-    essential: bool = False  # no model works without it, so an unexplained error is a failure
-    workaround: str = ""  # set where a healthy GPU may raise, so that an error only warns
+    workaround: str = ""  # set if a healthy GPU may raise here; an error is then only a warning
+    essential: bool = False  # every model needs it, so an unexplained error fails the check
 
 
 OPERATIONS = (
@@ -32,36 +33,27 @@ OPERATIONS = (
     Operation("normalisation", "batch and layer normalisation"),
     Operation("softmax", "softmax and cross entropy"),
     Operation("attention", "scaled dot-product attention"),
-    Operation("embedding", "an Embedding layer", workaround=ON_CPU.format("Embedding")),
-    Operation("lstm", "an LSTM layer", workaround=_UNFUSED),
-    Operation("gru", "a GRU layer", workaround=_UNFUSED),
-    Operation("simple-rnn", "a SimpleRNN layer", workaround=ON_CPU.format("SimpleRNN")),
+    Operation("embedding", "an Embedding layer", ON_CPU.format("Embedding")),
+    Operation("lstm", "an LSTM layer", _NO_CUDNN),
+    Operation("gru", "a GRU layer", _NO_CUDNN),
+    Operation("simple-rnn", "a SimpleRNN layer", ON_CPU.format("SimpleRNN")),
     Operation("gradients", "gradients of dense, pooling and convolution layers"),
     Operation("adam", "two Adam steps"),
-    Operation("float16", "a dense layer in float16", workaround="Use the float32 policy."),
-    Operation("sort", "sort and argsort of 20 values", workaround=ON_CPU.format("sort")),
-    Operation("top-k", "top_k with k=20", workaround=ON_CPU.format("top_k")),
-    Operation(
-        "conv1d-wide", "convolution with 65,537 filters", workaround="Split so wide a layer."
-    ),
+    Operation("float16", "a dense layer in float16", "Use the float32 policy."),
+    Operation("sort", "sort and argsort of 20 values", ON_CPU.format("sort")),
+    Operation("top-k", "top_k with k=20", ON_CPU.format("top_k")),
+    Operation("conv1d-wide", "convolution with 65,537 filters", "Split so wide a layer."),
     Operation("random", "random numbers and dropout that differ between calls"),
-    Operation(
-        "random-integers",
-        "integer stateless_uniform",
-        workaround=ON_CPU.format("integer stateless_uniform"),
-    ),
-    Operation("random-flip", "RandomFlip", workaround=ON_CPU.format("augmentation")),
-    Operation("random-rotation", "RandomRotation", workaround=ON_CPU.format("augmentation")),
-    Operation(
-        "grouped-convolution",
-        "Conv2D(groups=2)",
-        workaround=ON_CPU.format("grouped convolutions"),
-    ),
+    Operation("random-integers", _INTEGERS, ON_CPU.format(_INTEGERS)),
+    Operation("random-flip", "RandomFlip", ON_CPU.format("augmentation")),
+    Operation("random-rotation", "RandomRotation", ON_CPU.format("augmentation")),
+    Operation("grouped-convolution", "Conv2D(groups=2)", ON_CPU.format("grouped convolutions")),
     Operation(
         "default-optimizer",
         "training with Adam and the defaults of compile",
-        workaround="Pass jit_compile=False to compile. On Keras 2.11 to 2.15, also use the "
+        "Pass jit_compile=False to compile. On Keras 2.11 to 2.15, also use the "
         "optimizers in tf.keras.optimizers.legacy.",
     ),
-    Operation("xla", "tf.function(jit_compile=True)", workaround="Leave jit_compile off."),
+    Operation("xla", "tf.function(jit_compile=True)", "Leave jit_compile off."),
 )
+OPERATION_IDS = tuple(operation.id for operation in OPERATIONS)

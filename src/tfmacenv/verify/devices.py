@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tfmacenv.findings import Check, CheckResult, Finding, Fix
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, skipped
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.operations import FAILURE_IDS, log_tail
@@ -21,13 +21,13 @@ def check_import(context: VerifyContext) -> CheckResult:
     try:
         versions = context.session.start()
     except ProbeFailed as failure:
-        from tfmacenv.diagnose.explain import explain_output
+        from tfmacenv.diagnose.explain import explain_output  # slow to load, and rarely needed
 
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
-        if failure.detail.endswith("No module named 'tensorflow'") and not context.packages:
+        if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
             return check, [Finding("no-tensorflow", "error", summary, fix=context.rebuild())]
-        causes = explain_output(f"{failure.log}\n{check.summary}", context.target)
+        causes = explain_output(f"{failure.log}\n{summarize_error(failure.detail)}", context.target)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"
@@ -42,7 +42,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
     if gpus:
         return Check("gpu-visible", "pass", ", ".join(gpus), {"gpus": gpus}), []
     if not required:
-        return Check("gpu-visible", "skipped", f"{NO_GPU}, so Metal was not tested"), []
+        return skipped("gpu-visible", f"{NO_GPU}, so Metal was not tested")
     fix: tuple[Fix, ...] = ()
     if not (context.target and context.target.is_mac):
         cause = "This is not a Mac, so there is no Metal here."
@@ -58,7 +58,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
 
 def check_placement(context: VerifyContext, required: bool) -> CheckResult:
     if not context.gpu:
-        return Check("placement", "skipped", NO_GPU), []
+        return Check("placement", "skipped", NO_GPU, routine=True), []
     try:
         reply = context.session.ask("placement")
     except ProbeFailed as failure:
@@ -70,8 +70,8 @@ def check_placement(context: VerifyContext, required: bool) -> CheckResult:
         "op-unsupported-on-gpu",
         "error" if required else "warning",
         "TensorFlow lists a GPU, but it takes none of the commonest ops.",
-        (summarize_error(reply["strict_error"]),),
-        context.use_cpu(),
+        evidence=(summarize_error(reply["strict_error"]),),
+        fix=context.use_cpu(),
     )
     return Check("placement", "fail" if required else "warn", "no op ran on the GPU"), [finding]
 
@@ -79,12 +79,13 @@ def check_placement(context: VerifyContext, required: bool) -> CheckResult:
 def check_speed(context: VerifyContext) -> Check:
     """Advice only: whatever goes wrong here, the other checks are the ones to judge it."""
     if not context.gpu or context.session.gave_up:
-        return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU)
+        return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU, routine=True)
     context.progress("Timing the CPU and the GPU")
     try:
         times = context.session.ask("speed")
     except ProbeFailed as failure:
-        return Check("speed", "skipped", f"the timing {summarize_error(failure.detail)}")
+        summary = f"the timing {summarize_error(failure.detail)}"
+        return Check("speed", "skipped", summary, routine=True)
     return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
 
 
@@ -96,11 +97,11 @@ def _advise(model: str, step: Mapping[str, Any]) -> str:
 
 def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:
     detail = summarize_error(failure.detail)
-    own = Finding(
+    finding = Finding(
         FAILURE_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
-        f"{doing} {detail}" + ("" if detail.endswith(".") else "."),
-        () if failure.kind == "error" else tuple(log_tail(failure.log)),
-        (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
+        f"{doing} {detail.removesuffix('.')}.",
+        evidence=() if failure.kind == "error" else log_tail(failure.log),
+        fix=(Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
     )
-    return Check(id, "fail", detail, {"outcome": failure.kind}), [own]
+    return Check(id, "fail", detail, {"outcome": failure.kind}), [finding]

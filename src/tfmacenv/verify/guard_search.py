@@ -25,29 +25,31 @@ class GuardResult:
 
 
 def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> GuardResult:
+    """Find a guard for values that are wrong only in graph mode. With `fix`, also install it."""
     wrong = wrong_results(context, outcomes)
-    graph_only = [outcome for outcome in outcomes if outcome.graph_only]
+    graph_only = [outcome.operation for outcome in outcomes if outcome.graph_only]
     if wrong is None or not graph_only:
         return GuardResult(outcomes, _check_installed(context), [wrong] if wrong else [])
+
+    def failed(summary: str, *findings: Finding) -> GuardResult:
+        return GuardResult(outcomes, Check("guard", "fail", summary), findings)
 
     found = _find_guard(context, outcomes)
     context.session.restart()
     if found is None:
-        check = Check("guard", "fail", "no guard makes graph mode right")
         tried = f"No guard cures it. Tried: {join_names([guard.id for guard in load_guards()])}."
-        return GuardResult(outcomes, check, [replace(wrong, advice=(tried,))])
+        return failed("no guard makes graph mode right", replace(wrong, advice=(tried,)))
 
     guard, guarded = found
-    names = join_names([outcome.operation.id for outcome in graph_only])
+    names = join_names([operation.id for operation in graph_only])
     if fix:
         try:
             install_guard(context.python.site_packages, guard)
         except TfmacenvError as error:
-            check = Check("guard", "fail", f"{guard.id} cures it, and could not be installed")
-            return GuardResult(outcomes, check, [wrong, *error.findings])
+            summary = f"{guard.id} cures it, and could not be installed"
+            return failed(summary, wrong, *error.findings)
         context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
-        again = list(run_operations(context, [outcome.operation for outcome in graph_only]))
-        if len(again) == len(graph_only) and all(outcome.correct for outcome in again):
+        if sum(o.correct for o in run_operations(context, graph_only)) == len(graph_only):
             note = Finding(
                 "guard-installed",
                 "info",
@@ -57,31 +59,26 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
                 advice=(f"Scripts and notebooks get it when they import TensorFlow. {guard.cost}",),
             )
             still = wrong_results(context, guarded)
-            return GuardResult(
-                guarded, _check_installed(context), [still, note] if still else [note]
-            )
+            findings = [still, note] if still else [note]
+            return GuardResult(guarded, _check_installed(context), findings)
 
     if guard.id in installed_guards(context.python.site_packages):
         why = "TFMACENV_GUARDS bypasses it" if bypassed() else "Python does not load it"
-        check = Check("guard", "fail", f"{guard.id} is installed, but {why}")
-        lines = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
-        remedy = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {lines}."
-        advice = f"The guard {guard.id} cures {names}, but {why}. {remedy}"
-        return GuardResult(outcomes, check, [replace(wrong, advice=(advice,))])
+        line = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
+        todo = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {line}."
+        advice = f"The guard {guard.id} cures {names}, but {why}. {todo}"
+        return failed(f"{guard.id} is installed, but {why}", replace(wrong, advice=(advice,)))
 
     install = context.verify("--fix", label="Install the guard")
     advice = f"A guard that {guard.summary} cures {names}, and keeps the GPU. {guard.cost}"
-    return GuardResult(
-        outcomes,
-        Check("guard", "fail", f"{guard.id} is needed, and is not installed"),
-        [replace(wrong, fix=(install, *wrong.fix), advice=(advice,))],
-    )
+    wrong = replace(wrong, fix=(install, *wrong.fix), advice=(advice,))
+    return failed(f"{guard.id} is needed, and is not installed", wrong)
 
 
 def _check_installed(context: VerifyContext) -> Check:
     guards = ", ".join(installed_guards(context.python.site_packages))
     if not guards:
-        return Check("guard", "skipped", "no fault that a guard cures was found")
+        return Check("guard", "skipped", "no fault that a guard cures was found", routine=True)
     if bypassed():
         return Check("guard", "warn", f"{guards} is installed, but TFMACENV_GUARDS bypasses it")
     return Check("guard", "pass", f"{guards} is installed")
@@ -90,20 +87,16 @@ def _check_installed(context: VerifyContext) -> Check:
 def _find_guard(
     context: VerifyContext, outcomes: Sequence[Outcome]
 ) -> tuple[Guard, list[Outcome]] | None:
-    """The first guard under which every graph_only check passes and no other begins to fail."""
-    # Checks that fail for another reason stay as they are. The graph_only go first, to end early.
-    retried = sorted(
-        (o for o in outcomes if o.graph_only or o.status != "fail"), key=lambda o: not o.graph_only
-    )
-    graph_only = {outcome.operation for outcome in outcomes if outcome.graph_only}
+    """Return the first guard that fixes graph mode and breaks nothing, with the new outcomes."""
+    # The wrong ones run first, so that a useless guard is rejected early.
+    wrong = [o.operation for o in outcomes if o.graph_only]
+    retried = wrong + [o.operation for o in outcomes if o.status != "fail"]
     for guard in load_guards():
         context.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
         context.session.restart(guard.options)
         results = {}
-        for outcome in run_operations(context, [outcome.operation for outcome in retried]):
-            if outcome.status == "fail" or (
-                outcome.operation in graph_only and not outcome.correct
-            ):
+        for outcome in run_operations(context, retried):
+            if outcome.status == "fail" or (outcome.operation in wrong and not outcome.correct):
                 break
             results[outcome.operation] = outcome
         if len(results) == len(retried):

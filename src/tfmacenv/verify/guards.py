@@ -63,12 +63,10 @@ def install_guard(site_packages: Path, guard: Guard) -> None:
 def remove_guards(site_packages: Path) -> list[str]:
     """Returns the ids of those removed. Also clears what an interrupted install left."""
     removed = installed_guards(site_packages)
-    patterns = (
-        *(GUARD_PTH, f"{GUARD_MODULE}.py", f"__pycache__/{GUARD_MODULE}.*.pyc"),
-        *(f".{GUARD_PTH}.*.tmp", f".{GUARD_MODULE}.py.*.tmp"),
-    )
+    files = (GUARD_PTH, f"{GUARD_MODULE}.py")
+    leftovers = (f"__pycache__/{GUARD_MODULE}.*.pyc", *(f".{name}.*.tmp" for name in files))
     try:
-        for pattern in patterns:
+        for pattern in (*files, *leftovers):
             for path in site_packages.glob(pattern):
                 path.unlink(missing_ok=True)
     except OSError as error:

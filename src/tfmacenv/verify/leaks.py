@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Optional
 
-from tfmacenv.findings import Check, Finding, Status
+from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
+from tfmacenv.host.machine import read_machine
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
@@ -18,7 +19,10 @@ from tfmacenv.verify.trends import Trend, downsample, read_trend
 from tfmacenv.verify.units import KB, duration, size
 
 _MIN_CONFIRM_SECONDS = 6.0
-_SEVERE = 3  # times the threshold: growth that fails even if the GPU is not its cause
+_SEVERE = 3  # growth of this many times the threshold fails even if the GPU is not its cause
+_CPU_SAME = "The CPU does the same, so the GPU is not the cause."
+_CPU_STEADY = "The same loop is steady on the CPU."
+_Controls = tuple[Optional[Trend], Optional[Trend]]  # on the CPU, and on padded inputs
 
 
 @dataclass(frozen=True)
@@ -27,29 +31,19 @@ class Workload:
     title: str
     share: float  # of the time
     threshold: float  # bytes a step, well above what a healthy stack grows
-    workaround: str = ""
+    advice: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         return f"leak-{self.name}"
 
 
+_ON_BATCH = "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help."
+_PAD = "Pad inputs to one length, or to a few."
 WORKLOADS = (
     Workload("training", "a training loop", 0.5, 1 * KB),
-    Workload(
-        "predict",
-        "a predict loop",
-        0.3,
-        16 * KB,
-        "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help.",
-    ),
-    Workload(
-        "varying-length",
-        "inference on inputs of varying length",
-        0.2,
-        2 * KB,
-        "Pad inputs to one length, or to a few.",
-    ),
+    Workload("predict", "a predict loop", 0.3, 16 * KB, (_ON_BATCH,)),
+    Workload("varying-length", "inference on inputs of varying length", 0.2, 2 * KB, (_PAD,)),
 )
 LEAK_IDS = (*(workload.id for workload in WORKLOADS), "kernel-log")
 
@@ -64,27 +58,27 @@ class LeakCheck:
 
     def check_workload(self, workload: Workload, seconds: float) -> Check:
         if self.context.session.gave_up:
-            return Check(workload.id, "skipped", GAVE_UP)
+            return Check(workload.id, "skipped", GAVE_UP, {"reason": "gave-up"})
         self.context.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
-        if trend and (suspected := trend.suspected):
+        if trend and trend.suspected:
             self.context.session.restart()  # what it has leaked must not count against the next
-            if suspected <= self.confirmed:
-                summary = f"{_describe(trend, suspected)}; not confirmed separately"
+            if trend.suspected <= self.confirmed:
+                summary = f"{_describe(trend, trend.suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
             self.context.progress("It may leak; confirming with a longer run")
-            seconds = max(2 * seconds, _MIN_CONFIRM_SECONDS)
+            first, seconds = trend, max(2 * seconds, _MIN_CONFIRM_SECONDS)
             run, trend = self._measure(workload, seconds, trend.steps_needed)
             if trend and trend.problems:
-                return self._run_controls(workload, seconds / 2, run, trend, suspected)
+                controls = self._run_controls(workload, seconds / 2, trend)
+                return self._report_leak(workload, run, trend, first, controls)
         if run.failure:
             return self._report_failure(workload, run, run.failure)
         if trend is None:
             summary = "too few steps to judge; raise --leak-seconds"
-            return Check(workload.id, "skipped", summary, _data(run, None))
-        summary = (
-            f"none of {size(trend.detectable)} a step or more, in {run.samples[-1].steps:,} steps"
-        )
+            return Check(workload.id, "skipped", summary, {**_data(run), "reason": "few-steps"})
+        steps = run.samples[-1].steps
+        summary = f"none of {size(trend.detectable)} a step or more, in {steps:,} steps"
         return Check(workload.id, "pass", summary, _data(run, trend))
 
     def check_kernel_log(self) -> Check:
@@ -99,7 +93,8 @@ class LeakCheck:
             self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
             return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
         if self.log.problem:
-            return Check("kernel-log", "skipped", f"cannot read it: {self.log.problem}")
+            summary = f"cannot read it: {self.log.problem}"
+            return Check("kernel-log", "skipped", summary, routine=not read_machine().is_mac)
         if not self.context.gpu or self.context.session.gave_up:
             return Check("kernel-log", "skipped", "the workloads did not run on a GPU")
         summary = "no IOGPUResource warning; the kernel logs one only past a high count"
@@ -114,69 +109,59 @@ class LeakCheck:
         if run.failure:
             return run, None
         trend = read_trend(run.samples, workload.threshold, run.runaway)
-        if trend and run.runaway:  # it must not take another step, and its finding is plain
+        if trend and run.runaway:  # more steps would use up memory, so ignore the step time
             trend = replace(trend, last_step=trend.first_step)
-        elif (
-            trend
-            and "step-time-collapse" in trend.suspected
-            and (times := compare_step_times(session, name))
-        ):
-            trend = replace(trend, first_step=times[0], last_step=times[1])
+        elif trend and "step-time-collapse" in trend.suspected:
+            first, last = compare_step_times(session, name) or (trend.first_step, trend.last_step)
+            trend = replace(trend, first_step=first, last_step=last)
         return run, trend
 
-    def _run_controls(
-        self,
-        workload: Workload,
-        seconds: float,
-        run: WorkloadRun,
-        trend: Trend,
-        suspected: frozenset[str],
-    ) -> Check:
-        """Ask the controls whose fault it is. A control that does not run excuses nothing."""
-        context, session = self.context, self.context.session
-        cpu = None if context.gpu else trend
+    def _run_controls(self, workload: Workload, seconds: float, trend: Trend) -> _Controls:
+        """Run the workload on the CPU and on padded inputs. Returns None for a run not made."""
+        context = self.context
+        cpu, padded = None if context.gpu else trend, None
         if context.gpu:
             context.progress("Running the same loop on the CPU, as a control")
-            session.restart(hide_gpu=True)
+            context.session.restart(hide_gpu=True)
             cpu = self._measure(workload, seconds, trend.steps_needed)[1]
-        session.restart()
-        padded = None
+        context.session.restart()
         if workload.name == "varying-length":
             context.progress("Running the same loop on padded inputs, as a control")
             padded = self._measure(workload, seconds, trend.steps_needed, "padded")[1]
+        return cpu, padded
 
-        status: Status = "warn"
+    def _report_leak(
+        self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, controls: _Controls
+    ) -> Check:
+        """Add a finding for each problem of the longer run. It fails only if `first` had it too."""
+        (cpu, padded), findings = controls, []
         for problem in sorted(trend.problems):
-            everywhere = cpu is not None and problem in cpu.suspected
-            padding_cures = padded is not None and problem not in padded.suspected
-            gross = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
-            fails = problem in suspected and not padding_cures and (gross or not everywhere)
+            on_cpu_too = cpu is not None and problem in cpu.suspected
+            padding_helps = padded is not None and problem not in padded.suspected
+            severe = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
+            fails = problem in first.suspected and not padding_helps and (severe or not on_cpu_too)
             evidence = [f"In a second, longer run, {_measured(problem, trend)}."]
             if run.runaway:
                 evidence.append("The run was stopped early, to keep memory free.")
-            if context.gpu and cpu:
-                evidence.append(
-                    "The CPU does the same, so the GPU is not the cause."
-                    if everywhere
-                    else "The same loop is steady on the CPU."
-                )
-            if padding_cures:
+            if self.context.gpu and cpu:
+                evidence.append(_CPU_SAME if on_cpu_too else _CPU_STEADY)
+            if padding_helps:
                 evidence.append("It is steady on inputs of one length.")
-            self.findings.append(
+            findings.append(
                 Finding(
                     problem,
                     "error" if fails else "warning",
                     f"In {workload.title}, {_forecast(problem, trend)}.",
-                    tuple(evidence),
-                    () if padding_cures else context.other_profiles(cpu=not everywhere),
-                    (workload.workaround,) if workload.workaround else (),
+                    evidence=tuple(evidence),
+                    fix=() if padding_helps else self.context.other_profiles(cpu=not on_cpu_too),
+                    advice=workload.advice,
                 )
             )
             if fails:
-                status = "fail"
                 self.confirmed.add(problem)
+        self.findings += findings
         data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
-        return Check(workload.id, status, _describe(trend, trend.problems), data)
+        return Check(workload.id, status_of(findings), _describe(trend, trend.problems), data)
 
     def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
         detail = summarize_error(failure.detail)
@@ -185,20 +170,19 @@ class LeakCheck:
             return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
-        evidence = tuple(log_tail(failure.log)) if failure.kind == "crash" else ()
+        evidence = log_tail(failure.log) if failure.kind == "crash" else ()
         id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
-        return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
+        return Check(workload.id, "fail", detail, {**_data(run), "outcome": failure.kind})
 
 
 def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], list[Finding]]:
     if not seconds:
-        return [Check(id, "skipped", "--leak-seconds is 0") for id in LEAK_IDS], []
+        data = {"reason": "turned-off"}
+        return [Check(id, "skipped", "--leak-seconds is 0", data) for id in LEAK_IDS], []
     with follow_kernel_log() as log:
         leaks = LeakCheck(context, log)
-        checks = [
-            leaks.check_workload(workload, seconds * workload.share) for workload in WORKLOADS
-        ]
+        checks = [leaks.check_workload(each, seconds * each.share) for each in WORKLOADS]
         return [*checks, leaks.check_kernel_log()], leaks.findings
 
 
@@ -220,7 +204,7 @@ def _describe(trend: Trend, problems: frozenset[str]) -> str:
     return "; ".join(_measured(problem, trend) for problem in sorted(problems))
 
 
-def _data(run: WorkloadRun, trend: Trend | None) -> dict[str, Any]:
+def _data(run: WorkloadRun, trend: Trend | None = None) -> dict[str, Any]:
     data: dict[str, Any] = {"samples": [asdict(sample) for sample in downsample(run.samples, 240)]}
     if trend:
         data["growth_per_step"] = round(trend.growth)

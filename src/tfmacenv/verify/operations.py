@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from tfmacenv.findings import Finding, Severity
+from tfmacenv.findings import Finding
 from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.context import VerifyContext
@@ -43,58 +43,55 @@ def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Findin
 
 
 def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
-    """Everything but the wrong values that fail."""
+    """Yield the findings for every problem that `wrong_results` does not report."""
     for kind, id in FAILURE_IDS.items():
-        if lost := [o for o in outcomes if o.kind == kind]:
-            summary = (
-                f"TensorFlow {_FAILURE_VERBS[kind]} on the {context.device} in {_names(lost)}."
-            )
-            evidence = (*_evidence(lost), *log_tail(lost[0].log))
+        if failed := _of_kind(outcomes, kind):
+            verb = _FAILURE_VERBS[kind]
+            summary = f"TensorFlow {verb} on the {context.device} in {_names(failed)}."
+            evidence = (*_evidence(failed), *log_tail(failed[0].log))
             yield Finding(id, "error", summary, evidence, context.other_profiles())
 
     for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
         known = [o for o in outcomes if o.issue == issue]
         summary = f"The GPU computes wrong values in {_names(known)}, a known issue of this stack."
-        yield Finding(
-            "gpu-wrong-results", "warning", summary, _evidence(known), advice=(issue.workaround,)
-        )
+        advice = (issue.workaround,)
+        yield Finding("gpu-wrong-results", "warning", summary, _evidence(known), advice=advice)
 
-    severities: dict[str, Severity] = {"fail": "error", "warn": "warning"}
-    errors = [o for o in outcomes if o.kind in ("raises", "no-kernel")]
-    for status, severity in severities.items():
-        if raised := [o for o in errors if o.status == status]:
-            yield Finding(
-                op_error_id(context),
-                severity,
-                f"TensorFlow raises an error on the {context.device} in {_names(raised)}.",
-                _evidence(raised),
-                context.use_cpu() if status == "fail" else (),
-                _workarounds(raised) if context.gpu and status == "warn" else (),
-            )
+    yield from _op_errors(context, _of_kind(outcomes, "raises", "no-kernel"))
 
-    if no_xla := [o for o in outcomes if o.kind == "no-xla"]:
+    if no_xla := _of_kind(outcomes, "no-xla"):
         summary = f"XLA does not work on this {context.device}, which affects {_names(no_xla)}."
         yield Finding("xla-unsupported", "warning", summary, advice=_workarounds(no_xla))
 
-    if passed_on := [o for o in outcomes if o.kind == "cpu-fallback"]:
-        ops = list(dict.fromkeys(o.op for o in passed_on if o.op))
-        yield Finding(
-            "op-unsupported-on-gpu",
-            "warning",
-            f"Some ops have no GPU kernel, so they run on the CPU in {_names(passed_on)}. "
-            "The values are right.",
-            (f"Among them: {join_names(ops, limit=12)}.",) if ops else (),
-        )
+    if on_cpu := _of_kind(outcomes, "cpu-fallback"):
+        ops = list(dict.fromkeys(o.op for o in on_cpu if o.op))
+        summary = f"Some ops have no GPU kernel, so they run on the CPU in {_names(on_cpu)}."
+        evidence = (f"Among them: {join_names(ops, limit=12)}.",) if ops else ()
+        summary += " The values are right."
+        yield Finding("op-unsupported-on-gpu", "warning", summary, evidence)
+
+
+def _op_errors(context: VerifyContext, raised: Sequence[Outcome]) -> Iterator[Finding]:
+    id, text = op_error_id(context), f"TensorFlow raises an error on the {context.device} in"
+    if fatal := [o for o in raised if o.status == "fail"]:
+        yield Finding(id, "error", f"{text} {_names(fatal)}.", _evidence(fatal), context.use_cpu())
+    if minor := [o for o in raised if o.status == "warn"]:
+        advice = _workarounds(minor) if context.gpu else ()
+        yield Finding(id, "warning", f"{text} {_names(minor)}.", _evidence(minor), advice=advice)
 
 
 def op_error_id(context: VerifyContext) -> str:
     return "op-unsupported-on-gpu" if context.gpu else "op-failed"
 
 
-def log_tail(log: str) -> list[str]:
+def log_tail(log: str) -> tuple[str, ...]:
     """What a lost probe printed last, less its stack and its routine notes."""
     lines = [line for line in log.splitlines() if not _NOISE.match(line)]
-    return [shortened(line, 240) for line in lines[-3:]]
+    return tuple(shortened(line, 240) for line in lines[-3:])
+
+
+def _of_kind(outcomes: Sequence[Outcome], *kinds: str) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.kind in kinds]
 
 
 def _names(outcomes: Sequence[Outcome]) -> str:
@@ -108,5 +105,6 @@ def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
 def _workarounds(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
     others = [o.operation.id for o in outcomes if not o.operation.workaround]
     advice = [o.operation.workaround for o in outcomes if o.operation.workaround]
-    advice += [ON_CPU.format(join_names(others))] if others else []
+    if others:
+        advice.append(ON_CPU.format(join_names(others)))
     return tuple(dict.fromkeys(advice))

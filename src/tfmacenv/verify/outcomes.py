@@ -86,19 +86,17 @@ def judge_reply(
         found.insert(0, Outcome(operation, "wrong", status, detail, tuple(wrong), issue=issue))
     if found:
         return min(found, key=lambda outcome: outcome.status != "fail")
-    if strict_error := next(
-        (r["strict_error"] for r in modes.values() if "strict_error" in r), None
-    ):
-        op = _op_name(strict_error)
+    if errors := [result["strict_error"] for result in modes.values() if "strict_error" in result]:
+        op = _op_name(errors[0])
         detail = f"correct, but {op or 'part of it'} runs on the CPU"
         return Outcome(operation, "cpu-fallback", "warn", detail, op=op)
-    where = "the CPU" if not gpu else "the GPU" if len(modes) > 1 else "the default device, the GPU"
-    return Outcome(operation, "correct", "pass", f"correct on {where}")
+    gpu_name = "the GPU" if len(modes) > 1 else "the default device, the GPU"
+    return Outcome(operation, "correct", "pass", f"correct on {gpu_name if gpu else 'the CPU'}")
 
 
 def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outcome:
     if failure.kind == "error":
-        return _judge_error(operation, failure.detail.removeprefix("raised "), failure.stage, gpu)
+        return _judge_error(operation, failure.error, failure.stage, gpu)
     detail = failure.detail + _WHEN.get(failure.stage, "")
     return Outcome(operation, failure.kind, "fail", detail, log=failure.log)
 

@@ -36,8 +36,8 @@ def sample_workload(
     try:
         _sample(run, session, workload, seconds, steps, log)
     except ProbeFailed as failure:
-        exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.detail
-        if exhausted and len(run.samples) > 1 and _grown(run.samples) > MB:
+        exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.error
+        if exhausted and len(run.samples) > 1 and _growth(run.samples) > MB:
             run.runaway = True
         else:
             run.failure = failure
@@ -52,17 +52,13 @@ def compare_step_times(session: Session, workload: str) -> tuple[float, float] |
     try:
         with session.sibling() as fresh:
             fresh.ask("prepare", workload=workload)
-            turns = [
-                [
-                    probe.ask("steps", seconds=_TURN_SECONDS)["step_seconds"]
-                    for probe in (fresh, session)
-                ]
-                for _ in range(_TURNS)
-            ]
+            times: dict[Session, list[float]] = {fresh: [], session: []}
+            for probe in [fresh, session] * _TURNS:
+                times[probe].append(probe.ask("steps", seconds=_TURN_SECONDS)["step_seconds"])
     except ProbeFailed:
         return None
-    first, last = map(min, zip(*turns))  # a collapse has no quick turn; a busy machine has some
-    return first, last
+    # A busy machine still has some fast turns, but a process that has slowed down has none.
+    return min(times[fresh]), min(times[session])
 
 
 def _sample(
@@ -70,7 +66,7 @@ def _sample(
     session: Session,
     workload: str,
     seconds: float,
-    least_steps: int,
+    min_steps: int,
     log: KernelLog,
 ) -> None:
     session.ask("devices")  # an import, if one is due, is not part of the time
@@ -98,15 +94,15 @@ def _sample(
                 kernel_count=run.counts[-1][1] if run.counts else None,
             )
         )
-        run.runaway = _grown(run.samples) > allowed
-        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= least_steps
+        run.runaway = _growth(run.samples) > allowed
+        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= min_steps
         if run.runaway or now >= seconds * (1 if enough else _STRETCH):
             return
         reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE))
         steps += reply["steps"]
 
 
-def _grown(samples: list[Sample]) -> int:
+def _growth(samples: list[Sample]) -> int:
     first, last = samples[0], samples[-1]
     pairs = ((first.footprint, last.footprint), (first.device_bytes, last.device_bytes))
     return max((b - a for a, b in pairs if a is not None and b is not None), default=0)

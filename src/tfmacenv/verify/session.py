@@ -39,9 +39,12 @@ FailureKind = Literal["crash", "hang", "runaway", "error"]
 class ProbeFailed(Exception):
     """A request had no answer. `detail` reads after the check's name: "crashed with SIGSEGV"."""
 
-    def __init__(self, kind: FailureKind, detail: str, stage: str = "", log: str = "") -> None:
+    def __init__(
+        self, kind: FailureKind, detail: str, stage: str = "", log: str = "", error: str = ""
+    ) -> None:
         super().__init__(detail)
         self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
+        self.error = error  # the probe's exception, as "TypeError: ...", if it raised one
 
 
 class Session:
@@ -114,7 +117,7 @@ class Session:
                 if "reply" in message:
                     return dict(message["reply"])
                 if "error" in message:
-                    raise ProbeFailed("error", f"raised {message['error']}")
+                    raise ProbeFailed("error", f"raised {message['error']}", error=message["error"])
                 stage = message.get("stage", stage)
             raise ProbeFailed("crash", _describe_exit(self._child))
         except ProbeFailed as failure:
@@ -179,10 +182,10 @@ def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> di
     if write_bytecode and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         return process.child_env(own)
     if (python.site_packages / "tensorflow" / "__pycache__").is_dir():
-        return process.child_env({**own, "PYTHONDONTWRITEBYTECODE": "1"})
-    # Compiling TensorFlow takes longer than importing it, so do it once, and elsewhere.
-    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
-    return process.child_env({**own, **cache})
+        own["PYTHONDONTWRITEBYTECODE"] = "1"
+    else:  # compiling TensorFlow is slow, so do it once, outside the environment
+        own.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(scratch / "bytecode"))
+    return process.child_env(own)
 
 
 def _describe_exit(child: process.Child) -> str:

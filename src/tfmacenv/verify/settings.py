@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tfmacenv.environments.environment import Environment
 from tfmacenv.files import free_name
-from tfmacenv.findings import Check, CheckResult, Finding, Fix, Severity, Shell, status_of
+from tfmacenv.findings import CheckResult, Finding, Fix, Severity, Shell, judged
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.redact import shortened
@@ -43,14 +43,15 @@ def check_settings(context: VerifyContext) -> CheckResult:
         findings = [replace(cause, severity="error", evidence=(summarize_error(failure.detail),))]
     else:  # the real import has the last word
         findings = [finding for finding in predicted if finding.severity != "error"]
-    return judge_settings([*findings, *shadowed_packages(environment)])
+    check, findings = judge_settings([*findings, *shadowed_packages(environment)])
+    return replace(check, routine=check.status == "pass"), findings
 
 
 def judge_settings(findings: list[Finding]) -> CheckResult:
     about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
     summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
     good = "Your Keras settings and PYTHONPATH suit this environment."
-    return Check(CHECK, status_of(findings), summary if findings else good), findings
+    return judged(CHECK, findings, good, summary)
 
 
 def python_path_errors(context: VerifyContext) -> list[Finding]:
@@ -83,7 +84,7 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
         summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras raises."
         fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
         advice = ("To keep it, add tf-keras to the environment's packages.",)
-        yield Finding(_KERAS, "error", summary, (), (fix,), advice)
+        yield Finding(_KERAS, "error", summary, fix=(fix,), advice=advice)
     if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
         yield _other_backend(settings, versions)
     if settings.value("floatx") == "float64" and PLUGIN in versions:
@@ -94,25 +95,23 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
 
 def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Finding:
     source = "KERAS_BACKEND" if settings.backend_variable else settings.path
-    summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}"
-    severity: Severity = "warning"
+    severity: Severity = "error"
     if settings.legacy:
-        summary += ", so `import keras` does not use TensorFlow. tf.keras does."
-    elif settings.backend == "keras":  # installed, unlike most mistaken names
-        severity, summary = "error", f"{summary}, which is not a backend, so tf.keras raises."
-    elif settings.backend == "numpy" and "jax" not in versions:  # that backend imports it
-        severity, summary = "error", f"{summary}, which needs jax, so tf.keras raises."
+        severity, effect = "warning", "so `import keras` does not use TensorFlow. tf.keras does"
+    elif settings.backend == "keras":  # a wrong name that is also an installed package
+        effect = "which is not a backend, so tf.keras raises"
+    elif settings.backend == "numpy" and "jax" not in versions:
+        effect = "which needs jax, so tf.keras raises"
     elif settings.backend in versions:
-        summary += ", so Keras and tf.keras do not use TensorFlow or its GPU."
+        severity, effect = "warning", "so Keras and tf.keras do not use TensorFlow or its GPU"
     else:
-        severity, summary = "error", f"{summary}, which is not installed, so tf.keras raises."
-    advice = (
-        "To make it last, change KERAS_BACKEND in your shell's start-up file."
-        if settings.backend_variable
-        else 'To make it last, set "backend": "tensorflow" in that file.'
-    )
+        effect = "which is not installed, so tf.keras raises"
+    summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}, {effect}."
+    advice = 'To make it last, set "backend": "tensorflow" in that file.'
+    if settings.backend_variable:
+        advice = "To make it last, change KERAS_BACKEND in your shell's start-up file."
     fix = Fix(Shell("export KERAS_BACKEND=tensorflow"), "In this shell")
-    return Finding(_KERAS, severity, summary, (), (fix,), (advice,))
+    return Finding(_KERAS, severity, summary, fix=(fix,), advice=(advice,))
 
 
 def shadowed_packages(environment: Environment) -> list[Finding]:

@@ -23,7 +23,8 @@ class TimeLimit:
         elapsed = time.monotonic() - self._clock
         if elapsed >= self._period:
             worked = self._cpu_seconds() - self._cpu
-            self._left -= charge(elapsed, worked)
+            waiting = worked < _WORKING * elapsed
+            self._left -= elapsed if waiting else min(elapsed, max(worked, elapsed / _MAX_STRETCH))
             self._clock, self._cpu = self._clock + elapsed, self._cpu + worked
         return self._left <= 0
 
@@ -32,10 +33,3 @@ class TimeLimit:
             return float(sum(psutil.Process(self._pid).cpu_times()[:2]))
         except psutil.Error:
             return 0
-
-
-def charge(elapsed: float, worked: float) -> float:
-    """How much of the limit is used by so many seconds, with so many of CPU time in them."""
-    if worked < _WORKING * elapsed:
-        return elapsed
-    return min(elapsed, max(worked, elapsed / _MAX_STRETCH))

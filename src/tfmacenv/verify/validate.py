@@ -13,7 +13,7 @@ from tfmacenv.host.machine import read_machine
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify import devices, settings
-from tfmacenv.verify.catalogue import OPERATIONS
+from tfmacenv.verify.catalogue import OPERATION_IDS, OPERATIONS
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.guard_search import apply_guard
 from tfmacenv.verify.guards import installed_guards
@@ -21,11 +21,8 @@ from tfmacenv.verify.leaks import LEAK_IDS, check_leaks
 from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
 
-CHECK_IDS = (
-    *("import", "gpu-visible", "placement"),
-    *(operation.id for operation in OPERATIONS),
-    *("guard", *LEAK_IDS, "speed", settings.CHECK),
-)
+_DEVICE_IDS = ("import", "gpu-visible", "placement")
+CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK)
 
 
 @dataclass(frozen=True)
@@ -50,13 +47,15 @@ def validate(
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(python, matrix, session, progress)
         checks, findings = _run_checks(context, options)
-    done = {check.id: check for check in checks}
-    reason = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
+    reason = "gave-up" if session.gave_up else "no-start"
+    summary = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
+    by_id = {id: Check(id, "skipped", summary, {"reason": reason}) for id in CHECK_IDS}
+    by_id.update((check.id, check) for check in checks)
     return Validation(
-        tuple(done.get(id, Check(id, "skipped", reason)) for id in CHECK_IDS),
-        tuple(by_importance(findings)),
-        tuple(installed_guards(python.site_packages)),
-        context.packages,
+        checks=tuple(by_id.values()),
+        findings=tuple(by_importance(findings)),
+        guards=tuple(installed_guards(python.site_packages)),
+        packages=context.packages,
     )
 
 
@@ -71,10 +70,10 @@ def _run_checks(
     imported, findings = devices.check_import(context)
     if imported.status == "fail":
         return [imported], settings.python_path_errors(context) or findings
-    own, about_settings = settings.check_settings(context)
+    keras, about_settings = settings.check_settings(context)
     visible, findings = devices.check_gpu_visible(context, required)
     if "outcome" in visible.data:  # it did not answer
-        return [imported, own, visible], [*about_settings, *findings]
+        return [imported, keras, visible], [*about_settings, *findings]
     context.gpu = visible.status == "pass"
 
     context.progress(f"Checking what the {context.device} computes")
@@ -82,6 +81,6 @@ def _run_checks(
     guarded = apply_guard(context, list(run_operations(context, OPERATIONS)), options.fix)
     leaks, about_leaks = check_leaks(context, options.leak_seconds)
     checks = [imported, visible, placement, *(outcome.check() for outcome in guarded.outcomes)]
-    checks += [guarded.check, *leaks, devices.check_speed(context), own]
+    checks += [guarded.check, *leaks, devices.check_speed(context), keras]
     findings += [*guarded.findings, *other_findings(context, guarded.outcomes)]
     return checks, [*about_settings, *findings, *about_placement, *about_leaks]

@@ -10,13 +10,11 @@ from contextlib import contextmanager, suppress
 from tfmacenv import process
 from tfmacenv.errors import InputError
 
-_RELAYED = (
-    *(signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT),
-    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM),
-)
+_RELAYED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 # Ctrl-C goes to the whole process group and `kill PID` to us alone, and macOS does not tell a
 # handler which it was. This idle member of the group does: it dies of the first kind.
 _SENTINEL = ("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
+_NAME_PYTHON = "Name the interpreter too: tfmacenv watch -- python train.py"
 
 
 class _Relay:
@@ -25,7 +23,7 @@ class _Relay:
     def __init__(self) -> None:
         self.job: process.Child | None = None
         self.early: list[int] = []
-        self.sentinel = self._new_sentinel()
+        self.sentinel = _start_sentinel()
 
     def __call__(self, number: int, frame: object = None) -> None:
         if self.job is None:
@@ -36,7 +34,7 @@ class _Relay:
         to_group = self.sentinel.returncode is not None
         if to_group:
             self.close()
-            self.sentinel = self._new_sentinel()
+            self.sentinel = _start_sentinel()
         with suppress(OSError):
             if not to_group or os.getpgid(self.job.pid) != os.getpgrp():
                 self.job.send_signal(number)
@@ -46,9 +44,9 @@ class _Relay:
         self.sentinel.stdin.close()
         self.sentinel.wait()
 
-    @staticmethod
-    def _new_sentinel() -> process.Child:
-        return process.attach(_SENTINEL, stdin=process.PIPE, stdout=process.DEVNULL)
+
+def _start_sentinel() -> process.Child:
+    return process.attach(_SENTINEL, stdin=process.PIPE, stdout=process.DEVNULL)
 
 
 @contextmanager
@@ -56,7 +54,8 @@ def run_job(argv: Sequence[str]) -> Iterator[process.Child]:
     """The block ends only when the job has, whatever goes wrong in it."""
     relay = _Relay()
     # What our own parent ignores, as nohup does, stays ignored for the job.
-    handled = [number for number in _RELAYED if signal.getsignal(number) != signal.SIG_IGN]
+    numbers = [signal.Signals[name] for name in _RELAYED]
+    handled = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, relay) for number in handled}
     try:
         job = relay.job = _start(argv)
@@ -77,12 +76,8 @@ def _start(argv: Sequence[str]) -> process.Child:
         return process.attach(argv)
     except OSError as cause:
         missing = isinstance(cause, FileNotFoundError)
-        error = InputError(
-            f"Cannot run {argv[0]}: {'command not found' if missing else cause.strerror}.",
-            id="command-not-run",
-            advice=["Name the interpreter too: tfmacenv watch -- python train.py"]
-            if argv[0].endswith(".py")
-            else [],
-        )
+        summary = f"Cannot run {argv[0]}: {'command not found' if missing else cause.strerror}."
+        advice = [_NAME_PYTHON] if argv[0].endswith(".py") else []
+        error = InputError(summary, id="command-not-run", advice=advice)
         error.exit_code = 127 if missing else 126
         raise error from cause

@@ -88,18 +88,17 @@ class Watcher:
             self._gpu, self._gpu_due = read_gpu_percent(), self._seconds + _GPU_PERIOD
         yield from self._kernel_count()
         cpu = round(100 * usage.cpu_seconds / max(elapsed, PERIOD), 1)
-        self._history.add(
-            Reading(round(self._seconds, 1), usage.footprint, cpu, self._gpu, self._count)
-        )
+        reading = Reading(round(self._seconds, 1), usage.footprint, cpu, self._gpu, self._count)
+        self._history.add(reading)
         self._peak = max(self._peak, usage.footprint or 0)
         if usage.footprint and (rate := self._growth.add(self._seconds, usage.footprint)):
             yield Finding(
                 "memory-growth",
                 "warning",
                 f"The job's memory {memory_forecast(rate)}.",
-                (f"It holds {size(usage.footprint)} after {duration(self._seconds)}.",),
-                _VERIFY,
-                ("In a loop, prefer predict_on_batch to predict, and pad inputs to one length.",),
+                evidence=(f"It holds {size(usage.footprint)} after {duration(self._seconds)}.",),
+                fix=_VERIFY,
+                advice=("In a loop, use predict_on_batch, not predict. Pad inputs to one length.",),
             )
         if not usage.suspended and self._stall.add(elapsed, usage.cpu_seconds, self._gpu):
             idle = "the CPU" if self._gpu is None else "the CPU and the GPU"
@@ -107,9 +106,9 @@ class Watcher:
                 "stall",
                 "warning",
                 f"The job has left {idle} idle for {duration(self._stall_seconds)}.",
-                ("The GPU's load cannot be read here.",) if self._gpu is None else (),
-                _VERIFY,
-                ("Unless it is waiting for input, it has stalled.",),
+                evidence=("The GPU's load cannot be read here.",) if self._gpu is None else (),
+                fix=_VERIFY,
+                advice=("Unless it is waiting for input, it has stalled.",),
             )
 
     def _kernel_count(self) -> Iterator[Finding]:
@@ -131,18 +130,18 @@ class Watcher:
             )
 
     def checks(self) -> list[Check]:
-        def check(id: str, finding: str, unjudged: str | None, clear: str) -> Check:
+        def check(id: str, finding: str, skip_reason: str | None, good: str) -> Check:
             if finding in self.findings:
                 return Check(id, "warn", self.findings[finding].summary)
-            return Check(id, "skipped", unjudged) if unjudged else Check(id, "pass", clear)
+            return Check(id, "skipped", skip_reason) if skip_reason else Check(id, "pass", good)
 
-        def brief(needed: float) -> str | None:
+        def too_short(needed: float) -> str | None:
             return f"the job ran for under {duration(needed)}" if self._seconds < needed else None
 
         unread = self._log.problem and f"cannot read it: {self._log.problem}"
         return [
-            check("memory", "memory-growth", brief(_MIN_SECONDS), "no steady growth"),
-            check("activity", "stall", brief(self._stall_seconds), "no stall"),
+            check("memory", "memory-growth", too_short(_MIN_SECONDS), "no steady growth"),
+            check("activity", "stall", too_short(self._stall_seconds), "no stall"),
             check("kernel-log", "gpu-resource-leak", unread, "no rising IOGPUResource count"),
         ]
 

@@ -1,8 +1,11 @@
 """The errors are TensorFlow 2.18.1's own, met with the stand-in GPU and cut short."""
 
+from pathlib import Path
+
 import pytest
 from packaging.version import Version
 
+from tfmacenv import probes
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.verify.catalogue import OPERATIONS
@@ -76,6 +79,13 @@ def test_a_known_issue_excuses_its_own_side_ops_on_its_own_stacks():
 
 def test_every_check_that_the_matrix_excuses_exists():
     assert {id for issue in load_matrix().issues for id in issue.checks} <= set(BY_ID)
+
+
+@pytest.mark.parametrize("id", BY_ID)
+def test_each_operation_has_exactly_one_probe_function(id):
+    folder = Path(probes.__file__).parent
+    source = "".join((folder / f"{name}.py").read_text() for name in ("ops", "layers", "models"))
+    assert source.count(f"\ndef {id.replace('-', '_')}() -> Case:") == 1
 
 
 def test_a_crash_names_the_mode_that_it_happened_in():

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 from tests.support.cli import invoke
 from tests.support.fake_mac import fake_mac, script
 from tests.support.site import install
+from tfmacenv.cli.output import Output
+from tfmacenv.cli.validation import show_validation
+from tfmacenv.findings import Check
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.verify import leaks, locate, validate
 from tfmacenv.verify.guards import installed_guards
@@ -104,6 +108,29 @@ def test_a_healthy_mac_passes_in_a_few_lines(probe, mac):
     assert "large models: use the GPU" in done.text
     assert "none of 1 KB a step or more" in done.text
     assert "conv1d-wide" in invoke("verify", "-v").text
+
+
+def shown_checks(*flags):
+    lines = invoke("verify", *flags).stdout
+    return re.findall(r"(?m)^  (?:pass|warn|fail|skipped) +(\S+)", lines)
+
+
+def test_routine_checks_are_shown_only_with_verbose(probe):
+    probe.gpus = []
+    assert not {"placement", "guard", "kernel-log", "speed", "settings"} & {*shown_checks()}
+    assert shown_checks("-v") == list(validate.CHECK_IDS)
+
+
+def test_a_reason_for_skipping_is_given_once(probe):
+    assert shown_checks("--leak-seconds", 0)[-3:] == ["operations", "leaks", "speed"]
+    probe.lost = {"devices": ProbeFailed("crash", "crashed")}
+    assert shown_checks()[-2:] == ["gpu-visible", "placement"]
+
+
+def test_an_unknown_check_is_shown_unless_it_is_routine(capsys):
+    checks = (Check("one", "skipped", "why"), Check("two", "pass", "fine", routine=True))
+    show_validation(Output(), validate.Validation(checks, ()))
+    assert capsys.readouterr().out.split() == ["skipped", "one", "why"]
 
 
 def test_without_a_gpu_nothing_about_one_passes(probe):
