@@ -83,7 +83,7 @@ def test_a_runaway_is_stopped(tmp_path, monkeypatch):
     assert invoke("verify", venv, "--json").ids == ["memory-growth"]
 
 
-def test_losses_that_keep_coming_end_the_run(tmp_path, monkeypatch):
+def test_repeated_crashes_end_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(session, "GIVE_UP_SECONDS", 0)
     python = inspect(fake_venv(tmp_path / "env", "import os; os.abort()") / "bin/python")
     with session.open_session(python, write_bytecode=False) as probe:

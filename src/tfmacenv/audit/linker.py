@@ -33,12 +33,12 @@ class Release(NamedTuple):
         return f"{self.distribution} {self.version}"
 
 
-# By plugin version, the libraries and symbols that are missing. With none, the pair links.
+# The missing libraries and symbols for each plugin version. An empty list: the pair links.
 MissingByPlugin = dict[Version, list[str]]
 
 
 def mac_releases(files: Iterable[DistributionPackage]) -> dict[Release, DistributionPackage]:
-    """One wheel for each final release and architecture: that of the newest Python."""
+    """Choose one Mac wheel for each final release and architecture, for the newest Python."""
     ranked = []
     for file in files:
         wheel = as_wheel(file)
@@ -71,7 +71,7 @@ def link_all(
 
 
 class _Linker:
-    """Keeps the plugins, which are small, and each verdict, but none of TensorFlow's wheels."""
+    """Links releases. It caches the results and the plugins, but not TensorFlow's big wheels."""
 
     def __init__(
         self, index: Index, releases: Mapping[Release, DistributionPackage], folder: Path
@@ -85,7 +85,7 @@ class _Linker:
             for other, plugin in self._releases.items()
             if (other.arch, other.distribution) == (release.arch, PLUGIN)
         }
-        # Another wheel, another plugin or another tfmacenv may give another verdict.
+        # Another wheel, another plugin or another tfmacenv may give another result.
         key = [__version__, *map(_identity, (file, *candidates.values()))]
         path = self._folder / f"{release.distribution}-{release.version}-{release.arch}.json"
         record = _read_cached(path, key)
@@ -94,7 +94,7 @@ class _Linker:
             write_atomic(path, json.dumps(record))
         if "missing" in record:
             return {Version(version): names for version, names in record["missing"].items()}
-        # Not read from the stub's metadata: tensorflow-macos 2.15.1 requires itself.
+        # A stub stands for the other distribution. Its metadata is no help: one requires itself.
         [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
         real = release._replace(distribution=other)
         if not follow_stub or real not in self._releases:
@@ -110,7 +110,7 @@ class _Linker:
         file: DistributionPackage,
         candidates: Mapping[Version, DistributionPackage],
     ) -> dict[str, Any]:
-        scratch = self._folder / "download"  # one name, so that a killed run's wheel is swept
+        scratch = self._folder / "download"  # fixed, so that a killed run's wheel is removed later
         try:
             tree = Wheels([self._fetch(file, scratch)])
             if not tree.listing("tensorflow"):

@@ -1,4 +1,4 @@
-"""Holds the matrix to what the real binaries say, and writes that down as `links` evidence."""
+"""Compares the matrix with the link results, and writes them as `links` evidence."""
 
 from __future__ import annotations
 
@@ -77,6 +77,7 @@ def _unrecorded(results: _Results) -> Iterator[str]:
 
 
 def linking(by_plugin: MissingByPlugin) -> list[str]:
+    """Return the plugin versions that link."""
     return [str(version) for version, missing in sorted(by_plugin.items()) if not missing]
 
 

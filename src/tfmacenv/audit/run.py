@@ -1,4 +1,4 @@
-"""One audit: ask the index once about each project, then judge."""
+"""Runs an audit: lists each project on the index once, then runs the checks."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The live index against the shipped inventory and pins."""
+"""Compares the live index with the shipped inventory and pins."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ def _releases(wheels: list[Wheel]) -> tuple[str, ...]:
 
 
 def collect_pins(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
-    """Each pin, the targets that install it, and whether they may build it from source."""
+    """Map each pin to the targets that install it, and whether each may build it from source."""
     pins: dict[Pin, dict[Target, bool]] = {}
     for row in rows:
         for distribution, target in _targets(row) if not row.broken else ():
@@ -71,7 +71,7 @@ def collect_pins(rows: Iterable[Stack]) -> dict[Pin, dict[Target, bool]]:
 
 
 def _targets(row: Stack) -> Iterator[tuple[str, Target]]:
-    """The row's Macs on their oldest macOS, and its Linux twins."""
+    """Yield the distribution and target of the row's Macs (oldest macOS) and Linux twins."""
     for python in row.pythons:
         yield row.distribution, Target.of(f"macos-{row.arch}", python, row.macos)
         for platform in PLATFORMS:
@@ -82,6 +82,7 @@ def _targets(row: Stack) -> Iterator[tuple[str, Target]]:
 def judge_pins(
     pins: Mapping[Pin, Mapping[Target, bool]], live: Listings, sdists: set[Pin]
 ) -> CheckResult:
+    """Check that each pin can still be installed on its targets, and is not yanked."""
     gone, yanked = [], []
     for (name, version), targets in sorted(pins.items()):
         release = [wheel for wheel in live[name] if wheel.version == version]

@@ -1,4 +1,4 @@
-"""What the commands that validate share: their options, and how the checks are shown."""
+"""The options and the text output of the commands that validate."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ def validation_words(require_gpu: bool | None, leak_seconds: float) -> list[str]
 
 
 def show_validation(out: Output, validation: Validation) -> None:
-    """The checks and the leak charts. The findings are the caller's to report."""
+    """Print the checks and the leak charts. The caller prints the findings."""
     out.checks(validation.checks if out.verbose else _condensed(validation.checks))
     sampled = [check for check in validation.checks if len(check.data.get("samples", ())) > 1]
     if sampled:
@@ -108,7 +108,7 @@ def _merge_operations(all_checks: Sequence[Check]) -> Check:
 
 
 def _charts(check: Check, verbose: bool) -> list[tuple[str, str, str, str]]:
-    """A flat line must look flat, so each chart spans at least a change that would matter."""
+    """Return a chart row for each series. Each has a minimum span, so that noise looks flat."""
     series: list[tuple[str, str, Any, float]] = [("memory", "footprint", size, 8 * MB)]
     if verbose or check.status != "pass":
         series.append(("GPU memory", "device_bytes", size, 8 * MB))

@@ -1,4 +1,4 @@
-"""A watched run as one HTML page, with no script and nothing to fetch."""
+"""Renders a watched run as one HTML page, without scripts or external files."""
 
 from __future__ import annotations
 

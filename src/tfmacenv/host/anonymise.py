@@ -1,4 +1,4 @@
-"""Takes what identifies a person or a machine out of text that is to be shared."""
+"""Removes what identifies a person or a machine from text that will be shared."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _LABELLED = re.compile(
     re.IGNORECASE,
 )
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]{1,64}@(?:[A-Za-z][\w-]{0,62}\.){1,6}[A-Za-z]{2,24}\b")
-# Accounts and hosts that name nobody, and that are words in our own output.
+# These names identify nobody, and are also ordinary words in our output.
 _COMMON = frozenset(
     {"root", "user", "admin", "test", "runner", "localhost", "mac", "macos", "apple", "intel"}
     | {"python", "tensorflow", "metal", "keras", "tfmacenv", "linux", "gpu", "cpu", "pass"}
@@ -28,7 +28,7 @@ _COMMON = frozenset(
 
 
 def anonymise(text: str) -> str:
-    """The text without home paths, user and host names, addresses, serials and credentials."""
+    """Replace home paths, user and host names, emails, serial numbers and credentials."""
     text = redact(text)
     home = os.path.expanduser("~")
     for path in sorted({home.rstrip("/"), os.path.realpath(home)}, key=len, reverse=True):
@@ -37,10 +37,10 @@ def anonymise(text: str) -> str:
     text = _OTHER_HOME.sub(r"\1USER", text)
     text = _USER_TEMP.sub("/var/folders/USER", text)
     text = _EMAIL.sub("EMAIL", _LABELLED.sub(rf"\1{MASK}", text))
-    for name, stand_in in sorted(_names(home).items(), key=lambda item: -len(item[0])):
+    for name, placeholder in sorted(_names(home).items(), key=lambda item: -len(item[0])):
         if len(name) > 1 and name.lower() not in _COMMON and not name.isdigit():
             word = rf"(?<![^\W_]){re.escape(name)}(?![^\W_])"
-            text = re.sub(word, stand_in, text, flags=re.IGNORECASE)
+            text = re.sub(word, placeholder, text, flags=re.IGNORECASE)
     return text
 
 

@@ -1,4 +1,4 @@
-"""How busy the Mac's GPU is. The figure is the device's, not one process's."""
+"""Reads how busy the Mac's GPU is, for all processes together."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def read_gpu_percent() -> float | None:
 
 
 def parse_gpu_percent(text: str) -> float | None:
-    """The busiest GPU in ioreg's property list."""
+    """Return the load of the busiest GPU in ioreg's property list."""
     try:
         tables = [gpu.get("PerformanceStatistics", {}) for gpu in plistlib.loads(text.encode())]
         values = [float(table[key]) for table in tables for key in _KEYS if key in table]

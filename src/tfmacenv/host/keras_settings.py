@@ -24,8 +24,8 @@ _CHOICES = {
 @dataclass(frozen=True)
 class KerasSettings:
     path: Path  # of keras.json
-    document: object  # what Keras makes of that file
-    backend_variable: str  # KERAS_BACKEND, which outranks the file
+    document: object  # its parsed content, or {} if Keras would ignore it
+    backend_variable: str  # KERAS_BACKEND, which overrides the file
     legacy: bool  # TF_USE_LEGACY_KERAS: tf.keras is the tf-keras package
 
     def value(self, key: str) -> object:
@@ -38,13 +38,12 @@ class KerasSettings:
 
     @property
     def are_defaults(self) -> bool:
-        """Whether they are Keras's defaults."""
         values = {key: self.value(key) for key in _DEFAULTS} | {"backend": self.backend}
         return values == _DEFAULTS and not self.error
 
     @property
     def error(self) -> str | None:
-        """What in the file makes every Keras raise, if anything does."""
+        """The mistake in the file that makes every Keras version raise, if there is one."""
         if not isinstance(self.document, dict):
             return "it must hold one JSON object"
         for key, choices in _CHOICES.items():

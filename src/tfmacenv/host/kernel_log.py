@@ -11,13 +11,13 @@ from tfmacenv import process
 from tfmacenv.host.machine import read_machine, system_tool
 
 _PREDICATE = 'process == "kernel" AND eventMessage CONTAINS "leaking IOGPUResource"'
-# The stream's first line repeats the predicate, so the words alone prove nothing.
+# The stream's first line repeats the predicate, so match the pid and the count too.
 _COUNT = re.compile(r"PID (\d{1,9})\b[^\n\"]{0,80}?leaking IOGPUResource \(count=(\d{1,12})\)")
 _CHUNK = 1 << 16
 
 
 class KernelLog:
-    """`problem` says why the log cannot be read, and is None while it can."""
+    """Reads the output of `log stream`. If it cannot be read, `problem` says why."""
 
     def __init__(self, stream: process.Child | None, problem: str | None = None) -> None:
         self.problem = problem
@@ -25,7 +25,7 @@ class KernelLog:
         self._partial = self._last = ""
 
     def counts(self, pids: Collection[int]) -> list[int]:
-        """Those logged for these processes since the last call."""
+        """Return the counts logged for these processes since the last call."""
         return [count for pid, count in parse_counts(self._drain()) if pid in pids]
 
     def _drain(self) -> str:
@@ -70,5 +70,5 @@ def follow_kernel_log() -> Iterator[KernelLog]:
 
 
 def parse_counts(text: str) -> list[tuple[int, int]]:
-    """Each report's process and count. The offender is named only in the message."""
+    """Return the (pid, count) of each leak message. The pid is only in the message's text."""
     return [(int(pid), int(count)) for pid, count in _COUNT.findall(text)]

@@ -1,4 +1,4 @@
-"""How much memory a process holds, and how much the machine has to give."""
+"""Reads the memory use of a process, and the memory of the machine."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _RUSAGE = struct.Struct("=16s10Q")
 
 
 def footprint(pid: int) -> int | None:
-    """In bytes. None once the process has ended, or if it is not ours to read."""
+    """Return a process's memory in bytes, or None if it has ended or may not be read."""
     if sys.platform == "darwin" and (rusage := _read_rusage(pid)):
         return parse_footprint(rusage)
     try:
@@ -27,7 +27,7 @@ def footprint(pid: int) -> int | None:
 
 
 def parse_footprint(rusage: bytes) -> int | None:
-    """phys_footprint, which unlike RSS counts compressed and graphics memory."""
+    """Return phys_footprint, which unlike RSS counts compressed and graphics memory."""
     *_, phys_footprint, _started, exited = _RUSAGE.unpack(rusage)
     return None if exited else int(phys_footprint)
 
@@ -41,7 +41,7 @@ def total_memory() -> int:
 
 
 def _read_status(pid: int) -> int:
-    """Linux's nearest match. RSS also counts library pages, which come and go and hide leaks."""
+    """Return the footprint on Linux. It leaves out library pages, which vary and hide leaks."""
     try:
         status = Path(f"/proc/{pid}/status").read_bytes()
     except OSError:

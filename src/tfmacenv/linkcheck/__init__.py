@@ -1,1 +1,1 @@
-"""Whether a plugin will load: Mach-O reading and dyld's rules, on any OS."""
+"""Predicts whether a plugin will load, from Mach-O files and dyld's rules, on any OS."""

@@ -1,4 +1,4 @@
-"""The link check: will the plugin load with this TensorFlow, and if not, what is missing?"""
+"""Checks that the plugin will load with a TensorFlow, and reports what is missing if not."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _NO_SYMLINK = "A symlink to the library cannot help: symbols are missing too."
 
 
 def check_links(site_packages: Path, arch: Arch | None = None) -> CheckResult:
-    """Check installed files. Without `arch`, it is that of TensorFlow's own binary."""
+    """Check installed files. `arch` defaults to that of TensorFlow's binary."""
     return _check(Folder(site_packages), arch)
 
 
@@ -57,7 +57,7 @@ def _check(tree: Tree, arch: Arch | None) -> CheckResult:
 
 
 def _shared_arch(tree: Tree, plugin: str) -> Arch:
-    """TensorFlow's architecture. Of a universal build, the one that the plugin has too."""
+    """Return TensorFlow's architecture. If it has several, prefer one that the plugin has."""
     found = []
     for path in (TENSORFLOW, plugin):
         with blaming(path), tree.open(path) as (file, size):
@@ -83,7 +83,7 @@ def _mismatch(result: LinkResult) -> Finding:
 
 
 def unloadable(error: UnloadableError, wanted: str) -> Finding:
-    """The finding for a file that is damaged, or is not for the architecture `wanted`."""
+    """Return the finding for a file that is damaged or not built for `wanted`."""
     if isinstance(error.reason, WrongArchitectureError):
         summary = f"{error.path} is built for {error.reason}, not for {wanted}, and cannot load."
         return Finding("wrong-architecture-binary", "error", summary)

@@ -1,7 +1,7 @@
-"""dyld's rules for the two `dlopen` calls that matter: TensorFlow's own, and then the plugin's.
+"""Models dyld for two `dlopen` calls: TensorFlow's library, and then the plugin.
 
-TensorFlow opens a plugin with RTLD_NOW, so a lazy bind is as much a requirement as any other.
-macOS's own libraries are not on disk to be read, and are taken to have what is asked of them.
+TensorFlow opens a plugin with RTLD_NOW, so lazy binds must resolve too. The libraries of macOS
+are not on disk, so they are assumed to have every symbol that is asked of them.
 """
 
 from __future__ import annotations
@@ -50,7 +50,7 @@ _Dependent = Union[_Loaded, Literal["system", "absent"]]
 
 @dataclass(frozen=True)
 class LinkResult:
-    """How a plugin fares. What is missing is in the order that dyld would meet it."""
+    """The result of linking a plugin. Missing names are in the order that dyld finds them."""
 
     path: str
     found: int  # the symbols that TensorFlow supplies
@@ -63,13 +63,13 @@ class LinkResult:
 
 
 def plugins(tree: Tree) -> list[str]:
-    """What TensorFlow loads on macOS: every .dylib directly in the plugin folder."""
+    """Return the plugins that TensorFlow loads on macOS: each .dylib in the plugin folder."""
     names = tree.listing(PLUGIN_FOLDER)
     return [f"{PLUGIN_FOLDER}/{name}" for name in names if name.endswith(".dylib")]
 
 
 class Loader:
-    """A Python that has imported TensorFlow as far as its plugins."""
+    """The libraries in a Python process at the moment when TensorFlow loads its plugins."""
 
     def __init__(self, tree: Tree, arch: Arch) -> None:
         self._arch = arch
@@ -80,11 +80,11 @@ class Loader:
             raise UnloadableError(TENSORFLOW, reason)
 
     def link(self, tree: Tree, path: str) -> LinkResult:
-        """Open one plugin, leaving the process as it was."""
+        """Link one plugin against the loaded libraries. The loader does not change."""
         images = list(self._images)
         absent = self._dlopen(tree, path, images, imports=True)
         plugin = images[len(self._images)]
-        # Python opened the first with RTLD_LOCAL, which hides it, but not its libraries, from flat
+        # Python opened the first image with RTLD_LOCAL. That hides it, not its libraries, from flat
         # lookups. The plugin can always see itself.
         visible = images[1:]
         found, missing = 0, []
@@ -99,7 +99,7 @@ class Loader:
         return LinkResult(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
 
     def _dlopen(self, tree: Tree, path: str, images: list[_Loaded], imports: bool) -> list[str]:
-        """Add an image and its libraries to `images`. Returns the libraries that are nowhere."""
+        """Add an image and its libraries to `images`. Returns the libraries not found."""
         absent = []
         pending = [self._read(tree, path, (), imports)]
         images += pending
@@ -124,6 +124,7 @@ class Loader:
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
+    """Turn an error in reading a binary into an UnloadableError that names `path`."""
     try:
         yield
     except (MalformedError, WrongArchitectureError) as error:
@@ -138,7 +139,7 @@ class _File:
 def _find_library(
     tree: Tree, name: str, parent: _Loaded, images: list[_Loaded]
 ) -> _Dependent | _File:
-    # An image that is already loaded answers to its install name. Apple's plugin depends on this:
+    # An image that is already loaded is found by its install name. Apple's plugin needs this:
     # its only rpath is a build folder that is not shipped.
     for loaded in images:
         if loaded.image.install_name == name:
@@ -161,7 +162,7 @@ def _expand(path: str, parent: str) -> str:
 
 
 def _providers(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
-    """Where a symbol may come from. None if it is not TensorFlow's to supply."""
+    """Return the images that may define a symbol, or None if TensorFlow need not have it."""
     if item.weak or (item.ordinal <= SELF and item.ordinal != FLAT):
         return None
     if item.ordinal == FLAT:
@@ -171,7 +172,7 @@ def _providers(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_L
         return [library]
     if library == "system" or plugin.image.libraries[item.ordinal - 1].weak:
         return None
-    # The library is already reported. What is in no other either shows that a symlink is no cure.
+    # The library is missing. If no other image has the symbol, a symlink would not help either.
     return visible
 
 

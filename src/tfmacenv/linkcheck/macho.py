@@ -1,4 +1,4 @@
-"""A Mach-O file's header and load commands, as <mach-o/loader.h> and <mach-o/fat.h> lay them out.
+"""Reads a Mach-O file's header and load commands. See <mach-o/loader.h> and <mach-o/fat.h>.
 
 Only the tables that dyld links with are read, and in file order, so a 600 MB library costs little
 on disk and one pass inside a zip.
@@ -35,13 +35,13 @@ _HEADER_SIZE = 32
 
 _LC_SEGMENT_64, _LC_ID_DYLIB, _LC_RPATH = 0x19, 0xD, 0x8000001C
 _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB = 0x80000018, 0x8000001F
-_LC_LIBRARIES = (0xC, 0x80000023, _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB)  # with load and upward
+_LC_LIBRARIES = (0xC, 0x80000023, _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB)  # first: load, upward
 _LC_DYLD_INFO = (0x22, 0x80000022)
 _LC_DYLD_EXPORTS_TRIE, _LC_DYLD_CHAINED_FIXUPS = 0x80000033, 0x80000034
 
 
 class WrongArchitectureError(Exception):
-    """The message names what the binary is for instead."""
+    """A binary lacks the wanted architecture. The message names those that it has."""
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ class Image:
 
 
 def architectures(file: IO[bytes], size: int) -> tuple[str, ...]:
-    """What a binary runs on. A Linux or a Windows one is named as such."""
+    """Return a binary's architectures, or "Linux" or "Windows" for a binary of those systems."""
     return tuple(_slices(_Window(file, 0, size)))
 
 
 def read_image(file: IO[bytes], size: int, arch: Arch, *, imports: bool = False) -> Image:
-    """The `arch` slice of a file of `size` bytes. Its imports are read only if asked for."""
+    """Read the `arch` slice of a file of `size` bytes. Imports are read only on request."""
     try:
         slices = _slices(_Window(file, 0, size))
         if arch not in slices:
@@ -140,7 +140,7 @@ def _image(window: _Window, with_imports: bool) -> Image:
             weak, reexported = kind == _LC_LOAD_WEAK_DYLIB, kind == _LC_REEXPORT_DYLIB
             libraries.append(Library(_path(command), weak, reexported))
         elif kind in _LC_DYLD_INFO:
-            # Between these lie the weak-definition binds, which require nothing.
+            # Offset 24 holds the weak-definition binds, which cannot make loading fail.
             for name, offset in (("binds", 16), ("lazy", 32), ("exports", 40)):
                 spans[name] = struct.unpack_from("<II", command, offset)
         elif kind == _LC_DYLD_EXPORTS_TRIE:

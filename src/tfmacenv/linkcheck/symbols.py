@@ -1,4 +1,4 @@
-"""dyld's symbol tables: bind opcodes, chained fixups and the export trie. Pure, over bytes."""
+"""Parses dyld's symbol tables from bytes: bind opcodes, chained fixups and the export trie."""
 
 from __future__ import annotations
 
@@ -40,11 +40,11 @@ class Export(NamedTuple):
 
 
 def c_string(data: bytes, position: int) -> tuple[str, int]:
-    """The text at a position, and the position after it."""
+    """Return the NUL-terminated text at a position, and the position after it."""
     end = data.find(b"\0", position, position + _NAME_LIMIT)
     if end < 0:
         raise MalformedError("a name has no end")
-    # One character a byte, so that any name can be turned back into its bytes.
+    # One character per byte, so that any name can be turned back into its bytes.
     return data[position:end].decode("latin-1"), end + 1
 
 
@@ -58,7 +58,7 @@ def _uleb(data: bytes, position: int) -> tuple[int, int]:
 
 
 def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
-    """What a stream of bind opcodes binds. A lazy stream says "done" after every symbol."""
+    """Yield the imports in a stream of bind opcodes. A lazy stream has DONE after each."""
     position, name, ordinal, weak = 0, None, SELF, False
     seen: set[Import] = set()
     while position < len(data):
@@ -91,7 +91,7 @@ def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
 
 
 def chained_imports(data: bytes) -> Iterator[Import]:
-    """The import table of LC_DYLD_CHAINED_FIXUPS, as in <mach-o/fixup-chains.h>."""
+    """Yield the imports of LC_DYLD_CHAINED_FIXUPS. See <mach-o/fixup-chains.h>."""
     if not data:
         return
     if len(data) < 28:
@@ -118,7 +118,7 @@ def _limit_imports(count: int) -> None:
 
 
 def find_export(trie: bytes, name: str) -> Export | None:
-    """Follow the one path through the trie that spells `name`."""
+    """Look a symbol up in an export trie. Returns None if it is not exported."""
     rest, node = name.encode("latin-1"), 0
     visited: set[int] = set()
     while trie:
@@ -137,7 +137,7 @@ def find_export(trie: bytes, name: str) -> Export | None:
 
 
 def _edge(trie: bytes, position: int, rest: bytes) -> tuple[int, int] | None:
-    """Among a node's children, the one that `rest` starts with: its label's length and its node."""
+    """Return the label length and the node of the child whose label `rest` starts with."""
     if position >= len(trie):
         raise MalformedError("its export trie is cut short")
     count, position = trie[position], position + 1

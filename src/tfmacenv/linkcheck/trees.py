@@ -22,15 +22,15 @@ _ZIP_ERRORS = (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, 
 
 
 class Tree(Protocol):
-    """Paths have forward slashes, and start at site-packages unless they are absolute."""
+    """Files to link. Paths use forward slashes and are absolute or relative to site-packages."""
 
     def listing(self, folder: str) -> list[str]: ...
 
     def locate(self, path: str) -> str | None:
-        """The one name of the file at a path, if there is a file."""
+        """Return the normalised path of a file, or None if there is no such file."""
 
     def open(self, path: str) -> AbstractContextManager[Opened]:
-        """Raises MalformedError if the file cannot be read."""
+        """Open a file. Raises MalformedError if it cannot be read."""
 
 
 class Folder:
@@ -47,7 +47,7 @@ class Folder:
         full = os.path.join(self._root, path)
         if not os.path.isfile(full):
             return None
-        # An installer may link each file to its cache, where its neighbours are not.
+        # Resolve only the folder: an installer may symlink each file into its cache.
         folder, name = os.path.split(full)
         return os.path.relpath(os.path.join(os.path.realpath(folder), name), self._root)
 

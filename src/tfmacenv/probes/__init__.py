@@ -1,1 +1,1 @@
-"""Run by the environment's own Python: 3.8 syntax, and nothing imported from tfmacenv."""
+"""Code run by the environment's Python. It uses 3.8 syntax and imports nothing of tfmacenv."""

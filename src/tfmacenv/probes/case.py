@@ -1,4 +1,4 @@
-"""What a check computes, and how its numbers are judged."""
+"""Defines a test case, and compares its outputs with the expected values."""
 
 from __future__ import annotations
 
@@ -11,30 +11,31 @@ Outputs = Dict[str, Any]
 
 # A share of the largest expected value. Half-precision rounding is about a tenth of this.
 TOLERANCE = 0.01
-# Where rounding compounds: over time steps, over training steps, or in float16.
+# For cases where rounding errors add up: over time steps, over training steps, or in float16.
 LOOSE = 0.05
 
 
 @dataclass
 class Case:
-    """`run` takes `inputs` as tensors. With no `expected` and no `judge`, the CPU is the truth."""
+    """One computation. Without `expected` or `judge`, its CPU result is the reference."""
 
     run: Callable[..., Outputs]
-    inputs: tuple[Any, ...] = ()
+    inputs: tuple[Any, ...] = ()  # passed to `run` as tensors
     expected: Outputs | None = None
     tolerance: float = TOLERANCE
-    # For outputs that have no one right value: calls `run` as it likes, and lists what is wrong.
+    # For outputs with no single correct value: calls `run`, and returns what is wrong.
     judge: Callable[[Callable[[], Outputs]], list[str]] | None = None
-    # Set for a Keras call that places and compiles by itself: the mode that it runs in.
+    # "eager" or "graph", for a call that chooses its own device and mode.
     mode: str = ""
 
 
 def normal(*shape: int, seed: int = 0, scale: float = 1.0) -> Any:
-    """Inputs and weights come from NumPy, because the GPU's generator is itself on trial."""
+    """Return fixed random values. NumPy makes them, because the GPU's generator is under test."""
     return (np.random.RandomState([seed, *shape]).standard_normal(shape) * scale).astype("float32")
 
 
 def compare_outputs(got: Outputs, expected: Outputs, tolerance: float) -> list[str]:
+    """Return a description of each output that differs from its expected value."""
     found = []
     for name, value in expected.items():
         right, actual = np.asarray(value), np.asarray(got[name])

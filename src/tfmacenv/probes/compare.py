@@ -1,4 +1,4 @@
-"""Runs a case on the GPU, eagerly and as a graph, and proves where it ran."""
+"""Runs a case in eager and graph mode, and checks that it really ran on the GPU."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def devices() -> dict[str, Any]:
 
 
 def placement() -> dict[str, Any]:
-    """Which of the commonest ops the GPU takes when it is not allowed to pass them on."""
+    """Report which common ops run on the GPU when they may not fall back to the CPU."""
     basics = {"MatMul": tf.matmul, "AddV2": tf.add, "Mul": tf.multiply}
     basics["Relu"] = lambda a, _: tf.nn.relu(a)
     placed, strict_error = [], ""
@@ -40,7 +40,10 @@ def placement() -> dict[str, Any]:
 
 
 def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
-    """For each mode: what was `wrong`, or its `error`; and any `strict_error` to stay on the GPU."""
+    """Run the case whose function is named like `id`, and return a result for each mode.
+
+    A result has `wrong` or `error`, and `strict_error` if it had to fall back to the CPU.
+    """
     name = id.replace("-", "_")
     module = next(module for module in (ops, layers, models) if hasattr(module, name))
     build: Callable[[], Case] = getattr(module, name)
@@ -74,7 +77,7 @@ def check(id: str, announce: Callable[[str], None]) -> dict[str, Any]:
         strict = device == GPU and not strict_error
         results[mode] = _attempt(functools.partial(run, mode, not strict))
         if strict and "error" in results[mode]:
-            # The ops that do have GPU kernels still use them, so the values still count.
+            # Retry with CPU fallback. Ops that have GPU kernels still use them, and are tested.
             strict_error = results[mode]["error"]
             results[mode] = _attempt(functools.partial(run, mode, True))
             results[mode]["strict_error"] = strict_error

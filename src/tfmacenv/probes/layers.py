@@ -15,7 +15,7 @@ _BLANK = {"kernel_initializer": "zeros", "recurrent_initializer": "zeros"}
 
 
 def plain_optimizer(name: str, learning_rate: float) -> Any:
-    """Without XLA, which the default optimizers of Keras 2.11 to 2.15 may turn on."""
+    """Return an optimizer without XLA, which those of Keras 2.11 to 2.15 may turn on."""
     try:
         return getattr(keras.optimizers.legacy, name)(learning_rate)
     except (AttributeError, ImportError):  # too old to have them, or Keras 3
@@ -72,7 +72,7 @@ def simple_rnn() -> Case:
 
 
 def _recurrent(name: str, step: Callable[..., tuple[Any, Any]]) -> Case:
-    # NumPy is the reference: beside a GPU, Keras picks the GPU's fused kernel in any scope.
+    # NumPy is the reference: if there is a GPU, Keras picks its fused kernel even on the CPU.
     x = normal(3, 5, 6)
     layer = getattr(keras.layers, name)(_UNITS, **_BLANK)
     layer.build(x.shape)
@@ -131,7 +131,7 @@ def random_flip() -> Case:
 
 
 def random_rotation() -> Case:
-    # A range of one angle, half a turn, still draws from the generator.
+    # The angle is always half a turn, but the layer still uses the random generator.
     images, layer = normal(2, 6, 6, 3), _augmentation("RandomRotation")((0.5, 0.5))
     expected = {"RandomRotation": images[:, ::-1, ::-1]}
     return Case(lambda x: {"RandomRotation": layer(x, training=True)}, (images,), expected, LOOSE)

@@ -24,7 +24,7 @@ def compile_without_xla(model: Any, **settings: Any) -> None:
 
 
 def small_model() -> tuple[Any, list[Any]]:
-    """Dense with ReLU, then Dense. Returned with its weights."""
+    """Return a model of two Dense layers with a ReLU between them, and its weights."""
     inputs = keras.Input((16,))
     hidden = keras.layers.Dense(32, activation="relu", kernel_initializer="zeros")(inputs)
     model = keras.Model(inputs, keras.layers.Dense(4, kernel_initializer="zeros")(hidden))

@@ -11,7 +11,7 @@ from .case import LOOSE, Case, Outputs, normal
 
 
 def matmul() -> Case:
-    # Odd sizes, and one past any tile: kernels pick their code by shape.
+    # Kernels choose their code by shape, so use odd sizes and one larger than any tile.
     a, b, c, d = normal(37, 53), normal(53, 29), normal(260, 520), normal(520, 300)
 
     def run(a: Any, b: Any, c: Any, d: Any) -> Outputs:
@@ -41,7 +41,7 @@ def dense_activations() -> Case:
     names = ("relu6", "leaky_relu", "elu", "selu", "gelu", "swish", "tanh", "sigmoid", "softplus")
 
     def run(x: Any, w: Any, b: Any) -> Outputs:
-        # A product each, as a graph pass fuses only what has a single reader.
+        # One matmul per activation: a graph pass fuses an op only if it has one consumer.
         return {
             name: getattr(tf.nn, name)(tf.nn.bias_add(tf.matmul(x, w * (1 + i / 16)), b))
             for i, name in enumerate(names)
@@ -112,7 +112,7 @@ def conv2d_large() -> Case:
 
 
 def conv1d_wide() -> Case:
-    # Values far from zero, and unlike at the two ends, so that one misplaced output shows.
+    # Values far from zero, and different at the two ends, so that a misplaced output shows.
     x = np.array([[[1], [2]]], "float32")
     kernel = np.linspace(1, 2, 65537, dtype="float32").reshape(1, 1, -1)
     name = "conv1d with 65,537 filters"
@@ -231,6 +231,6 @@ def random_integers() -> Case:
 
 
 def _distinct(*shape: int) -> Any:
-    """Evenly spaced values in a shuffled order, so that rounding cannot change their ranks."""
+    """Return evenly spaced values, shuffled, so that rounding cannot change their order."""
     values = np.linspace(-2, 3, int(np.prod(shape)), dtype="float32")
     return np.random.RandomState(0).permutation(values).reshape(shape)

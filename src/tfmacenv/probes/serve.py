@@ -1,6 +1,6 @@
-"""The probe process: one JSON request a line on stdin, JSON lines back.
+"""The probe process. It reads one JSON request per line on stdin, and writes JSON lines.
 
-It measures and reports. The parent decides, keeps the time and kills it when need be.
+It only measures. The parent judges the results, and kills it if it hangs.
 """
 
 from __future__ import annotations
@@ -60,7 +60,7 @@ def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
         tf.config.set_visible_devices([], "GPU")
     tf.config.optimizer.set_experimental_options(options)
     if _deterministic():
-        tf.random.set_seed(1)  # as the user's own script must, or every random op raises
+        tf.random.set_seed(1)  # without a seed, every random op would raise
     return {
         "tensorflow": tf.__version__,
         "keras": getattr(keras, "__version__", None),
@@ -69,6 +69,6 @@ def _load(options: dict[str, bool], hide_gpu: bool) -> dict[str, Any]:
 
 
 def _deterministic() -> bool:
-    """Whether op determinism is on, by a variable or by a start-up hook. From TensorFlow 2.7."""
+    """Whether op determinism is on. TensorFlow has this setting from 2.7."""
     config = sys.modules.get("tensorflow.python.framework.config")
-    return bool(getattr(config, "is_op_determinism_enabled", bool)())
+    return bool(getattr(config, "is_op_determinism_enabled", lambda: False)())

@@ -1,4 +1,4 @@
-"""The loops that people report leaking, run a slice at a time so that the parent can sample."""
+"""The loops that users report as leaking. They run in slices, so that the parent can sample."""
 
 from __future__ import annotations
 
@@ -20,14 +20,14 @@ from .models import compile_without_xla, small_model
 keras = tf.keras
 Step = Callable[[], Any]
 
-_CPU_CACHED_SHAPES = 1024  # oneDNN keeps a kernel for each of so many
+_CPU_CACHED_SHAPES = 1024  # oneDNN caches a kernel for this many shapes
 
 _libc = ctypes.CDLL(None)
 _prepared: dict[str, Step] = {}
 
 
 def _training() -> Step:
-    # Tiny, for many steps a second, but with the kinds of op that most models have.
+    # Tiny, so that steps are fast, but with the kinds of op that most models have.
     inputs = keras.Input((6, 6, 1))
     x = keras.layers.Conv2D(2, 3, activation="relu")(inputs)
     x = keras.layers.Flatten()(keras.layers.MaxPooling2D()(x))
@@ -43,17 +43,17 @@ def _training() -> Step:
         variables = model.trainable_variables
         *others, last = zip(tape.gradient(loss, variables), variables)
         sgd.apply_gradients(others)
-        adam.apply_gradients([last])  # a dozen ops a variable
+        adam.apply_gradients([last])  # only one: Adam runs a dozen ops per variable
         return loss
 
     function = tf.function(train, autograph=False)
-    # Targets that it cannot reach: vanishing gradients are denormal numbers, which are slow.
+    # The labels cannot be learned, because tiny gradients are denormal numbers, which are slow.
     batches = itertools.cycle([(normal(8, 6, 6, 1), normal(8, 4, seed=i)) for i in range(7)])
     return lambda: function(*map(tf.constant, next(batches))).numpy()
 
 
 def _bare_training() -> Step:
-    """With no variables, for a GPU that lacks the kernels to update them."""
+    """Return a training step without variables, for a GPU that cannot update them."""
 
     def train(x: Any, labels: Any, weights: Any) -> Any:
         with tf.GradientTape() as tape:
@@ -88,7 +88,7 @@ def _inference(vary: bool) -> Step:
         return np.array(tf.reduce_mean(tf.nn.softmax(tf.matmul(x, second)), 0))
 
     if vary:
-        # Filling the CPU's cache would pass for a leak in a run that a busy machine keeps short.
+        # Fill the CPU's cache first. In a short run its growth would look like a leak.
         with tf.device(CPU):
             for _ in range(_CPU_CACHED_SHAPES):
                 step()
@@ -113,16 +113,17 @@ _WORKLOADS: dict[str, Callable[[], Step]] = {
 
 
 def prepare(workload: str) -> dict[str, Any]:
-    """Build it and take the steps that trace."""
+    """Build a workload, and run its first steps so that tracing is not measured."""
     step = _prepared["step"] = _WORKLOADS[workload]()
     for _ in range(3):
         step()
     gc.collect()
-    gc.freeze()  # later collections pass over TensorFlow's million objects
+    gc.freeze()  # later collections skip TensorFlow's million objects
     return _release_memory()
 
 
 def steps(seconds: float) -> dict[str, Any]:
+    """Run the prepared workload for `seconds`, and report its steps and GPU memory."""
     step, times = _prepared["step"], []
     now = time.perf_counter()
     end = now + seconds
@@ -136,12 +137,12 @@ def steps(seconds: float) -> dict[str, Any]:
 
 
 def _release_memory() -> dict[str, Any]:
-    """Give back all that is free, or a leak could hide in it, and garbage could pass for one."""
+    """Free unused memory, which could hide or imitate a leak. Returns the GPU memory in use."""
     gc.collect()
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(ctypes.c_size_t(0))
     elif hasattr(_libc, "malloc_zone_pressure_relief"):
-        _libc.malloc_zone_pressure_relief(None, ctypes.c_size_t(0))  # every zone, all it can
+        _libc.malloc_zone_pressure_relief(None, ctypes.c_size_t(0))  # all zones, no limit
     if tf.config.get_visible_devices("GPU"):
         with contextlib.suppress(Exception):  # not every allocator keeps count
             return {"device_bytes": int(tf.config.experimental.get_memory_info("GPU:0")["current"])}

@@ -1,1 +1,1 @@
-"""Starts the probes and judges what they measure; installs guards; watches a user's job."""
+"""Tests an environment by running TensorFlow in it, and installs guards when they help."""

@@ -1,4 +1,4 @@
-"""The checks of computed values, in the order that they run. probes/ holds their code."""
+"""The operations whose values are checked, in running order. Their code is in probes/."""
 
 from __future__ import annotations
 

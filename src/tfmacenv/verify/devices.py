@@ -1,4 +1,4 @@
-"""The checks about TensorFlow and its GPU as a whole: import, presence, placement and speed."""
+"""Checks that TensorFlow imports, lists a GPU and runs ops on it, and times both devices."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.units import duration, join_names
 
 NO_GPU = "TensorFlow lists no GPU"
-_MIN_SPEEDUP = 1.2
+_MIN_SPEEDUP = 1.2  # below this, neither device is recommended
 
 
 def check_import(context: VerifyContext) -> CheckResult:
@@ -57,6 +57,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
 
 
 def check_placement(context: VerifyContext, required: bool) -> CheckResult:
+    """Check that common ops run on the GPU when they may not fall back to the CPU."""
     if not context.gpu:
         return Check("placement", "skipped", NO_GPU, routine=True), []
     try:
@@ -77,7 +78,7 @@ def check_placement(context: VerifyContext, required: bool) -> CheckResult:
 
 
 def check_speed(context: VerifyContext) -> Check:
-    """Advice only: whatever goes wrong here, the other checks are the ones to judge it."""
+    """Say which device is faster. This is only advice, so it never fails."""
     if not context.gpu or context.session.gave_up:
         return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU, routine=True)
     context.progress("Timing the CPU and the GPU")
@@ -86,10 +87,12 @@ def check_speed(context: VerifyContext) -> Check:
     except ProbeFailed as failure:
         summary = f"the timing {summarize_error(failure.detail)}"
         return Check("speed", "skipped", summary, routine=True)
-    return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
+    return Check(
+        "speed", "pass", "; ".join(_faster_device(*entry) for entry in times.items()), times
+    )
 
 
-def _advise(model: str, step: Mapping[str, Any]) -> str:
+def _faster_device(model: str, step: Mapping[str, Any]) -> str:
     (best, name), (worst, _) = sorted([(step["cpu"], "the CPU"), (step["gpu"], "the GPU")])
     choice = name if worst >= _MIN_SPEEDUP * best else "either"
     return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"

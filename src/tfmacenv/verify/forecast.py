@@ -1,4 +1,4 @@
-"""What a rate of growth means for the user, in words."""
+"""Describes when a leak will reach a limit."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def memory_forecast(bytes_per_second: float) -> str:
 
 
 def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
-    """From the kernel's counts and their times in seconds. None unless they rise."""
+    """Describe rising (seconds, kernel count) readings. Returns None if they do not rise."""
     if len(counts) < 2 or counts[-1][1] <= counts[0][1]:
         return None
     (began, first), (now, count) = counts[0], counts[-1]

@@ -1,4 +1,4 @@
-"""Finds the narrowest guard that makes graph mode right, and installs it if allowed."""
+"""Finds the least costly guard that fixes wrong values in graph mode, and installs it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from tfmacenv.verify.units import join_names
 
 @dataclass(frozen=True)
 class GuardResult:
-    """`outcomes` describe the environment as it is left. `findings` cover its wrong values."""
+    """The outcomes after any guard was installed, and the findings about wrong values."""
 
     outcomes: Sequence[Outcome]
     check: Check

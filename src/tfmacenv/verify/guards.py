@@ -1,7 +1,7 @@
 """Guards: graph options that an environment sets for itself when TensorFlow is imported.
 
-A guard is in force exactly while its .pth file exists. That file is written last and removed
-first, each in one step, so an interruption leaves the old state or the new.
+A guard is active as long as its .pth file exists. That file is written last and removed
+first, both atomically, so an interruption leaves the old state or the new.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ class Guard:
 
 
 def load_guards() -> list[Guard]:
-    """Narrowest first."""
+    """Return the shipped guards, the least costly first."""
     path = shipped("guards.toml")
     root = Table(read_toml(path, "matrix file"), str(path))
     root.schema(1)
@@ -39,17 +39,17 @@ def load_guards() -> list[Guard]:
 
 
 def installed_guards(site_packages: Path) -> list[str]:
-    """The ids of the guards in an environment. Reads files only."""
+    """Return the ids of the guards in an environment, without running its Python."""
     try:
         text = (site_packages / GUARD_PTH).read_text("utf-8", errors="replace")
     except OSError:
         return []
-    whole = (site_packages / f"{GUARD_MODULE}.py").is_file()
-    return re.findall(r"(?m)^# guard = (\S+)", text) if whole else []
+    complete = (site_packages / f"{GUARD_MODULE}.py").is_file()
+    return re.findall(r"(?m)^# guard = (\S+)", text) if complete else []
 
 
 def install_guard(site_packages: Path, guard: Guard) -> None:
-    """Replaces any guard that is there."""
+    """Install a guard, replacing any other."""
     write_atomic(site_packages / f"{GUARD_MODULE}.py", Path(guard_hook.__file__).read_bytes())
     write_atomic(
         site_packages / GUARD_PTH,
@@ -61,7 +61,7 @@ def install_guard(site_packages: Path, guard: Guard) -> None:
 
 
 def remove_guards(site_packages: Path) -> list[str]:
-    """Returns the ids of those removed. Also clears what an interrupted install left."""
+    """Remove guards and what an interrupted install left. Returns the ids of the guards."""
     removed = installed_guards(site_packages)
     files = (GUARD_PTH, f"{GUARD_MODULE}.py")
     leftovers = (f"__pycache__/{GUARD_MODULE}.*.pyc", *(f".{name}.*.tmp" for name in files))

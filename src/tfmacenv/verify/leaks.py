@@ -1,4 +1,4 @@
-"""The leak check: three workloads, and for a suspect a longer run and a control."""
+"""Looks for leaks in three workloads. A suspected leak gets a longer run and control runs."""
 
 from __future__ import annotations
 
@@ -29,8 +29,8 @@ _Controls = tuple[Optional[Trend], Optional[Trend]]  # on the CPU, and on padded
 class Workload:
     name: str
     title: str
-    share: float  # of the time
-    threshold: float  # bytes a step, well above what a healthy stack grows
+    share: float  # of --leak-seconds
+    threshold: float  # bytes per step; a healthy stack grows far less
     advice: tuple[str, ...] = ()
 
     @property
@@ -53,16 +53,17 @@ class LeakCheck:
     context: VerifyContext
     log: KernelLog
     findings: list[Finding] = field(default_factory=list)
-    confirmed: set[str] = field(default_factory=set)
+    confirmed: set[str] = field(default_factory=set)  # ids of problems that failed a check
     counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
 
     def check_workload(self, workload: Workload, seconds: float) -> Check:
+        """Run one workload, and confirm a suspected leak with a longer run."""
         if self.context.session.gave_up:
             return Check(workload.id, "skipped", GAVE_UP, {"reason": "gave-up"})
         self.context.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
         if trend and trend.suspected:
-            self.context.session.restart()  # what it has leaked must not count against the next
+            self.context.session.restart()  # so that leaked memory does not affect the next run
             if trend.suspected <= self.confirmed:
                 summary = f"{_describe(trend, trend.suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
@@ -82,6 +83,7 @@ class LeakCheck:
         return Check(workload.id, "pass", summary, _data(run, trend))
 
     def check_kernel_log(self) -> Check:
+        """Report the leaked GPU resources that the kernel logged during the workloads."""
         if forecast := count_forecast(self.counts):
             summary = f"The kernel's count of leaked GPU resources {forecast}."
             fix = self.context.other_profiles()
@@ -117,7 +119,7 @@ class LeakCheck:
         return run, trend
 
     def _run_controls(self, workload: Workload, seconds: float, trend: Trend) -> _Controls:
-        """Run the workload on the CPU and on padded inputs. Returns None for a run not made."""
+        """Return the trends on the CPU and on padded inputs. One not measured is None."""
         context = self.context
         cpu, padded = None if context.gpu else trend, None
         if context.gpu:
@@ -133,7 +135,7 @@ class LeakCheck:
     def _report_leak(
         self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, controls: _Controls
     ) -> Check:
-        """Add a finding for each problem of the longer run. It fails only if `first` had it too."""
+        """Report the problems of the longer run. One can fail only if `first` had it too."""
         (cpu, padded), findings = controls, []
         for problem in sorted(trend.problems):
             on_cpu_too = cpu is not None and problem in cpu.suspected
@@ -166,7 +168,7 @@ class LeakCheck:
     def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
         detail = summarize_error(failure.detail)
         if failure.kind == "error" and not run.samples:
-            # It never started. The checks of single operations say why, and how much it matters.
+            # The workload never started. The checks of single operations report the cause.
             return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
@@ -188,7 +190,7 @@ def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], li
 
 def _forecast(problem: str, trend: Trend) -> str:
     if problem == "memory-growth":
-        # On Apple silicon the GPU's memory is the Mac's.
+        # On Apple silicon the GPU shares the Mac's memory, so one forecast covers both.
         return f"memory {memory_forecast(trend.growth * trend.pace)}"
     return f"steps become {trend.last_step / trend.first_step:.0f} times slower"
 

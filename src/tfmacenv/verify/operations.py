@@ -1,4 +1,4 @@
-"""Runs the checks of computed values, and groups what went wrong into findings."""
+"""Runs the operations, and groups their failures into findings."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _NOISE = re.compile(
 
 
 def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> Iterator[Outcome]:
-    """One at a time, so that a crash or a hang costs one. Ends early if they keep coming."""
+    """Yield each operation's outcome. Stops early if TensorFlow keeps crashing or hanging."""
     for operation in operations:
         if context.session.gave_up:
             return
@@ -35,6 +35,7 @@ def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> I
 
 
 def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Finding | None:
+    """Return one error for all wrong values that are not a known issue, if there are any."""
     wrong = [o for o in outcomes if o.kind == "wrong" and o.status == "fail"]
     if not wrong:
         return None
@@ -85,7 +86,7 @@ def op_error_id(context: VerifyContext) -> str:
 
 
 def log_tail(log: str) -> tuple[str, ...]:
-    """What a lost probe printed last, less its stack and its routine notes."""
+    """Return the last lines of a probe's log, without stack frames and routine notes."""
     lines = [line for line in log.splitlines() if not _NOISE.match(line)]
     return tuple(shortened(line, 240) for line in lines[-3:])
 

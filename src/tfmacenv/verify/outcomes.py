@@ -1,4 +1,4 @@
-"""What a probe's answer about one operation means. Pure."""
+"""Turns the probe's reply about one operation into a pass, a warning or a failure."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ _OP_NAMES = (
     r"support Op '(\w+)'",
     r"Could not find device for node: \{\{node (\w+)",
     r"\[Op:(?!__)(\w+)\]",
-    r"(?m)^(\w+): CPU ?$",  # of ops that must share a device, the one that cannot
+    r"(?m)^(\w+): CPU ?$",  # the CPU-only op in a group that must share a device
     r"Cannot assign a device for operation (?:\S*/)?(\w+)",
 )
-# How a kernel turns down arguments that it was not written for.
+# What a kernel raises for arguments that it does not support.
 _BAD_ARGUMENTS = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
 _WHEN = {
     "eager": " in eager mode",
@@ -49,14 +49,14 @@ class Outcome:
     kind: OutcomeKind
     status: Status
     detail: str
-    modes: tuple[str, ...] = ()  # those that were wrong
+    modes: tuple[str, ...] = ()  # the modes that gave wrong values
     op: str = ""  # the op that has no GPU kernel
     issue: Issue | None = None  # the known issue that makes wrong values a warning
     log: str = ""
 
     @property
     def graph_only(self) -> bool:
-        """Wrong in the way that a faulty graph pass is, which a guard may cure."""
+        """Whether the values are wrong only in graph mode, which a guard may fix."""
         return self.status == "fail" and self.modes == ("graph",)
 
     @property
@@ -71,7 +71,7 @@ class Outcome:
 def judge_reply(
     operation: Operation, modes: Mapping[str, Any], gpu: bool, known: Iterable[Issue]
 ) -> Outcome:
-    """`modes` is what probes.compare.check returned. The worst of them decides."""
+    """Return the worst outcome among `modes`, the reply of probes.compare.check."""
     found = [
         _judge_error(operation, result["error"], mode, gpu and mode != "cpu")
         for mode, result in modes.items()
@@ -110,14 +110,14 @@ def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outc
         op = _op_name(error)
         detail = f"raises{when}, because {op or 'an op'} has no GPU kernel"
         return Outcome(operation, "no-kernel", "warn", detail, op=op)
-    # An error is loud, unlike a wrong value: it fails only where it leaves the stack useless.
+    # Users notice an error, unlike a wrong value, so it only warns if it can be avoided.
     mild = operation.workaround or (error.startswith(_BAD_ARGUMENTS) and not operation.essential)
     detail = f"raises{when}: {summarize_error(error)}"
     return Outcome(operation, "raises", "warn" if mild else "fail", detail, log=error)
 
 
 def summarize_error(error: str) -> str:
-    """An error on one line, without the lines in which TensorFlow and Keras wrap its cause."""
+    """Return an error as one line, without the text that TensorFlow and Keras wrap it in."""
     name, _, message = error.partition(": ")
     wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
     lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]

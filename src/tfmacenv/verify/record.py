@@ -1,4 +1,4 @@
-"""The record of a validation that is safe to share. Nothing here sends it anywhere."""
+"""Builds the anonymous report of `verify --report`. Nothing here uploads it."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from tfmacenv.target import dotted
 from tfmacenv.verify.units import GB
 from tfmacenv.verify.validate import Validation
 
-# Free text can quote paths and names. Ids and versions must survive a user called "adam".
+# Only free text is anonymised: the check id "adam" must not change for a user of that name.
 _FREE_TEXT = ("summary", "evidence", "advice", "gpus", "chip")
 
 
 def shareable_record(python: Interpreter, validation: Validation) -> str:
     machine = read_machine()
-    # Fixes hold the environment's path, and are of no use to another reader.
+    # Fixes contain the environment's path, and are of no use to another reader.
     findings = [{**finding.to_json(), "fix": []} for finding in validation.findings]
     record = {
         "schema": 1,
@@ -50,12 +50,12 @@ def shareable_record(python: Interpreter, validation: Validation) -> str:
         "findings": findings,
     }
     prefix = re.compile(rf"(?<![\w/]){re.escape(str(python.prefix))}(?![\w-])")
-    return json.dumps(_scrubbed(record, prefix), indent=2) + "\n"
+    return json.dumps(_anonymised(record, prefix), indent=2) + "\n"
 
 
-def _scrubbed(value: Any, prefix: re.Pattern[str], free: bool = False) -> Any:
+def _anonymised(value: Any, prefix: re.Pattern[str], free: bool = False) -> Any:
     if isinstance(value, dict):
-        return {key: _scrubbed(item, prefix, key in _FREE_TEXT) for key, item in value.items()}
+        return {key: _anonymised(item, prefix, key in _FREE_TEXT) for key, item in value.items()}
     if isinstance(value, list):
-        return [_scrubbed(item, prefix, free) for item in value]
+        return [_anonymised(item, prefix, free) for item in value]
     return anonymise(prefix.sub("ENV", value)) if free and isinstance(value, str) else value

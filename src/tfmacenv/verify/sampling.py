@@ -1,4 +1,4 @@
-"""Runs one workload for a time, and samples the probe process between its slices."""
+"""Runs a workload in short slices, and measures the probe process between them."""
 
 from __future__ import annotations
 
@@ -16,22 +16,22 @@ _SLICES = 80
 _MAX_SLICE = 0.2
 _GPU_PERIOD = 2.0
 _TURNS, _TURN_SECONDS = 10, 0.1
-# Slow steps may stretch a run this far, to get enough samples to judge.
+# A run with too few samples may last up to _STRETCH times as long as was asked.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
 
 @dataclass
 class WorkloadRun:
     samples: list[Sample] = field(default_factory=list)
-    counts: list[tuple[float, int]] = field(default_factory=list)  # the kernel's, with their times
-    runaway: bool = False  # stopped early, for the machine's sake
+    counts: list[tuple[float, int]] = field(default_factory=list)  # (seconds, kernel's leak count)
+    runaway: bool = False  # stopped early because it used too much memory
     failure: ProbeFailed | None = None
 
 
 def sample_workload(
     session: Session, workload: str, seconds: float, steps: int, log: KernelLog
 ) -> WorkloadRun:
-    """For so many seconds, and a while longer if it has not yet taken so many steps."""
+    """Sample a workload for `seconds`, or somewhat longer if it has not yet taken `steps`."""
     run = WorkloadRun()
     try:
         _sample(run, session, workload, seconds, steps, log)
@@ -45,9 +45,9 @@ def sample_workload(
 
 
 def compare_step_times(session: Session, workload: str) -> tuple[float, float] | None:
-    """The step times of a fresh process and of this used one.
+    """Return the step times of a fresh process and of this used one, or None on a failure.
 
-    They take turns, so that a machine that has become busy or hot slows both alike.
+    The two take turns, so that a busy or hot machine slows both equally.
     """
     try:
         with session.sibling() as fresh:
@@ -69,7 +69,7 @@ def _sample(
     min_steps: int,
     log: KernelLog,
 ) -> None:
-    session.ask("devices")  # an import, if one is due, is not part of the time
+    session.ask("devices")  # starts the process if needed, so that the import is not timed
     asked = time.monotonic()
     reply = session.ask("prepare", workload=workload)
     began = time.monotonic()
@@ -78,7 +78,7 @@ def _sample(
     steps, gpu_read, gpu_readable = 0, -_GPU_PERIOD, True
     while True:
         now = time.monotonic() - began
-        held, gpu_percent = footprint(session.pid), None
+        memory, gpu_percent = footprint(session.pid), None
         if gpu_readable and now - gpu_read >= _GPU_PERIOD:
             gpu_read, gpu_percent = now, read_gpu_percent()
             gpu_readable = gpu_percent is not None
@@ -87,7 +87,7 @@ def _sample(
             Sample(
                 seconds=round(now, 3),
                 steps=steps,
-                footprint=held,
+                footprint=memory,
                 device_bytes=reply["device_bytes"],
                 step_seconds=reply.get("step_seconds"),
                 gpu_percent=gpu_percent,

@@ -1,4 +1,4 @@
-"""The probe process, seen from outside: asked with a time limit, and replaced when it is lost."""
+"""Starts the probe process, sends it requests with a time limit, and restarts it if it dies."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tfmacenv.verify.units import GB, size
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
 HANG_SECONDS = 30.0
 LATER_HANG_SECONDS = 10.0  # the run has failed by then, and the other checks need the time
-GIVE_UP_SECONDS = 140.0  # for a GPU that keeps crashing or hanging
+GIVE_UP_SECONDS = 140.0  # stop restarting a probe that keeps crashing or hanging
 
 # Loads the probes as a package of their own, so that nothing of ours is on the child's path.
 _BOOT = """
@@ -37,7 +37,7 @@ FailureKind = Literal["crash", "hang", "runaway", "error"]
 
 
 class ProbeFailed(Exception):
-    """A request had no answer. `detail` reads after the check's name: "crashed with SIGSEGV"."""
+    """A request failed. `detail` completes a sentence: "crashed with SIGSEGV"."""
 
     def __init__(
         self, kind: FailureKind, detail: str, stage: str = "", log: str = "", error: str = ""
@@ -48,7 +48,7 @@ class ProbeFailed(Exception):
 
 
 class Session:
-    """One probe process at a time, started when it is first needed."""
+    """Runs one probe process at a time, and starts it when it is first needed."""
 
     def __init__(self, python: Interpreter, scratch: Path, write_bytecode: bool) -> None:
         self.gave_up = False
@@ -73,7 +73,7 @@ class Session:
 
     @contextmanager
     def sibling(self, variables: Mapping[str, str] | None = None) -> Iterator[Session]:
-        """A second process beside this one, set up alike but for these variables."""
+        """Open a second session with the same settings, and these environment variables."""
         with open_session(self._python, self._write_bytecode) as other:
             other._settings, other._env = self._settings, {**self._env, **(variables or {})}
             yield other
@@ -98,18 +98,19 @@ class Session:
         return versions
 
     def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
+        """Send one request and return the reply. Raises ProbeFailed if there is none."""
         if self._child is None:
             self.start()
         return self._exchange({"do": do, **arguments}, self._hang_seconds)
 
     @property
     def _hang_seconds(self) -> float:
-        least = LATER_HANG_SECONDS if "hang" in self._failures else HANG_SECONDS
-        return min(max(least, 2 * self._import_seconds), 2 * least)  # a slow import: a busy machine
+        base = LATER_HANG_SECONDS if "hang" in self._failures else HANG_SECONDS
+        return min(max(base, 2 * self._import_seconds), 2 * base)  # longer on a busy machine
 
     def _exchange(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
         assert self._child and self._child.stdin
-        with suppress(BrokenPipeError):  # it is dead, as reading will find
+        with suppress(BrokenPipeError):  # a dead process is noticed when reading
             os.write(self._child.stdin.fileno(), json.dumps(request).encode() + b"\n")
         stage = "import" if request["do"] == "import" else ""
         try:
@@ -127,12 +128,12 @@ class Session:
             raise
 
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
-        """Until the process ends. A hung kernel blocks Python's signals, so we keep the time."""
+        """Yield messages until the process ends. A hung op blocks its signals, so we time it."""
         assert child.stdout
         limit = TimeLimit(child.pid, timeout)
         while True:
-            if (held := footprint(child.pid) or 0) > self._memory_limit:
-                raise ProbeFailed("runaway", f"was stopped at {size(held)} of memory")
+            if (memory := footprint(child.pid) or 0) > self._memory_limit:
+                raise ProbeFailed("runaway", f"was stopped at {size(memory)} of memory")
             while b"\n" in self._unread:
                 line, _, self._unread = self._unread.partition(b"\n")
                 with suppress(ValueError):  # a site hook may print before the probe starts
@@ -144,7 +145,7 @@ class Session:
                 self._unread += chunk
             elif child.poll() is not None:
                 return
-            elif limit.passed():
+            elif limit.expired():
                 raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
 
     def _record_failure(self, kind: FailureKind) -> None:
@@ -170,7 +171,7 @@ def open_session(python: Interpreter, write_bytecode: bool) -> Iterator[Session]
 
 
 def user_python_path() -> list[str]:
-    """The folders of PYTHONPATH, made absolute because the probe runs in another folder."""
+    """Return the folders of PYTHONPATH, made absolute because the probe runs elsewhere."""
     value = os.environ.get("PYTHONPATH")
     return [os.path.abspath(folder) for folder in value.split(os.pathsep)] if value else []
 

@@ -1,4 +1,4 @@
-"""The user's settings that change what an environment does: Keras's, and PYTHONPATH."""
+"""Checks the user's Keras settings and PYTHONPATH, which change how an environment behaves."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def check_settings(context: VerifyContext) -> CheckResult:
         summary = f"Keras does not start with the settings in {settings.path}."
         cause = next(iter(predicted), Finding(_KERAS, "error", summary))
         findings = [replace(cause, severity="error", evidence=(summarize_error(failure.detail),))]
-    else:  # the real import has the last word
+    else:  # the import worked, so any predicted error is wrong
         findings = [finding for finding in predicted if finding.severity != "error"]
     check, findings = judge_settings([*findings, *shadowed_packages(environment)])
     return replace(check, routine=check.status == "pass"), findings
@@ -55,7 +55,7 @@ def judge_settings(findings: list[Finding]) -> CheckResult:
 
 
 def python_path_errors(context: VerifyContext) -> list[Finding]:
-    """After a failed import: an error if it works without the user's PYTHONPATH."""
+    """Return an error if a failed import succeeds without the user's PYTHONPATH."""
     if not user_python_path() or _import_failure(context, {"PYTHONPATH": ""}):
         return []
     summary = "TensorFlow does not import with your PYTHONPATH, and does without it."
@@ -73,7 +73,7 @@ def _import_failure(context: VerifyContext, variables: Mapping[str, str]) -> Pro
 
 
 def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iterator[Finding]:
-    """What the settings will do to an environment with these packages. It runs nothing."""
+    """Predict the problems that the settings cause with these packages. Runs nothing."""
     if settings.error:
         summary = f"Keras cannot start with {settings.path}: {settings.error}."
         aside = free_name(settings.path, ".old")
@@ -115,7 +115,7 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
 
 
 def shadowed_packages(environment: Environment) -> list[Finding]:
-    """A warning if PYTHONPATH has a package of the stack, which then wins over the venv's."""
+    """Return a warning if PYTHONPATH hides the environment's TensorFlow, Keras or NumPy."""
     own = os.path.realpath(environment.site_packages)
     found = tuple(
         path

@@ -1,4 +1,4 @@
-"""A time limit for a process, which a busy machine does not use up."""
+"""A time limit for a process, which is extended when the machine is busy."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import time
 import psutil
 
 _PERIOD = 2.0
-_WORKING = 0.02  # of a core: with less than this, it is waiting and not being starved
-_MAX_STRETCH = 12
+_WORKING = 0.02  # share of a core; a process that uses less is waiting, not short of CPU
+_MAX_STRETCH = 12  # the limit lasts at most this many times as long
 
 
 class TimeLimit:
@@ -19,7 +19,7 @@ class TimeLimit:
         self._period = min(_PERIOD, seconds / 4)
         self._clock, self._cpu = time.monotonic(), self._cpu_seconds()
 
-    def passed(self) -> bool:
+    def expired(self) -> bool:
         elapsed = time.monotonic() - self._clock
         if elapsed >= self._period:
             worked = self._cpu_seconds() - self._cpu

@@ -1,4 +1,4 @@
-"""Reads growth and slowing from the samples of one workload. Pure."""
+"""Measures memory growth and slowdown in the samples of one workload."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ from tfmacenv.verify.units import KB
 
 T = TypeVar("T")
 
-MIN_GROWTH = 512 * KB  # over the judged part of a run
-DRIFT, COLLAPSE = 2.0, 3.0  # times the first steps: worth a second look, and a finding
-_WARM_UP = 0.2
+MIN_GROWTH = 512 * KB  # less in total, after the warm-up, counts as noise
+DRIFT, COLLAPSE = 2.0, 3.0  # slowdown factors: one is suspected, the other is reported
+_WARM_UP = 0.2  # share of the samples that is ignored
 _WINDOWS = 3
 _MIN_SAMPLES = 3 * _WINDOWS
 
@@ -22,7 +22,7 @@ _MIN_SAMPLES = 3 * _WINDOWS
 @dataclass(frozen=True)
 class Sample:
     seconds: float
-    steps: int  # in all so far
+    steps: int  # total so far
     footprint: int | None
     device_bytes: int | None = None
     step_seconds: float | None = None
@@ -32,12 +32,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class Trend:
-    process_growth: float  # bytes a step
+    process_growth: float  # bytes per step
     device_growth: float
     threshold: float
-    detectable: float  # the least growth a step that would have raised the alarm
-    pace: float  # steps a second
-    first_step: float
+    detectable: float  # the smallest growth per step that this run could detect
+    pace: float  # steps per second
+    first_step: float  # seconds per step at the start of the run
     last_step: float
 
     @property
@@ -46,20 +46,20 @@ class Trend:
 
     @property
     def problems(self) -> frozenset[str]:
-        """The ids of the findings that it points to."""
-        return self._past(self.detectable, COLLAPSE)
+        """The finding ids of the problems that this run shows."""
+        return self._exceeded(self.detectable, COLLAPSE)
 
     @property
     def suspected(self) -> frozenset[str]:
-        """The signs, and those that a longer run might add up to."""
-        return self._past(max(self.threshold, self.detectable / 4), DRIFT)
+        """The problems, and weaker signs that a longer run could confirm."""
+        return self._exceeded(max(self.threshold, self.detectable / 4), DRIFT)
 
     @property
     def steps_needed(self) -> int:
-        """How many steps a run needs for this growth to add up, with room to spare."""
+        """How many steps a run needs to confirm this growth, with a margin."""
         return round(2 * MIN_GROWTH / self.growth) if "memory-growth" in self.suspected else 0
 
-    def _past(self, growth: float, slowing: float) -> frozenset[str]:
+    def _exceeded(self, growth: float, slowing: float) -> frozenset[str]:
         alarms = {
             "memory-growth": self.growth >= growth,
             "step-time-collapse": self.last_step >= slowing * self.first_step > 0,
@@ -70,7 +70,7 @@ class Trend:
 def read_trend(
     samples: Sequence[Sample], threshold: float, cut_short: bool = False
 ) -> Trend | None:
-    """None if there is too little to judge. A run that was cut short is judged end to end."""
+    """Return the trend, or None for too few samples. If `cut_short`, compare only the ends."""
     judged = samples if cut_short else samples[int(len(samples) * _WARM_UP) :]
     times = [sample.step_seconds for sample in samples if sample.step_seconds is not None]
     if len(judged) < (2 if cut_short else _MIN_SAMPLES):
@@ -81,7 +81,7 @@ def read_trend(
         points = [(s.steps, v) for s in downsample(judged, 120) if (v := value(s)) is not None]
         if cut_short:
             return _slope(points[:1] + points[-1:])
-        # Memory comes and goes in lumps, which would sway a single slope over the whole run.
+        # Memory is allocated in large blocks, which would distort one slope over the whole run.
         edges = [len(points) * i // _WINDOWS for i in range(_WINDOWS + 1)]
         return median(_slope(points[start:end]) for start, end in zip(edges, edges[1:]))
 
@@ -97,13 +97,13 @@ def read_trend(
 
 
 def downsample(items: Sequence[T], limit: int) -> list[T]:
-    """At most so many, evenly spread, the first and the last among them."""
+    """Return at most `limit` evenly spaced items, including the first and the last."""
     if len(items) <= limit:
         return list(items)
     return [items[i * (len(items) - 1) // (limit - 1)] for i in range(limit)]
 
 
 def _slope(points: Sequence[tuple[int, int]]) -> float:
-    """Theil and Sen's: the median over all pairs. statistics has only least squares."""
+    """Return the Theil-Sen slope: the median over all pairs, which ignores outliers."""
     pairs = itertools.combinations(points, 2)
     return median([(y1 - y0) / (x1 - x0) for (x0, y0), (x1, y1) in pairs if x1 != x0] or [0.0])

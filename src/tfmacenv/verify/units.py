@@ -1,4 +1,4 @@
-"""Sizes, times and lists in words."""
+"""Formats sizes, durations and lists for messages."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def duration(seconds: float) -> str:
 
 
 def join_names(names: Sequence[str], limit: int = 4) -> str:
-    """In words: "a, b and c", or "a, b, c and 5 more"."""
+    """Return "a, b and c", or "a, b, c and 5 more" if there are more than `limit`."""
     shown = [*names[: limit - 1], f"{len(names) - limit + 1} more"] if len(names) > limit else names
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 

@@ -43,7 +43,7 @@ class Validation:
 def validate(
     python: Interpreter, matrix: Matrix, options: ValidationOptions, progress: Progress
 ) -> Validation:
-    """Every check is in the result: one that did not run is there as skipped."""
+    """Run all checks. Those that could not run are in the result too, as skipped."""
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(python, matrix, session, progress)
         checks, findings = _run_checks(context, options)
@@ -72,7 +72,7 @@ def _run_checks(
         return [imported], settings.python_path_errors(context) or findings
     keras, about_settings = settings.check_settings(context)
     visible, findings = devices.check_gpu_visible(context, required)
-    if "outcome" in visible.data:  # it did not answer
+    if "outcome" in visible.data:  # the probe raised, crashed or hung
         return [imported, keras, visible], [*about_settings, *findings]
     context.gpu = visible.status == "pass"
 

@@ -1,4 +1,4 @@
-"""What `watch` looks for, one reading at a time and in bounded memory. Pure."""
+"""Detects memory growth and stalls from one reading at a time, in bounded memory."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ T = TypeVar("T")
 # Spans of time in seconds, and the growth across each that deserves a warning.
 _SCALES = ((54, 100 * MB), (540, 100 * MB), (5400, 200 * MB), (54000, 500 * MB))
 _PARTS, _PART_SLOTS = 6, 9
-_MIN_SHARE = 0.4  # every part must grow by this share of the middle one
+_MIN_SHARE = 0.4  # every part of a span must grow by this share of the median growth
 
-IDLE_CPU = 0.03  # of a core
+IDLE_CPU = 0.03  # share of a core
 IDLE_GPU = 10.0  # per cent: drawing the screen takes a little
 _BURST = 0.25  # CPU seconds that a heartbeat thread may take at once
 
 
 class _Scale:
-    """The lowest footprint in each slot of one span: a leak lifts the floor, a batch does not."""
+    """Tracks the lowest footprint in each time slot. A leak raises it, and a batch does not."""
 
     def __init__(self, span: float, min_growth: int) -> None:
         self._slot, self._min_growth = span / (_PARTS * _PART_SLOTS), min_growth
@@ -46,14 +46,14 @@ class _Scale:
 
 
 class GrowthDetector:
-    """Growth that goes on through the whole of a span. Loading data stops, and does not count."""
+    """Detects growth that lasts a whole time span. Loading data ends sooner, and is ignored."""
 
     def __init__(self) -> None:
         self._scales = [_Scale(span, min_growth) for span, min_growth in _SCALES]
         self._warned_at = 0
 
     def add(self, seconds: float, footprint: int) -> float | None:
-        """Bytes a second, when it is time to warn: at first, and each time it has doubled."""
+        """Return the bytes per second when growth starts and whenever memory has doubled since."""
         rates = [rate for scale in self._scales if (rate := scale.add(seconds, footprint))]
         if not rates or footprint < 2 * self._warned_at:
             return None
@@ -67,7 +67,7 @@ class StallDetector:
         self._idle = self._excess = 0.0
 
     def add(self, elapsed: float, cpu_seconds: float, gpu_percent: float | None) -> bool:
-        """True once for each stall, as it reaches the limit."""
+        """Return True once for each stall, when the idle time reaches the limit."""
         self._excess = max(0.0, self._excess + cpu_seconds - IDLE_CPU * elapsed)
         if self._excess > _BURST or (gpu_percent or 0) >= IDLE_GPU:
             self._idle = self._excess = 0.0
@@ -77,7 +77,7 @@ class StallDetector:
 
 
 class History(Generic[T]):
-    """The whole of a run at a spacing that doubles as it goes on."""
+    """Keeps about `limit` items of a whole run, dropping every second one when it is full."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._every, self._seen = limit, 1, 0

@@ -1,4 +1,4 @@
-"""The user's command, run so that it cannot tell that it is watched."""
+"""Runs the user's command with its input, output and signals passed through."""
 
 from __future__ import annotations
 
@@ -12,17 +12,17 @@ from tfmacenv.errors import InputError
 
 _RELAYED = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM")
 # Ctrl-C goes to the whole process group and `kill PID` to us alone, and macOS does not tell a
-# handler which it was. This idle member of the group does: it dies of the first kind.
+# handler which it was. So we keep this idle process in the group: only the first kind kills it.
 _SENTINEL = ("/bin/sh", "-c", "ulimit -c 0; exec /bin/cat")
 _NAME_PYTHON = "Name the interpreter too: tfmacenv watch -- python train.py"
 
 
 class _Relay:
-    """Passes on each signal that the job did not get by itself, so that it gets each once."""
+    """A signal handler that forwards a signal unless the job has already received it."""
 
     def __init__(self) -> None:
         self.job: process.Child | None = None
-        self.early: list[int] = []
+        self.early: list[int] = []  # signals that arrived before the job started
         self.sentinel = _start_sentinel()
 
     def __call__(self, number: int, frame: object = None) -> None:
@@ -51,9 +51,9 @@ def _start_sentinel() -> process.Child:
 
 @contextmanager
 def run_job(argv: Sequence[str]) -> Iterator[process.Child]:
-    """The block ends only when the job has, whatever goes wrong in it."""
+    """Start the command. Leaving the block always waits for it to end."""
     relay = _Relay()
-    # What our own parent ignores, as nohup does, stays ignored for the job.
+    # A signal that our parent ignores, as nohup does, stays ignored for the job.
     numbers = [signal.Signals[name] for name in _RELAYED]
     handled = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
     before = {number: signal.signal(number, relay) for number in handled}

@@ -11,7 +11,7 @@ import psutil
 from tfmacenv.host.memory import footprint
 
 _MIN_SEARCH_PERIOD = 2.0
-_SEARCH_SHARE = 0.004  # of a core: finding descendants means reading every process there is
+_SEARCH_SHARE = 0.004  # share of a core; finding descendants reads every process
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Usage:
 class ProcessTree:
     def __init__(self, pid: int) -> None:
         self._root = pid
-        self._cpu: dict[psutil.Process, float] = {}  # a member stays one when it is orphaned
+        self._cpu: dict[psutil.Process, float] = {}  # CPU seconds; orphans stay in it
         self._next_search = 0.0
 
     @property
@@ -39,7 +39,7 @@ class ProcessTree:
             try:
                 if not member.is_running():
                     raise psutil.NoSuchProcess(member.pid)
-                self._cpu[member] = sum(member.cpu_times()[:4])  # its own, and its ended children's
+                self._cpu[member] = sum(member.cpu_times()[:4])  # includes ended children
                 suspended |= member.pid == self._root and member.status() == psutil.STATUS_STOPPED
             except psutil.Error:
                 del self._cpu[member]

@@ -1,4 +1,4 @@
-"""Watches a running job from outside, and warns as a leak or a stall begins."""
+"""Measures a running job from outside, and warns when a leak or a stall begins."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from tfmacenv.watch.process_tree import ProcessTree
 PERIOD = 1.0
 _GPU_PERIOD = 10.0
 _SAVE_PERIOD = 60.0  # a job that uses up the Mac's memory may get us killed too
-_MAX_GAP = 5.0  # a longer one means that we were suspended along with the job
-_MIN_SECONDS = 54.0
+_MAX_GAP = 5.0  # a longer gap between readings means that we were suspended
+_MIN_SECONDS = 54.0  # growth cannot be detected in a shorter job
 _VERIFY = (Fix(Shell("tfmacenv verify"), "Test the stack itself"),)
 
 
@@ -75,12 +75,12 @@ class Watcher:
         self._next_count_warning = 0
 
     def poll(self) -> list[Finding]:
-        """Take one reading, and return the warnings that it gives rise to."""
-        found = list(self._read())
+        """Take one reading, and return any new warnings."""
+        found = list(self._warnings())
         self.findings.update((finding.id, finding) for finding in found)
         return found
 
-    def _read(self) -> Iterator[Finding]:
+    def _warnings(self) -> Iterator[Finding]:
         usage, now = self._tree.read(), time.monotonic()
         elapsed, self._clock = min(now - self._clock, _MAX_GAP), now
         self._seconds += elapsed
@@ -116,7 +116,7 @@ class Watcher:
         if not counts:
             return
         count = self._count = max(counts)
-        if self._first_count is None or count < self._first_count[1]:  # another process's
+        if self._first_count is None or count < self._first_count[1]:  # a new process
             self._first_count = (self._seconds, min(counts))
         forecast = count_forecast([self._first_count, (self._seconds, count)])
         if forecast and count >= self._next_count_warning:

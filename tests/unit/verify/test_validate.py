@@ -210,7 +210,7 @@ def test_a_known_side_op_warns_with_its_workaround(probe, mac):
     assert "Split the layer" in done.finding("gpu-wrong-results")["advice"][0]
 
 
-def test_a_lost_check_costs_only_itself_and_the_timing_never_fails(probe):
+def test_a_crash_fails_only_its_own_check_and_the_timing_never_fails(probe):
     probe.lost = {"lstm": ProbeFailed("hang", "hung"), "gru": ProbeFailed("crash", "crashed")}
     probe.lost["speed"] = ProbeFailed("crash", "crashed")
     done = verify()
