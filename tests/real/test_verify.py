@@ -149,10 +149,10 @@ def test_a_gpu_that_keeps_crashing_ends_the_run(verify, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "id", "evidence"),
     [
-        ("host-leak", "memory-growth", "the process gains"),
-        ("device-leak", "memory-growth", "device memory gains 4"),
+        ("host-leak", "memory-growth", "the process grows by"),
+        ("device-leak", "memory-growth", "device memory grows by 4"),
         ("runaway", "memory-growth", "stopped early"),
-        ("slowdown", "step-time-collapse", "a step goes from"),
+        ("slowdown", "step-time-collapse", "the step time rises from"),
     ],
 )
 def test_leaks_and_slowing(verify, fault, id, evidence):
@@ -161,7 +161,7 @@ def test_leaks_and_slowing(verify, fault, id, evidence):
     # The fault is in every workload. A later one fails too if it is confirmed on its own.
     assert set(failed(done)) <= {"leak-training", "leak-predict", "leak-varying-length"}
     assert evidence in " ".join(done.finding(id)["evidence"])
-    assert "steady on the CPU" in " ".join(done.finding(id)["evidence"])
+    assert "does not happen on the CPU" in " ".join(done.finding(id)["evidence"])
 
 
 def test_a_leak_for_each_new_shape_is_fixed_by_padding(verify):

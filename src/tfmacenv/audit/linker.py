@@ -158,5 +158,5 @@ def _missing(loader: Loader, tree: Wheels, arch: Arch) -> list[str]:
     except UnloadableError as error:
         return [unloadable(error, arch).summary]
     if not results:
-        return ["The wheel holds no plugin."]
+        return ["The wheel contains no plugin."]
     return [name for r in results for name in (*r.missing_libraries, *r.missing_symbols)]

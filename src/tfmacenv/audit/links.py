@@ -58,7 +58,7 @@ def _disagreements(matrix: Matrix, results: _Results) -> Iterator[str]:
             if missing and claimed and not problem:
                 yield f"{pair} on {arch} does not link: {missing[0]}"
             elif problem and not missing:
-                yield f"{pair} on {arch} links, yet the matrix says {problem}"
+                yield f"{pair} on {arch} links, but the matrix says {problem}"
 
 
 def _unchecked(rows: list[Stack], results: _Results) -> Iterator[str]:

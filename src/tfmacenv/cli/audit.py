@@ -52,7 +52,7 @@ def command(
     matrix = load_matrix(matrix_file)
     result = audit(matrix, out.progress, links=links, tensorflow=tensorflow, arch=arch, write=write)
     out.checks(result.checks)
-    kept = f"{write} was left alone, so that it keeps every row."
+    kept = f"{write} was not written, because some rows could not be checked."
     closing = f"Wrote {write}." if result.written else kept
     data = {"checks": [check.to_json() for check in result.checks], "written": result.written}
     failed = any(check.status == "fail" for check in result.checks)

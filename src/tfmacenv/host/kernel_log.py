@@ -43,7 +43,7 @@ class KernelLog:
         self._last = text[-500:] or self._last
         if code is not None:
             denied = code == 77 or re.search("Must be admin|not permitted", self._last)
-            self.problem = "it needs an admin account" if denied else f"log ended with code {code}"
+            self.problem = "it needs an admin account" if denied else f"`log` exited with {code}"
             self._stream = None
             return text
         whole, _, partial = text.rpartition("\n")
@@ -54,14 +54,14 @@ class KernelLog:
 @contextmanager
 def follow_kernel_log() -> Iterator[KernelLog]:
     if not read_machine().is_mac:
-        yield KernelLog(None, "only macOS keeps it")
+        yield KernelLog(None, "it exists only on macOS")
         return
     argv = [system_tool("log"), "stream", "--style", "ndjson", "--predicate", _PREDICATE]
     with ExitStack() as stack:
         try:
             stream = stack.enter_context(process.spawn(argv, stderr=process.STDOUT))
         except OSError as error:
-            log = KernelLog(None, f"log does not start ({error.strerror})")
+            log = KernelLog(None, f"`log` did not start ({error.strerror})")
         else:
             assert stream.stdout
             os.set_blocking(stream.stdout.fileno(), False)

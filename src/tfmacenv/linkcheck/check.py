@@ -74,7 +74,7 @@ def _mismatch(result: LinkResult) -> Finding:
     first = f"the library {libraries[0]}" if libraries else f"the symbol {symbols[0]}"
     summary = (
         "The plugin was built for another TensorFlow, so `import tensorflow` will fail: "
-        f"{posixpath.basename(result.path)} needs {first}, which this one does not supply."
+        f"{posixpath.basename(result.path)} needs {first}, which this TensorFlow lacks."
     )
     evidence = [f"Library not loaded: {name}" for name in libraries]
     evidence += [f"Symbol not found: {name}" for name in symbols]

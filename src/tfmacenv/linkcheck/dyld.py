@@ -190,7 +190,7 @@ def _exports(start: _Loaded, symbol: str) -> bool:
         with blaming(loaded.path):
             export = find_export(loaded.image.exports, name)
             if export and export.ordinal > len(loaded.dependents):
-                raise MalformedError("it re-exports from a library that it does not name")
+                raise MalformedError("it re-exports from a library that it does not list")
         if export is None:
             pairs = zip(loaded.image.libraries, loaded.dependents)
             pending += [(dep, name) for lib, dep in pairs if lib.reexported and dep != "system"]

@@ -75,7 +75,7 @@ def read_image(file: IO[bytes], size: int, arch: Arch, *, imports: bool = False)
             raise WrongArchitectureError(" and ".join(slices))
         return _image(slices[arch], imports)
     except struct.error as error:
-        raise MalformedError("a load command is cut short") from error
+        raise MalformedError("a load command is truncated") from error
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _image(window: _Window, with_imports: bool) -> Image:
     imports |= dict.fromkeys(bind_imports(tables.get("lazy", b""), lazy=True))
     imports |= dict.fromkeys(chained_imports(tables.get("chained", b"")))
     if any(item.ordinal > len(libraries) for item in imports):
-        raise MalformedError("it imports from a library that it does not name")
+        raise MalformedError("it imports from a library that it does not list")
     exports = tables.get("exports", b"")
     return Image(install_name, tuple(libraries), tuple(rpaths), exports, tuple(imports))
 

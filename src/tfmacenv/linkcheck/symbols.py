@@ -43,7 +43,7 @@ def c_string(data: bytes, position: int) -> tuple[str, int]:
     """Return the NUL-terminated text at a position, and the position after it."""
     end = data.find(b"\0", position, position + _NAME_LIMIT)
     if end < 0:
-        raise MalformedError("a name has no end")
+        raise MalformedError("a name is not terminated")
     # One character per byte, so that any name can be turned back into its bytes.
     return data[position:end].decode("latin-1"), end + 1
 
@@ -54,7 +54,7 @@ def _uleb(data: bytes, position: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, position + index + 1
-    raise MalformedError("a number has no end")
+    raise MalformedError("a number is not terminated")
 
 
 def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
@@ -95,7 +95,7 @@ def chained_imports(data: bytes) -> Iterator[Import]:
     if not data:
         return
     if len(data) < 28:
-        raise MalformedError("its fixups are cut short")
+        raise MalformedError("its fixups are truncated")
     version, _, start, names, count, form, compressed = struct.unpack_from("<7I", data)
     if version or compressed or form not in _CHAINED_FORMATS:
         raise MalformedError("its fixups are in an unknown format")
@@ -103,7 +103,7 @@ def chained_imports(data: bytes) -> Iterator[Import]:
     layout, bits, name_shift = _CHAINED_FORMATS[form]
     end = start + count * struct.calcsize(layout)
     if end > len(data):
-        raise MalformedError("its imports are cut short")
+        raise MalformedError("its imports are truncated")
     for (entry,) in struct.iter_unpack(layout, data[start:end]):
         ordinal = entry & ((1 << bits) - 1)
         if ordinal > (1 << bits) - 16:
@@ -139,12 +139,12 @@ def find_export(trie: bytes, name: str) -> Export | None:
 def _edge(trie: bytes, position: int, rest: bytes) -> tuple[int, int] | None:
     """Return the label length and the node of the child whose label `rest` starts with."""
     if position >= len(trie):
-        raise MalformedError("its export trie is cut short")
+        raise MalformedError("its export trie is truncated")
     count, position = trie[position], position + 1
     for _ in range(count):
         end = trie.find(b"\0", position, position + _NAME_LIMIT)
         if end < 0:
-            raise MalformedError("its export trie is cut short")
+            raise MalformedError("its export trie is truncated")
         label = trie[position:end]
         child, position = _uleb(trie, end + 1)
         if rest.startswith(label) and (label or not rest):

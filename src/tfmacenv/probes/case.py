@@ -45,7 +45,7 @@ def compare_outputs(got: Outputs, expected: Outputs, tolerance: float) -> list[s
             if (actual != right).any():
                 found.append(f"{name} is wrong in {(actual != right).sum()} of {right.size} places")
         elif not np.isfinite(actual).all():
-            found.append(f"{name} holds NaN or infinity")
+            found.append(f"{name} contains NaN or infinity")
         else:
             error, size = np.abs(actual - right.astype("float64")).max(), np.abs(right).max()
             if error > tolerance * size + 1e-6:

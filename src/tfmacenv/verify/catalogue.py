@@ -42,7 +42,7 @@ OPERATIONS = (
     Operation("float16", "a dense layer in float16", "Use the float32 policy."),
     Operation("sort", "sort and argsort of 20 values", ON_CPU.format("sort")),
     Operation("top-k", "top_k with k=20", ON_CPU.format("top_k")),
-    Operation("conv1d-wide", "convolution with 65,537 filters", "Split so wide a layer."),
+    Operation("conv1d-wide", "convolution with 65,537 filters", "Split it into narrower layers."),
     Operation("random", "random numbers and dropout that differ between calls"),
     Operation("random-integers", _INTEGERS, ON_CPU.format(_INTEGERS)),
     Operation("random-flip", "RandomFlip", ON_CPU.format("augmentation")),

@@ -50,7 +50,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
         cause = f"{PLUGIN} is not installed."
         fix = context.rebuild()
     else:
-        cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, and offers no device."
+        cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, but provides no GPU device."
         fix = (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),)
     finding = Finding("gpu-not-visible", "error", f"{NO_GPU}.", (cause,), fix)
     return Check("gpu-visible", "fail", NO_GPU), [finding]
@@ -70,7 +70,7 @@ def check_placement(context: VerifyContext, required: bool) -> CheckResult:
     finding = Finding(
         "op-unsupported-on-gpu",
         "error" if required else "warning",
-        "TensorFlow lists a GPU, but it takes none of the commonest ops.",
+        "TensorFlow lists a GPU, but even the most common ops do not run on it.",
         evidence=(summarize_error(reply["strict_error"]),),
         fix=context.use_cpu(),
     )
@@ -85,7 +85,7 @@ def check_speed(context: VerifyContext) -> Check:
     try:
         times = context.session.ask("speed")
     except ProbeFailed as failure:
-        summary = f"the timing {summarize_error(failure.detail)}"
+        summary = f"the speed test {summarize_error(failure.detail)}"
         return Check("speed", "skipped", summary, routine=True)
     return Check(
         "speed", "pass", "; ".join(_faster_device(*entry) for entry in times.items()), times
@@ -95,7 +95,7 @@ def check_speed(context: VerifyContext) -> Check:
 def _faster_device(model: str, step: Mapping[str, Any]) -> str:
     (best, name), (worst, _) = sorted([(step["cpu"], "the CPU"), (step["gpu"], "the GPU")])
     choice = name if worst >= _MIN_SPEEDUP * best else "either"
-    return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
+    return f"{model} models: use {choice} ({duration(best)} per step instead of {duration(worst)})"
 
 
 def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:

@@ -13,8 +13,9 @@ KERNEL_LIMIT = 200_000  # training is reported to stop here
 
 def memory_forecast(bytes_per_second: float) -> str:
     machine = "Mac" if read_machine().is_mac else "machine"
+    rate = size(bytes_per_second * HOUR)
     left = duration(max(1, available_memory() / bytes_per_second))
-    return f"grows {size(bytes_per_second * HOUR)} an hour: this {machine} runs out in about {left}"
+    return f"grows by {rate} per hour, so this {machine} will run out of memory in about {left}"
 
 
 def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
@@ -25,4 +26,4 @@ def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
     if count >= KERNEL_LIMIT or now == began:
         return f"has risen to {count:,}, and training stops at {KERNEL_LIMIT:,}"
     left = max(1, (KERNEL_LIMIT - count) * (now - began) / (count - first))
-    return f"is at {count:,}, and reaches the {KERNEL_LIMIT:,} limit in {duration(left)}"
+    return f"is at {count:,}, and will reach the {KERNEL_LIMIT:,} limit in {duration(left)}"

@@ -37,8 +37,8 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
     found = _find_guard(context, outcomes)
     context.session.restart()
     if found is None:
-        tried = f"No guard cures it. Tried: {join_names([guard.id for guard in load_guards()])}."
-        return failed("no guard makes graph mode right", replace(wrong, advice=(tried,)))
+        tried = f"No guard fixes this. Tried: {join_names([guard.id for guard in load_guards()])}."
+        return failed("no guard fixes the wrong values", replace(wrong, advice=(tried,)))
 
     guard, guarded = found
     names = join_names([operation.id for operation in graph_only])
@@ -46,7 +46,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
         try:
             install_guard(context.python.site_packages, guard)
         except TfmacenvError as error:
-            summary = f"{guard.id} cures it, and could not be installed"
+            summary = f"{guard.id} fixes the values, but could not be installed"
             return failed(summary, wrong, *error.findings)
         context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
         if sum(o.correct for o in run_operations(context, graph_only)) == len(graph_only):
@@ -54,33 +54,33 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
                 "guard-installed",
                 "info",
                 f"The {context.device} computed wrong values in graph mode ({names}). Installed "
-                f"a guard that {guard.summary}, and they are right now.",
+                f"a guard that {guard.summary}, and they are now correct.",
                 fix=(context.verify("--remove-guards", label="Undo"),),
-                advice=(f"Scripts and notebooks get it when they import TensorFlow. {guard.cost}",),
+                advice=(f"It applies whenever this environment imports TensorFlow. {guard.cost}",),
             )
             still = wrong_results(context, guarded)
             findings = [still, note] if still else [note]
             return GuardResult(guarded, _check_installed(context), findings)
 
     if guard.id in installed_guards(context.python.site_packages):
-        why = "TFMACENV_GUARDS bypasses it" if bypassed() else "Python does not load it"
+        why = "TFMACENV_GUARDS turns it off" if bypassed() else "Python does not load it"
         line = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
         todo = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {line}."
-        advice = f"The guard {guard.id} cures {names}, but {why}. {todo}"
+        advice = f"The guard {guard.id} would fix {names}, but {why}. {todo}"
         return failed(f"{guard.id} is installed, but {why}", replace(wrong, advice=(advice,)))
 
     install = context.verify("--fix", label="Install the guard")
-    advice = f"A guard that {guard.summary} cures {names}, and keeps the GPU. {guard.cost}"
+    advice = f"A guard that {guard.summary} fixes {names}, still on the GPU. {guard.cost}"
     wrong = replace(wrong, fix=(install, *wrong.fix), advice=(advice,))
-    return failed(f"{guard.id} is needed, and is not installed", wrong)
+    return failed(f"{guard.id} is needed but not installed", wrong)
 
 
 def _check_installed(context: VerifyContext) -> Check:
     guards = ", ".join(installed_guards(context.python.site_packages))
     if not guards:
-        return Check("guard", "skipped", "no fault that a guard cures was found", routine=True)
+        return Check("guard", "skipped", "found no problem that a guard can fix", routine=True)
     if bypassed():
-        return Check("guard", "warn", f"{guards} is installed, but TFMACENV_GUARDS bypasses it")
+        return Check("guard", "warn", f"{guards} is installed, but TFMACENV_GUARDS turns it off")
     return Check("guard", "pass", f"{guards} is installed")
 
 
@@ -92,7 +92,7 @@ def _find_guard(
     wrong = [o.operation for o in outcomes if o.graph_only]
     retried = wrong + [o.operation for o in outcomes if o.status != "fail"]
     for guard in load_guards():
-        context.progress(f"Graph mode is wrong; trying a guard that {guard.summary}")
+        context.progress(f"Wrong values in graph mode; trying a guard that {guard.summary}")
         context.session.restart(guard.options)
         results = {}
         for outcome in run_operations(context, retried):

@@ -20,8 +20,8 @@ from tfmacenv.verify.units import KB, duration, size
 
 _MIN_CONFIRM_SECONDS = 6.0
 _SEVERE = 3  # growth of this many times the threshold fails even if the GPU is not its cause
-_CPU_SAME = "The CPU does the same, so the GPU is not the cause."
-_CPU_STEADY = "The same loop is steady on the CPU."
+_CPU_SAME = "The same happens on the CPU, so the GPU is not the cause."
+_CPU_STEADY = "This does not happen on the CPU."
 _Controls = tuple[Optional[Trend], Optional[Trend]]  # on the CPU, and on padded inputs
 
 
@@ -39,7 +39,7 @@ class Workload:
 
 
 _ON_BATCH = "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help."
-_PAD = "Pad inputs to one length, or to a few."
+_PAD = "Pad inputs to one length, or to a few fixed lengths."
 WORKLOADS = (
     Workload("training", "a training loop", 0.5, 1 * KB),
     Workload("predict", "a predict loop", 0.3, 16 * KB, (_ON_BATCH,)),
@@ -67,7 +67,7 @@ class LeakCheck:
             if trend.suspected <= self.confirmed:
                 summary = f"{_describe(trend, trend.suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
-            self.context.progress("It may leak; confirming with a longer run")
+            self.context.progress("Possible leak; confirming with a longer run")
             first, seconds = trend, max(2 * seconds, _MIN_CONFIRM_SECONDS)
             run, trend = self._measure(workload, seconds, trend.steps_needed)
             if trend and trend.problems:
@@ -76,10 +76,10 @@ class LeakCheck:
         if run.failure:
             return self._report_failure(workload, run, run.failure)
         if trend is None:
-            summary = "too few steps to judge; raise --leak-seconds"
+            summary = "too few steps to measure; increase --leak-seconds"
             return Check(workload.id, "skipped", summary, {**_data(run), "reason": "few-steps"})
         steps = run.samples[-1].steps
-        summary = f"none of {size(trend.detectable)} a step or more, in {steps:,} steps"
+        summary = f"no leak above {size(trend.detectable)} per step, in {steps:,} steps"
         return Check(workload.id, "pass", summary, _data(run, trend))
 
     def check_kernel_log(self) -> Check:
@@ -99,7 +99,7 @@ class LeakCheck:
             return Check("kernel-log", "skipped", summary, routine=not read_machine().is_mac)
         if not self.context.gpu or self.context.session.gave_up:
             return Check("kernel-log", "skipped", "the workloads did not run on a GPU")
-        summary = "no IOGPUResource warning; the kernel logs one only past a high count"
+        summary = "no IOGPUResource warning; the kernel logs one only for large leaks"
         return Check("kernel-log", "pass", summary)
 
     def _measure(
@@ -148,7 +148,7 @@ class LeakCheck:
             if self.context.gpu and cpu:
                 evidence.append(_CPU_SAME if on_cpu_too else _CPU_STEADY)
             if padding_helps:
-                evidence.append("It is steady on inputs of one length.")
+                evidence.append("This does not happen when all inputs have the same length.")
             findings.append(
                 Finding(
                     problem,
@@ -169,7 +169,7 @@ class LeakCheck:
         detail = summarize_error(failure.detail)
         if failure.kind == "error" and not run.samples:
             # The workload never started. The checks of single operations report the cause.
-            return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
+            return Check(workload.id, "skipped", f"it did not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
         evidence = log_tail(failure.log) if failure.kind == "crash" else ()
@@ -197,9 +197,11 @@ def _forecast(problem: str, trend: Trend) -> str:
 
 def _measured(problem: str, trend: Trend) -> str:
     if problem == "step-time-collapse":
-        return f"a step goes from {duration(trend.first_step)} to {duration(trend.last_step)}"
+        return (
+            f"the step time rises from {duration(trend.first_step)} to {duration(trend.last_step)}"
+        )
     where = "device memory" if trend.device_growth >= trend.threshold else "the process"
-    return f"{where} gains {size(trend.growth)} a step"
+    return f"{where} grows by {size(trend.growth)} per step"
 
 
 def _describe(trend: Trend, problems: frozenset[str]) -> str:

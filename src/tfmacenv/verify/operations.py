@@ -14,7 +14,7 @@ from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.units import join_names
 
 FAILURE_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
-_FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
+_FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "used gigabytes of memory"}
 _NOISE = re.compile(
     r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} "
     r"|To enable the following|WARNING: All log messages"
@@ -68,7 +68,7 @@ def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Itera
         ops = list(dict.fromkeys(o.op for o in on_cpu if o.op))
         summary = f"Some ops have no GPU kernel, so they run on the CPU in {_names(on_cpu)}."
         evidence = (f"Among them: {join_names(ops, limit=12)}.",) if ops else ()
-        summary += " The values are right."
+        summary += " The values are correct."
         yield Finding("op-unsupported-on-gpu", "warning", summary, evidence)
 
 

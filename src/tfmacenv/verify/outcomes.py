@@ -79,7 +79,7 @@ def judge_reply(
     ]
     if wrong := {mode: result["wrong"] for mode, result in modes.items() if result.get("wrong")}:
         first, *others = next(iter(wrong.values()))
-        when = _WHEN[next(iter(wrong))] if len(wrong) == 1 else ", eagerly and in graph mode"
+        when = _WHEN[next(iter(wrong))] if len(wrong) == 1 else " in both eager and graph mode"
         detail = first + when + (f" (and {len(others)} more)" if others else "")
         issue = next((issue for issue in known if operation.id in issue.checks), None)
         status: Status = "warn" if issue else "fail"
@@ -104,11 +104,11 @@ def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outc
 def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outcome:
     when = _WHEN.get(mode, "")
     if _XLA.search(error):
-        detail = f"raises, because it needs XLA on the {'GPU' if gpu else 'CPU'}"
+        detail = f"fails because it needs XLA on the {'GPU' if gpu else 'CPU'}"
         return Outcome(operation, "no-xla", "warn", detail)
     if gpu and _NO_KERNEL.search(error):
         op = _op_name(error)
-        detail = f"raises{when}, because {op or 'an op'} has no GPU kernel"
+        detail = f"fails{when} because {op or 'an op'} has no GPU kernel"
         return Outcome(operation, "no-kernel", "warn", detail, op=op)
     # Users notice an error, unlike a wrong value, so it only warns if it can be avoided.
     mild = operation.workaround or (error.startswith(_BAD_ARGUMENTS) and not operation.essential)

@@ -133,7 +133,7 @@ class Session:
         limit = TimeLimit(child.pid, timeout)
         while True:
             if (memory := footprint(child.pid) or 0) > self._memory_limit:
-                raise ProbeFailed("runaway", f"was stopped at {size(memory)} of memory")
+                raise ProbeFailed("runaway", f"was stopped for using {size(memory)} of memory")
             while b"\n" in self._unread:
                 line, _, self._unread = self._unread.partition(b"\n")
                 with suppress(ValueError):  # a site hook may print before the probe starts

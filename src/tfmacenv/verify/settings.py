@@ -50,7 +50,7 @@ def check_settings(context: VerifyContext) -> CheckResult:
 def judge_settings(findings: list[Finding]) -> CheckResult:
     about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
     summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
-    good = "Your Keras settings and PYTHONPATH suit this environment."
+    good = "Your Keras settings and PYTHONPATH work with this environment."
     return judged(CHECK, findings, good, summary)
 
 
@@ -58,7 +58,7 @@ def python_path_errors(context: VerifyContext) -> list[Finding]:
     """Return an error if a failed import succeeds without the user's PYTHONPATH."""
     if not user_python_path() or _import_failure(context, {"PYTHONPATH": ""}):
         return []
-    summary = "TensorFlow does not import with your PYTHONPATH, and does without it."
+    summary = "Your PYTHONPATH stops TensorFlow from importing. It imports without it."
     evidence = (f"PYTHONPATH={os.environ['PYTHONPATH']}",)
     return [Finding(_PATH, "error", summary, evidence, (_UNSET_PATH,))]
 
@@ -81,15 +81,15 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
         yield Finding(_KERAS, "error", summary, fix=(fix,))
     tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
     if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):
-        summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras raises."
+        summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras fails."
         fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
-        advice = ("To keep it, add tf-keras to the environment's packages.",)
+        advice = ("To keep the setting, add tf-keras to the environment's packages.",)
         yield Finding(_KERAS, "error", summary, fix=(fix,), advice=advice)
     if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
         yield _other_backend(settings, versions)
     if settings.value("floatx") == "float64" and PLUGIN in versions:
         summary = f"{settings.path} sets floatx to float64, which Apple's GPU cannot compute."
-        advice = ('Keras models will run on the CPU, or raise. Set "floatx": "float32" there.',)
+        advice = ('Keras models will run on the CPU or fail. Set "floatx": "float32" there.',)
         yield Finding(_KERAS, "warning", summary, advice=advice)
 
 
@@ -99,17 +99,17 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
     if settings.legacy:
         severity, effect = "warning", "so `import keras` does not use TensorFlow. tf.keras does"
     elif settings.backend == "keras":  # a wrong name that is also an installed package
-        effect = "which is not a backend, so tf.keras raises"
+        effect = "which is not a backend, so tf.keras fails"
     elif settings.backend == "numpy" and "jax" not in versions:
-        effect = "which needs jax, so tf.keras raises"
+        effect = "which needs jax, so tf.keras fails"
     elif settings.backend in versions:
         severity, effect = "warning", "so Keras and tf.keras do not use TensorFlow or its GPU"
     else:
-        effect = "which is not installed, so tf.keras raises"
+        effect = "which is not installed, so tf.keras fails"
     summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}, {effect}."
-    advice = 'To make it last, set "backend": "tensorflow" in that file.'
+    advice = 'For a permanent fix, set "backend": "tensorflow" in that file.'
     if settings.backend_variable:
-        advice = "To make it last, change KERAS_BACKEND in your shell's start-up file."
+        advice = "For a permanent fix, change KERAS_BACKEND in your shell's start-up file."
     fix = Fix(Shell("export KERAS_BACKEND=tensorflow"), "In this shell")
     return Finding(_KERAS, severity, summary, fix=(fix,), advice=(advice,))
 
@@ -125,7 +125,7 @@ def shadowed_packages(environment: Environment) -> list[Finding]:
         for path in (f"{folder}/{name}/__init__.py", f"{folder}/{name}.py")
         if os.path.exists(path)
     )
-    summary = "Your PYTHONPATH has packages that are imported in place of this environment's."
+    summary = "Your PYTHONPATH has packages that are imported instead of this environment's."
     return [Finding(_PATH, "warning", summary, found, (_UNSET_PATH,))] if found else []
 
 

@@ -24,7 +24,7 @@ _GPU_PERIOD = 10.0
 _SAVE_PERIOD = 60.0  # a job that uses up the Mac's memory may get us killed too
 _MAX_GAP = 5.0  # a longer gap between readings means that we were suspended
 _MIN_SECONDS = 54.0  # growth cannot be detected in a shorter job
-_VERIFY = (Fix(Shell("tfmacenv verify"), "Test the stack itself"),)
+_VERIFY = (Fix(Shell("tfmacenv verify"), "Test the environment"),)
 
 
 @dataclass(frozen=True)
@@ -96,16 +96,16 @@ class Watcher:
                 "memory-growth",
                 "warning",
                 f"The job's memory {memory_forecast(rate)}.",
-                evidence=(f"It holds {size(usage.footprint)} after {duration(self._seconds)}.",),
+                evidence=(f"It uses {size(usage.footprint)} after {duration(self._seconds)}.",),
                 fix=_VERIFY,
                 advice=("In a loop, use predict_on_batch, not predict. Pad inputs to one length.",),
             )
         if not usage.suspended and self._stall.add(elapsed, usage.cpu_seconds, self._gpu):
-            idle = "the CPU" if self._gpu is None else "the CPU and the GPU"
+            idle = "the CPU" if self._gpu is None else "the CPU or the GPU"
             yield Finding(
                 "stall",
                 "warning",
-                f"The job has left {idle} idle for {duration(self._stall_seconds)}.",
+                f"The job has not used {idle} for {duration(self._stall_seconds)}.",
                 evidence=("The GPU's load cannot be read here.",) if self._gpu is None else (),
                 fix=_VERIFY,
                 advice=("Unless it is waiting for input, it has stalled.",),
@@ -126,7 +126,7 @@ class Watcher:
                 "warning",
                 f"The kernel's count of the job's leaked GPU resources {forecast}.",
                 fix=_VERIFY,
-                advice=("Save a checkpoint before then: a new process starts from zero.",),
+                advice=("Save a checkpoint before then. Restarting the job resets the count.",),
             )
 
     def checks(self) -> list[Check]:
@@ -136,7 +136,9 @@ class Watcher:
             return Check(id, "skipped", skip_reason) if skip_reason else Check(id, "pass", good)
 
         def too_short(needed: float) -> str | None:
-            return f"the job ran for under {duration(needed)}" if self._seconds < needed else None
+            return (
+                f"the job ran less than {duration(needed)}" if self._seconds < needed else None
+            )
 
         unread = self._log.problem and f"cannot read it: {self._log.problem}"
         return [

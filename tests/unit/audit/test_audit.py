@@ -72,7 +72,7 @@ def test_a_full_run_writes_the_shipped_evidence_and_a_second_fetches_nothing(
     ("plugins", "told"),
     [
         ([], "2.18.1 + tensorflow-metal 1.2.0 on arm64 does not link: _TF_For1.2.0"),
-        (["1.1.0", "1.2.0"], "2.18.1 + tensorflow-metal 1.1.0 on arm64 links, yet the matrix"),
+        (["1.1.0", "1.2.0"], "2.18.1 + tensorflow-metal 1.1.0 on arm64 links, but the matrix"),
     ],
 )
 def test_disagreement_fails(index, plugins, told):

@@ -64,8 +64,8 @@ def test_too_few_samples_are_not_judged_unless_the_run_was_stopped_for_growing()
 def test_forecasts(monkeypatch):
     monkeypatch.setattr("tfmacenv.verify.forecast.available_memory", lambda: 12.6 * GB)
     words = memory_forecast(1.4 * GB / 3600)
-    assert words.startswith("grows 1.4 GB an hour: this ")
-    assert words.endswith("runs out in about 9 hours")
+    assert words.startswith("grows by 1.4 GB per hour, so this ")
+    assert words.endswith("will run out of memory in about 9 hours")
     assert count_forecast([(0, 122_000), (60, 128_000)]).endswith("200,000 limit in 12 minutes")
     assert "stops at 200,000" in count_forecast([(5, 101_000), (5, 102_000)])
     assert count_forecast([(0, 101_000), (9, 101_000)]) is None

@@ -106,7 +106,7 @@ def test_a_healthy_mac_passes_in_a_few_lines(probe, mac):
     assert "all 32 correct on the GPU" in done.text
     assert "small models: use the CPU" in done.text
     assert "large models: use the GPU" in done.text
-    assert "none of 1 KB a step or more" in done.text
+    assert "no leak above 1 KB per step" in done.text
     assert "conv1d-wide" in invoke("verify", "-v").text
 
 
@@ -254,7 +254,7 @@ def test_slowing_counts_only_if_a_fresh_process_is_still_quick(probe):
 def test_a_leak_says_what_it_means_and_offers_another_plugin(probe, mac):
     probe.growth = lambda name, gpu, n: 64 * KB * (name == "predict" and gpu)
     finding = verify().finding("memory-growth")
-    assert "grows 110 GB an hour: this Mac runs out in about" in finding["summary"]
+    assert "grows by 110 GB per hour, so this Mac will run out of memory" in finding["summary"]
     assert "predict_on_batch" in finding["advice"][0]
     assert [fix.split()[-1] for fix in finding["fix"]] == ["keras2", "cpu"]
 
