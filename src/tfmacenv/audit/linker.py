@@ -94,7 +94,7 @@ class _Linker:
             write_atomic(path, json.dumps(record))
         if "missing" in record:
             return {Version(version): names for version, names in record["missing"].items()}
-        # A stub stands for the other distribution. Its metadata is no help: one requires itself.
+        # Use the other distribution, not the stub's metadata: tensorflow-macos 2.15.1 needs itself.
         [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
         real = release._replace(distribution=other)
         if not follow_stub or real not in self._releases:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,8 +55,7 @@ def audit(
     rows = [row for row in matrix.stacks if chosen(row.tensorflow, row.arch)]
     pins = collect_pins(rows)
     index = Index(read_settings())
-    files = _list_files(index, sorted({*PROJECTS, *(name for name, _ in pins)}), progress)
-    wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}
+    files = _list_files(index, pins, progress)
     releases = mac_releases(file for name in (PLUGIN, *MAC_DISTRIBUTIONS) for file in files[name])
     wanted = [r for r in releases if _loads_plugins(r) and chosen(r.version, r.arch)]
     if not rows and not wanted:
@@ -65,6 +64,7 @@ def audit(
             id="version-not-published",
         )
 
+    wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}
     inventory, about_inventory = judge_inventory(PROJECTS, load_inventory(), wheels)
     pin_check, about_pins = judge_pins(pins, wheels, set(_sdists(files)))
     link_check, about_links = skipped("links", "Add --links to fetch and link the wheels.")
@@ -84,8 +84,9 @@ def _loads_plugins(release: Release) -> bool:
     return release.distribution != PLUGIN and release.version >= _FIRST_WITH_PLUGINS
 
 
-def _list_files(index: Index, projects: list[str], progress: Progress) -> _Files:
-    files = {}
+def _list_files(index: Index, pins: Iterable[Pin], progress: Progress) -> _Files:
+    """Return the index's files for the inventory's projects and for each pinned project."""
+    projects, files = sorted({*PROJECTS, *(name for name, _ in pins)}), {}
     for number, project in enumerate(projects, 1):
         progress(f"Asking the index about {project} ({number} of {len(projects)})")
         files[project] = index.files(project)

@@ -197,9 +197,8 @@ def _forecast(problem: str, trend: Trend) -> str:
 
 def _measured(problem: str, trend: Trend) -> str:
     if problem == "step-time-collapse":
-        return (
-            f"the step time rises from {duration(trend.first_step)} to {duration(trend.last_step)}"
-        )
+        first, last = duration(trend.first_step), duration(trend.last_step)
+        return f"the step time rises from {first} to {last}"
     where = "device memory" if trend.device_growth >= trend.threshold else "the process"
     return f"{where} grows by {size(trend.growth)} per step"
 

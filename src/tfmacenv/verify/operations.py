@@ -67,8 +67,8 @@ def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Itera
     if on_cpu := _of_kind(outcomes, "cpu-fallback"):
         ops = list(dict.fromkeys(o.op for o in on_cpu if o.op))
         summary = f"Some ops have no GPU kernel, so they run on the CPU in {_names(on_cpu)}."
-        evidence = (f"Among them: {join_names(ops, limit=12)}.",) if ops else ()
         summary += " The values are correct."
+        evidence = (f"Among them: {join_names(ops, limit=12)}.",) if ops else ()
         yield Finding("op-unsupported-on-gpu", "warning", summary, evidence)
 
 

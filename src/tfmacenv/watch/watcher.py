@@ -136,9 +136,7 @@ class Watcher:
             return Check(id, "skipped", skip_reason) if skip_reason else Check(id, "pass", good)
 
         def too_short(needed: float) -> str | None:
-            return (
-                f"the job ran less than {duration(needed)}" if self._seconds < needed else None
-            )
+            return f"the job ran less than {duration(needed)}" if self._seconds < needed else None
 
         unread = self._log.problem and f"cannot read it: {self._log.problem}"
         return [
