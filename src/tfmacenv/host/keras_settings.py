@@ -24,8 +24,8 @@ _CHOICES = {
 @dataclass(frozen=True)
 class KerasSettings:
     path: Path  # of keras.json
-    document: object  # what Keras makes of that file
-    backend_variable: str  # KERAS_BACKEND, which outranks the file
+    document: object  # its parsed content, or {} if Keras would ignore it
+    backend_variable: str  # KERAS_BACKEND, which overrides the file
     legacy: bool  # TF_USE_LEGACY_KERAS: tf.keras is the tf-keras package
 
     def value(self, key: str) -> object:
@@ -37,14 +37,13 @@ class KerasSettings:
         return self.backend_variable or str(self.value("backend"))
 
     @property
-    def usual(self) -> bool:
-        """Whether they are Keras's defaults."""
+    def are_defaults(self) -> bool:
         values = {key: self.value(key) for key in _DEFAULTS} | {"backend": self.backend}
-        return values == _DEFAULTS and not self.fault
+        return values == _DEFAULTS and not self.error
 
     @property
-    def fault(self) -> str | None:
-        """What in the file makes every Keras raise, if anything does."""
+    def error(self) -> str | None:
+        """The mistake in the file that makes every Keras version raise, if there is one."""
         if not isinstance(self.document, dict):
             return "it must hold one JSON object"
         for key, choices in _CHOICES.items():
@@ -55,8 +54,8 @@ class KerasSettings:
 
 def read_keras_settings() -> KerasSettings:
     home = os.path.expanduser("~")
-    usual = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
-    path = Path(os.path.expanduser(os.environ.get("KERAS_HOME", usual)), "keras.json")
+    default = os.path.join(home if os.access(home, os.W_OK) else "/tmp", ".keras")
+    path = Path(os.path.expanduser(os.environ.get("KERAS_HOME", default)), "keras.json")
     try:
         # Not read_text: Keras ignores a file with a BOM or in UTF-16, so we must too.
         with path.open(encoding="utf-8") as file:

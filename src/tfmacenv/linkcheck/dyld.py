@@ -1,7 +1,7 @@
-"""dyld's rules for the two `dlopen` calls that matter: TensorFlow's own, and then the plugin's.
+"""Models dyld for two `dlopen` calls: TensorFlow's library, and then the plugin.
 
-TensorFlow opens a plugin with RTLD_NOW, so a lazy bind is as much a requirement as any other.
-macOS's own libraries are not on disk to be read, and are taken to have what is asked of them.
+TensorFlow opens a plugin with RTLD_NOW, so lazy binds must resolve too. The libraries of macOS
+are not on disk, so they are assumed to have every symbol that is asked of them.
 """
 
 from __future__ import annotations
@@ -49,8 +49,8 @@ _Dependent = Union[_Loaded, Literal["system", "absent"]]
 
 
 @dataclass(frozen=True)
-class Linked:
-    """How a plugin fares. What is missing is in the order that dyld would meet it."""
+class LinkResult:
+    """The result of linking a plugin. Missing names are in the order that dyld finds them."""
 
     path: str
     found: int  # the symbols that TensorFlow supplies
@@ -63,13 +63,13 @@ class Linked:
 
 
 def plugins(tree: Tree) -> list[str]:
-    """What TensorFlow loads on macOS: every .dylib directly in the plugin folder."""
+    """Return the plugins that TensorFlow loads on macOS: each .dylib in the plugin folder."""
     names = tree.listing(PLUGIN_FOLDER)
     return [f"{PLUGIN_FOLDER}/{name}" for name in names if name.endswith(".dylib")]
 
 
-class Process:
-    """A Python that has imported TensorFlow as far as its plugins."""
+class Loader:
+    """The libraries in a Python process at the moment when TensorFlow loads its plugins."""
 
     def __init__(self, tree: Tree, arch: Arch) -> None:
         self._arch = arch
@@ -79,40 +79,40 @@ class Process:
             reason = MalformedError(f"its library {absent[0]} is missing")
             raise UnloadableError(TENSORFLOW, reason)
 
-    def link(self, tree: Tree, path: str) -> Linked:
-        """Open one plugin, leaving the process as it was."""
+    def link(self, tree: Tree, path: str) -> LinkResult:
+        """Link one plugin against the loaded libraries. The loader does not change."""
         images = list(self._images)
         absent = self._dlopen(tree, path, images, imports=True)
         plugin = images[len(self._images)]
-        # Python opened the first with RTLD_LOCAL, which hides it, but not its libraries, from flat
+        # Python opened the first image with RTLD_LOCAL. That hides it, not its libraries, from flat
         # lookups. The plugin can always see itself.
         visible = images[1:]
         found, missing = 0, []
         for item in plugin.image.imports:
-            places = _places(plugin, item, visible)
-            if places is None:
+            providers = _providers(plugin, item, visible)
+            if providers is None:
                 continue
-            if any(_exports(place, item.name) for place in places):
+            if any(_exports(image, item.name) for image in providers):
                 found += 1
             elif not (item.ordinal == FLAT and _SYSTEM_SYMBOL.match(item.name)):
                 missing.append(item.name)
-        return Linked(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
+        return LinkResult(path, found, tuple(absent), tuple(dict.fromkeys(missing)))
 
     def _dlopen(self, tree: Tree, path: str, images: list[_Loaded], imports: bool) -> list[str]:
-        """Add an image and its libraries to `images`. Returns the libraries that are nowhere."""
+        """Add an image and its libraries to `images`. Returns the libraries not found."""
         absent = []
         pending = [self._read(tree, path, (), imports)]
         images += pending
-        for loader in pending:
-            for library in loader.image.libraries:
-                found = _find_library(tree, library.name, loader, images)
+        for parent in pending:
+            for library in parent.image.libraries:
+                found = _find_library(tree, library.name, parent, images)
                 if isinstance(found, _File):
-                    found = self._read(tree, found.path, loader.rpaths, imports=False)
+                    found = self._read(tree, found.path, parent.rpaths, imports=False)
                     pending.append(found)
                     images.append(found)
                 elif found == "absent" and not library.weak:
                     absent.append(library.name)
-                loader.dependents.append(found)
+                parent.dependents.append(found)
         return list(dict.fromkeys(absent))
 
     def _read(self, tree: Tree, path: str, inherited: tuple[str, ...], imports: bool) -> _Loaded:
@@ -124,6 +124,7 @@ class Process:
 
 @contextmanager
 def blaming(path: str) -> Iterator[None]:
+    """Turn an error in reading a binary into an UnloadableError that names `path`."""
     try:
         yield
     except (MalformedError, WrongArchitectureError) as error:
@@ -136,9 +137,9 @@ class _File:
 
 
 def _find_library(
-    tree: Tree, name: str, loader: _Loaded, images: list[_Loaded]
+    tree: Tree, name: str, parent: _Loaded, images: list[_Loaded]
 ) -> _Dependent | _File:
-    # An image that is already loaded answers to its install name. Apple's plugin depends on this:
+    # An image that is already loaded is found by its install name. Apple's plugin needs this:
     # its only rpath is a build folder that is not shipped.
     for loaded in images:
         if loaded.image.install_name == name:
@@ -146,22 +147,22 @@ def _find_library(
     if name.startswith(("/", "@executable_path/")):
         return "system"
     if name.startswith("@rpath/"):
-        candidates = [posixpath.join(rpath, name[len("@rpath/") :]) for rpath in loader.rpaths]
+        candidates = [posixpath.join(r, name.removeprefix("@rpath/")) for r in parent.rpaths]
     else:
-        candidates = [_expand(name, loader.path)]
+        candidates = [_expand(name, parent.path)]
     for candidate in candidates:
         if path := tree.locate(candidate):
             return next((loaded for loaded in images if loaded.path == path), _File(path))
     return "absent"
 
 
-def _expand(path: str, loader: str) -> str:
+def _expand(path: str, parent: str) -> str:
     first, slash, rest = path.partition("/")
-    return f"{posixpath.dirname(loader) or '.'}{slash}{rest}" if first == "@loader_path" else path
+    return f"{posixpath.dirname(parent) or '.'}{slash}{rest}" if first == "@loader_path" else path
 
 
-def _places(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
-    """Where a symbol may come from. None if it is not TensorFlow's to supply."""
+def _providers(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Loaded] | None:
+    """Return the images that may define a symbol, or None if TensorFlow need not have it."""
     if item.weak or (item.ordinal <= SELF and item.ordinal != FLAT):
         return None
     if item.ordinal == FLAT:
@@ -171,7 +172,7 @@ def _places(plugin: _Loaded, item: Import, visible: list[_Loaded]) -> list[_Load
         return [library]
     if library == "system" or plugin.image.libraries[item.ordinal - 1].weak:
         return None
-    # The library is already reported. What is in no other either shows that a symlink is no cure.
+    # The library is missing. If no other image has the symbol, a symlink would not help either.
     return visible
 
 
@@ -189,10 +190,10 @@ def _exports(start: _Loaded, symbol: str) -> bool:
         with blaming(loaded.path):
             export = find_export(loaded.image.exports, name)
             if export and export.ordinal > len(loaded.dependents):
-                raise MalformedError("it re-exports from a library that it does not name")
+                raise MalformedError("it re-exports from a library that it does not list")
         if export is None:
-            whole = zip(loaded.image.libraries, loaded.dependents)
-            pending += [(dep, name) for lib, dep in whole if lib.reexported and dep != "system"]
+            pairs = zip(loaded.image.libraries, loaded.dependents)
+            pending += [(dep, name) for lib, dep in pairs if lib.reexported and dep != "system"]
         elif export.ordinal == SELF:
             return True
         else:

@@ -1,4 +1,4 @@
-"""dyld's symbol tables: bind opcodes, chained fixups and the export trie. Pure, over bytes."""
+"""Parses dyld's symbol tables from bytes: bind opcodes, chained fixups and the export trie."""
 
 from __future__ import annotations
 
@@ -40,11 +40,11 @@ class Export(NamedTuple):
 
 
 def c_string(data: bytes, position: int) -> tuple[str, int]:
-    """The text at a position, and the position after it."""
+    """Return the NUL-terminated text at a position, and the position after it."""
     end = data.find(b"\0", position, position + _NAME_LIMIT)
     if end < 0:
-        raise MalformedError("a name has no end")
-    # One character a byte, so that any name can be turned back into its bytes.
+        raise MalformedError("a name is not terminated")
+    # One character per byte, so that any name can be turned back into its bytes.
     return data[position:end].decode("latin-1"), end + 1
 
 
@@ -54,11 +54,11 @@ def _uleb(data: bytes, position: int) -> tuple[int, int]:
         value |= (byte & 0x7F) << (7 * index)
         if byte < 0x80:
             return value, position + index + 1
-    raise MalformedError("a number has no end")
+    raise MalformedError("a number is not terminated")
 
 
 def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
-    """What a stream of bind opcodes binds. A lazy stream says "done" after every symbol."""
+    """Yield the imports in a stream of bind opcodes. A lazy stream has DONE after each."""
     position, name, ordinal, weak = 0, None, SELF, False
     seen: set[Import] = set()
     while position < len(data):
@@ -72,12 +72,12 @@ def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
         elif opcode == _ORDINAL_ULEB:
             ordinal, position = _uleb(data, position)
         elif opcode == _ORDINAL_SPECIAL:
-            ordinal = immediate and immediate - 16
+            ordinal = immediate - 16 if immediate else SELF
         elif opcode == _SYMBOL:
             weak = bool(immediate & 1)
             name, position = c_string(data, position)
         elif opcode in _OPERANDS or opcode == _THREADED:
-            for _ in range(_OPERANDS.get(opcode, immediate == 0)):
+            for _ in range(_OPERANDS.get(opcode, 1 if immediate == 0 else 0)):
                 position = _uleb(data, position)[1]
         else:
             raise MalformedError(f"it has an unknown bind opcode, {opcode:#x}")
@@ -91,11 +91,11 @@ def bind_imports(data: bytes, lazy: bool) -> Iterator[Import]:
 
 
 def chained_imports(data: bytes) -> Iterator[Import]:
-    """The import table of LC_DYLD_CHAINED_FIXUPS, as in <mach-o/fixup-chains.h>."""
+    """Yield the imports of LC_DYLD_CHAINED_FIXUPS. See <mach-o/fixup-chains.h>."""
     if not data:
         return
     if len(data) < 28:
-        raise MalformedError("its fixups are cut short")
+        raise MalformedError("its fixups are truncated")
     version, _, start, names, count, form, compressed = struct.unpack_from("<7I", data)
     if version or compressed or form not in _CHAINED_FORMATS:
         raise MalformedError("its fixups are in an unknown format")
@@ -103,7 +103,7 @@ def chained_imports(data: bytes) -> Iterator[Import]:
     layout, bits, name_shift = _CHAINED_FORMATS[form]
     end = start + count * struct.calcsize(layout)
     if end > len(data):
-        raise MalformedError("its imports are cut short")
+        raise MalformedError("its imports are truncated")
     for (entry,) in struct.iter_unpack(layout, data[start:end]):
         ordinal = entry & ((1 << bits) - 1)
         if ordinal > (1 << bits) - 16:
@@ -118,7 +118,7 @@ def _limit_imports(count: int) -> None:
 
 
 def find_export(trie: bytes, name: str) -> Export | None:
-    """Follow the one path through the trie that spells `name`."""
+    """Look a symbol up in an export trie. Returns None if it is not exported."""
     rest, node = name.encode("latin-1"), 0
     visited: set[int] = set()
     while trie:
@@ -137,14 +137,14 @@ def find_export(trie: bytes, name: str) -> Export | None:
 
 
 def _edge(trie: bytes, position: int, rest: bytes) -> tuple[int, int] | None:
-    """Among a node's children, the one that `rest` starts with: its label's length and its node."""
+    """Return the label length and the node of the child whose label `rest` starts with."""
     if position >= len(trie):
-        raise MalformedError("its export trie is cut short")
+        raise MalformedError("its export trie is truncated")
     count, position = trie[position], position + 1
     for _ in range(count):
         end = trie.find(b"\0", position, position + _NAME_LIMIT)
         if end < 0:
-            raise MalformedError("its export trie is cut short")
+            raise MalformedError("its export trie is truncated")
         label = trie[position:end]
         child, position = _uleb(trie, end + 1)
         if rest.startswith(label) and (label or not rest):

@@ -1,33 +1,33 @@
-"""The checks about TensorFlow and its GPU as a whole: import, presence, placement and speed."""
+"""Checks that TensorFlow imports, lists a GPU and runs ops on it, and times both devices."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
 
-from tfmacenv.findings import Check, CheckResult, Finding, Fix
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, skipped
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
-from tfmacenv.verify.operations import LOSS_IDS, last_words
-from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.operations import FAILURE_IDS, log_tail
+from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import duration, listed
+from tfmacenv.verify.units import duration, join_names
 
 NO_GPU = "TensorFlow lists no GPU"
-_CLEAR_LEAD = 1.2
+_MIN_SPEEDUP = 1.2  # below this, neither device is recommended
 
 
 def check_import(context: VerifyContext) -> CheckResult:
     try:
         versions = context.session.start()
     except ProbeFailed as failure:
-        from tfmacenv.diagnose.explain import explain_output
+        from tfmacenv.diagnose.explain import explain_output  # slow to load, and rarely needed
 
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
-        if failure.detail.endswith("No module named 'tensorflow'") and not context.packages:
+        if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
             return check, [Finding("no-tensorflow", "error", summary, fix=context.rebuild())]
-        causes = explain_output(f"{failure.log}\n{check.summary}", context.target)
+        causes = explain_output(f"{failure.log}\n{summarize_error(failure.detail)}", context.target)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"
@@ -42,7 +42,7 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
     if gpus:
         return Check("gpu-visible", "pass", ", ".join(gpus), {"gpus": gpus}), []
     if not required:
-        return Check("gpu-visible", "skipped", f"{NO_GPU}, so Metal was not tested"), []
+        return skipped("gpu-visible", f"{NO_GPU}, so Metal was not tested")
     fix: tuple[Fix, ...] = ()
     if not (context.target and context.target.is_mac):
         cause = "This is not a Mac, so there is no Metal here."
@@ -50,57 +50,61 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
         cause = f"{PLUGIN} is not installed."
         fix = context.rebuild()
     else:
-        cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, and offers no device."
+        cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, but provides no GPU device."
         fix = (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),)
     finding = Finding("gpu-not-visible", "error", f"{NO_GPU}.", (cause,), fix)
     return Check("gpu-visible", "fail", NO_GPU), [finding]
 
 
 def check_placement(context: VerifyContext, required: bool) -> CheckResult:
+    """Check that common ops run on the GPU when they may not fall back to the CPU."""
     if not context.gpu:
-        return Check("placement", "skipped", NO_GPU), []
+        return Check("placement", "skipped", NO_GPU, routine=True), []
     try:
         reply = context.session.ask("placement")
     except ProbeFailed as failure:
         return _failed(context, "placement", "Placing ops on the GPU", failure)
     if reply["placed"]:
-        summary = f"{listed(reply['placed'])} ran on the GPU with soft placement off"
+        summary = f"{join_names(reply['placed'])} ran on the GPU with soft placement off"
         return Check("placement", "pass", summary), []
     finding = Finding(
         "op-unsupported-on-gpu",
         "error" if required else "warning",
-        "TensorFlow lists a GPU, but it takes none of the commonest ops.",
-        (gist(reply["refusal"]),),
-        context.use_cpu(),
+        "TensorFlow lists a GPU, but even the most common ops do not run on it.",
+        evidence=(summarize_error(reply["strict_error"]),),
+        fix=context.use_cpu(),
     )
     return Check("placement", "fail" if required else "warn", "no op ran on the GPU"), [finding]
 
 
 def check_speed(context: VerifyContext) -> Check:
-    """Advice only: whatever goes wrong here, the other checks are the ones to judge it."""
+    """Say which device is faster. This is only advice, so it never fails."""
     if not context.gpu or context.session.gave_up:
-        return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU)
+        return Check("speed", "skipped", GAVE_UP if context.gpu else NO_GPU, routine=True)
     context.progress("Timing the CPU and the GPU")
     try:
         times = context.session.ask("speed")
     except ProbeFailed as failure:
-        return Check("speed", "skipped", f"the timing {gist(failure.detail)}")
-    return Check("speed", "pass", "; ".join(_advise(*entry) for entry in times.items()), times)
+        summary = f"the speed test {summarize_error(failure.detail)}"
+        return Check("speed", "skipped", summary, routine=True)
+    return Check(
+        "speed", "pass", "; ".join(_faster_device(*entry) for entry in times.items()), times
+    )
 
 
-def _advise(model: str, step: Mapping[str, Any]) -> str:
+def _faster_device(model: str, step: Mapping[str, Any]) -> str:
     (best, name), (worst, _) = sorted([(step["cpu"], "the CPU"), (step["gpu"], "the GPU")])
-    choice = name if worst >= _CLEAR_LEAD * best else "either"
-    return f"{model} models: use {choice} ({duration(best)} a step against {duration(worst)})"
+    choice = name if worst >= _MIN_SPEEDUP * best else "either"
+    return f"{model} models: use {choice} ({duration(best)} per step instead of {duration(worst)})"
 
 
 def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:
-    detail = gist(failure.detail)
-    own = Finding(
-        LOSS_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
+    detail = summarize_error(failure.detail)
+    finding = Finding(
+        FAILURE_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
-        f"{doing} {detail}" + ("" if detail.endswith(".") else "."),
-        () if failure.kind == "error" else tuple(last_words(failure.log)),
-        (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
+        f"{doing} {detail.removesuffix('.')}.",
+        evidence=() if failure.kind == "error" else log_tail(failure.log),
+        fix=(Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
     )
-    return Check(id, "fail", detail, {"outcome": failure.kind}), [own]
+    return Check(id, "fail", detail, {"outcome": failure.kind}), [finding]

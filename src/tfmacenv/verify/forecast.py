@@ -1,4 +1,4 @@
-"""What a rate of growth means for the user, in words."""
+"""Describes when a leak will reach a limit."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ from tfmacenv.verify.units import HOUR, duration, size
 KERNEL_LIMIT = 200_000  # training is reported to stop here
 
 
-def memory_forecast(bytes_a_second: float) -> str:
+def memory_forecast(bytes_per_second: float) -> str:
     machine = "Mac" if read_machine().is_mac else "machine"
-    left = duration(max(1, available_memory() / bytes_a_second))
-    return f"grows {size(bytes_a_second * HOUR)} an hour: this {machine} runs out in about {left}"
+    rate = size(bytes_per_second * HOUR)
+    left = duration(max(1, available_memory() / bytes_per_second))
+    return f"grows by {rate} per hour, so this {machine} will run out of memory in about {left}"
 
 
 def count_forecast(counts: Sequence[tuple[float, int]]) -> str | None:
-    """From the kernel's counts and their times in seconds. None unless they rise."""
+    """Describe rising (seconds, kernel count) readings. Returns None if they do not rise."""
     if len(counts) < 2 or counts[-1][1] <= counts[0][1]:
         return None
     (began, first), (now, count) = counts[0], counts[-1]
     if count >= KERNEL_LIMIT or now == began:
         return f"has risen to {count:,}, and training stops at {KERNEL_LIMIT:,}"
     left = max(1, (KERNEL_LIMIT - count) * (now - began) / (count - first))
-    return f"is at {count:,}, and reaches the {KERNEL_LIMIT:,} limit in {duration(left)}"
+    return f"is at {count:,}, and will reach the {KERNEL_LIMIT:,} limit in {duration(left)}"

@@ -1,55 +1,49 @@
-"""The leak check: three workloads, and for a suspect a longer run and a control."""
+"""Looks for leaks in three workloads. A suspected leak gets a longer run and control runs."""
 
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Optional
 
-from tfmacenv.findings import Check, Finding, Status
+from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
+from tfmacenv.host.machine import read_machine
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
-from tfmacenv.verify.operations import LOSS_IDS, last_words, raised_id
-from tfmacenv.verify.outcomes import gist
-from tfmacenv.verify.sampling import Run, race, sample_workload
+from tfmacenv.verify.operations import FAILURE_IDS, log_tail, op_error_id
+from tfmacenv.verify.outcomes import summarize_error
+from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_workload
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.trends import Trend, read_trend, thinned
+from tfmacenv.verify.trends import Trend, downsample, read_trend
 from tfmacenv.verify.units import KB, duration, size
 
-_LEAST_CONFIRMATION = 6.0
-_GROSS = 3  # times the threshold: growth that fails even if the GPU is not its cause
+_MIN_CONFIRM_SECONDS = 6.0
+_SEVERE = 3  # growth of this many times the threshold fails even if the GPU is not its cause
+_CPU_SAME = "The same happens on the CPU, so the GPU is not the cause."
+_CPU_STEADY = "This does not happen on the CPU."
+_Controls = tuple[Optional[Trend], Optional[Trend]]  # on the CPU, and on padded inputs
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     title: str
-    share: float  # of the time
-    threshold: float  # bytes a step, well above what a healthy stack grows
-    remedy: str = ""
+    share: float  # of --leak-seconds
+    threshold: float  # bytes per step; a healthy stack grows far less
+    advice: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         return f"leak-{self.name}"
 
 
+_ON_BATCH = "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help."
+_PAD = "Pad inputs to one length, or to a few fixed lengths."
 WORKLOADS = (
     Workload("training", "a training loop", 0.5, 1 * KB),
-    Workload(
-        "predict",
-        "a predict loop",
-        0.3,
-        16 * KB,
-        "Call model.predict_on_batch(x) or model(x) in a loop. clear_session() does not help.",
-    ),
-    Workload(
-        "varying-length",
-        "inference on inputs of varying length",
-        0.2,
-        2 * KB,
-        "Pad inputs to one length, or to a few.",
-    ),
+    Workload("predict", "a predict loop", 0.3, 16 * KB, (_ON_BATCH,)),
+    Workload("varying-length", "inference on inputs of varying length", 0.2, 2 * KB, (_PAD,)),
 )
 LEAK_IDS = (*(workload.id for workload in WORKLOADS), "kernel-log")
 
@@ -59,35 +53,37 @@ class LeakCheck:
     context: VerifyContext
     log: KernelLog
     findings: list[Finding] = field(default_factory=list)
-    confirmed: set[str] = field(default_factory=set)
+    confirmed: set[str] = field(default_factory=set)  # ids of problems that failed a check
     counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
 
-    def examine(self, workload: Workload, seconds: float) -> Check:
+    def check_workload(self, workload: Workload, seconds: float) -> Check:
+        """Run one workload, and confirm a suspected leak with a longer run."""
         if self.context.session.gave_up:
-            return Check(workload.id, "skipped", GAVE_UP)
+            return Check(workload.id, "skipped", GAVE_UP, {"reason": "gave-up"})
         self.context.progress(f"Looking for leaks in {workload.title}")
         run, trend = self._measure(workload, seconds)
-        if trend and (suspected := trend.suspicions):
-            self.context.session.restart()  # what it has leaked must not count against the next
-            if suspected <= self.confirmed:
-                summary = f"{_describe(trend, suspected)}; not confirmed separately"
+        if trend and trend.suspected:
+            self.context.session.restart()  # so that leaked memory does not affect the next run
+            if trend.suspected <= self.confirmed:
+                summary = f"{_describe(trend, trend.suspected)}; not confirmed separately"
                 return Check(workload.id, "warn", summary, _data(run, trend))
-            self.context.progress("It may leak; confirming with a longer run")
-            seconds = max(2 * seconds, _LEAST_CONFIRMATION)
-            run, trend = self._measure(workload, seconds, trend.steps_to_tell)
-            if trend and trend.signs:
-                return self._attribute(workload, seconds / 2, run, trend, suspected)
+            self.context.progress("Possible leak; confirming with a longer run")
+            first, seconds = trend, max(2 * seconds, _MIN_CONFIRM_SECONDS)
+            run, trend = self._measure(workload, seconds, trend.steps_needed)
+            if trend and trend.problems:
+                controls = self._run_controls(workload, seconds / 2, trend)
+                return self._report_leak(workload, run, trend, first, controls)
         if run.failure:
-            return self._lost(workload, run, run.failure)
+            return self._report_failure(workload, run, run.failure)
         if trend is None:
-            summary = "too few steps to judge; raise --leak-seconds"
-            return Check(workload.id, "skipped", summary, _data(run, None))
-        summary = (
-            f"none of {size(trend.detectable)} a step or more, in {run.samples[-1].steps:,} steps"
-        )
+            summary = "too few steps to measure; increase --leak-seconds"
+            return Check(workload.id, "skipped", summary, {**_data(run), "reason": "few-steps"})
+        steps = run.samples[-1].steps
+        summary = f"no leak above {size(trend.detectable)} per step, in {steps:,} steps"
         return Check(workload.id, "pass", summary, _data(run, trend))
 
-    def kernel(self) -> Check:
+    def check_kernel_log(self) -> Check:
+        """Report the leaked GPU resources that the kernel logged during the workloads."""
         if forecast := count_forecast(self.counts):
             summary = f"The kernel's count of leaked GPU resources {forecast}."
             fix = self.context.other_profiles()
@@ -99,118 +95,120 @@ class LeakCheck:
             self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
             return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
         if self.log.problem:
-            return Check("kernel-log", "skipped", f"cannot read it: {self.log.problem}")
+            summary = f"cannot read it: {self.log.problem}"
+            return Check("kernel-log", "skipped", summary, routine=not read_machine().is_mac)
         if not self.context.gpu or self.context.session.gave_up:
             return Check("kernel-log", "skipped", "the workloads did not run on a GPU")
-        summary = "no IOGPUResource warning; the kernel logs one only past a high count"
+        summary = "no IOGPUResource warning; the kernel logs one only for large leaks"
         return Check("kernel-log", "pass", summary)
 
     def _measure(
         self, workload: Workload, seconds: float, steps: int = 0, name: str = ""
-    ) -> tuple[Run, Trend | None]:
+    ) -> tuple[WorkloadRun, Trend | None]:
         session, name = self.context.session, name or workload.name
         run = sample_workload(session, name, seconds, steps, self.log)
         self.counts = max(run.counts, self.counts, key=lambda c: c[-1][1] - c[0][1] if c else -1)
         if run.failure:
             return run, None
         trend = read_trend(run.samples, workload.threshold, run.runaway)
-        if trend and run.runaway:  # it must not take another step, and its finding is plain
+        if trend and run.runaway:  # more steps would use up memory, so ignore the step time
             trend = replace(trend, last_step=trend.first_step)
-        elif trend and "step-time-collapse" in trend.suspicions and (times := race(session, name)):
-            trend = replace(trend, first_step=times[0], last_step=times[1])
+        elif trend and "step-time-collapse" in trend.suspected:
+            first, last = compare_step_times(session, name) or (trend.first_step, trend.last_step)
+            trend = replace(trend, first_step=first, last_step=last)
         return run, trend
 
-    def _attribute(
-        self, workload: Workload, seconds: float, run: Run, trend: Trend, suspected: frozenset[str]
-    ) -> Check:
-        """Ask the controls whose fault it is. A control that does not run excuses nothing."""
-        context, session = self.context, self.context.session
-        cpu = None if context.gpu else trend
+    def _run_controls(self, workload: Workload, seconds: float, trend: Trend) -> _Controls:
+        """Return the trends on the CPU and on padded inputs. One not measured is None."""
+        context = self.context
+        cpu, padded = None if context.gpu else trend, None
         if context.gpu:
             context.progress("Running the same loop on the CPU, as a control")
-            session.restart(hide_gpu=True)
-            cpu = self._measure(workload, seconds, trend.steps_to_tell)[1]
-        session.restart()
-        padded = None
+            context.session.restart(hide_gpu=True)
+            cpu = self._measure(workload, seconds, trend.steps_needed)[1]
+        context.session.restart()
         if workload.name == "varying-length":
             context.progress("Running the same loop on padded inputs, as a control")
-            padded = self._measure(workload, seconds, trend.steps_to_tell, "padded")[1]
+            padded = self._measure(workload, seconds, trend.steps_needed, "padded")[1]
+        return cpu, padded
 
-        status: Status = "warn"
-        for sign in sorted(trend.signs):
-            everywhere = cpu is not None and sign in cpu.suspicions
-            padding_cures = padded is not None and sign not in padded.suspicions
-            gross = sign != "memory-growth" or trend.growth >= _GROSS * workload.threshold
-            fails = sign in suspected and not padding_cures and (gross or not everywhere)
-            evidence = [f"In a second, longer run, {_measured(sign, trend)}."]
+    def _report_leak(
+        self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, controls: _Controls
+    ) -> Check:
+        """Report the problems of the longer run. One can fail only if `first` had it too."""
+        (cpu, padded), findings = controls, []
+        for problem in sorted(trend.problems):
+            on_cpu_too = cpu is not None and problem in cpu.suspected
+            padding_helps = padded is not None and problem not in padded.suspected
+            severe = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
+            fails = problem in first.suspected and not padding_helps and (severe or not on_cpu_too)
+            evidence = [f"In a second, longer run, {_measured(problem, trend)}."]
             if run.runaway:
                 evidence.append("The run was stopped early, to keep memory free.")
-            if context.gpu and cpu:
-                evidence.append(
-                    "The CPU does the same, so the GPU is not the cause."
-                    if everywhere
-                    else "The same loop is steady on the CPU."
-                )
-            if padding_cures:
-                evidence.append("It is steady on inputs of one length.")
-            self.findings.append(
+            if self.context.gpu and cpu:
+                evidence.append(_CPU_SAME if on_cpu_too else _CPU_STEADY)
+            if padding_helps:
+                evidence.append("This does not happen when all inputs have the same length.")
+            findings.append(
                 Finding(
-                    sign,
+                    problem,
                     "error" if fails else "warning",
-                    f"In {workload.title}, {_forecast(sign, trend)}.",
-                    tuple(evidence),
-                    () if padding_cures else context.other_profiles(cpu=not everywhere),
-                    (workload.remedy,) if workload.remedy else (),
+                    f"In {workload.title}, {_forecast(problem, trend)}.",
+                    evidence=tuple(evidence),
+                    fix=() if padding_helps else self.context.other_profiles(cpu=not on_cpu_too),
+                    advice=workload.advice,
                 )
             )
             if fails:
-                status = "fail"
-                self.confirmed.add(sign)
+                self.confirmed.add(problem)
+        self.findings += findings
         data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
-        return Check(workload.id, status, _describe(trend, trend.signs), data)
+        return Check(workload.id, status_of(findings), _describe(trend, trend.problems), data)
 
-    def _lost(self, workload: Workload, run: Run, failure: ProbeFailed) -> Check:
-        detail = gist(failure.detail)
+    def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
+        detail = summarize_error(failure.detail)
         if failure.kind == "error" and not run.samples:
-            # It never started. The checks of single operations say why, and how much it matters.
-            return Check(workload.id, "skipped", f"it does not start: {shortened(detail, 100)}")
+            # The workload never started. The checks of single operations report the cause.
+            return Check(workload.id, "skipped", f"it did not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
-        evidence = tuple(last_words(failure.log)) if failure.kind == "crash" else ()
-        id = LOSS_IDS.get(failure.kind, raised_id(self.context))
+        evidence = log_tail(failure.log) if failure.kind == "crash" else ()
+        id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
-        return Check(workload.id, "fail", detail, {**_data(run, None), "outcome": failure.kind})
+        return Check(workload.id, "fail", detail, {**_data(run), "outcome": failure.kind})
 
 
 def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], list[Finding]]:
     if not seconds:
-        return [Check(id, "skipped", "--leak-seconds is 0") for id in LEAK_IDS], []
+        data = {"reason": "turned-off"}
+        return [Check(id, "skipped", "--leak-seconds is 0", data) for id in LEAK_IDS], []
     with follow_kernel_log() as log:
         leaks = LeakCheck(context, log)
-        checks = [leaks.examine(workload, seconds * workload.share) for workload in WORKLOADS]
-        return [*checks, leaks.kernel()], leaks.findings
+        checks = [leaks.check_workload(each, seconds * each.share) for each in WORKLOADS]
+        return [*checks, leaks.check_kernel_log()], leaks.findings
 
 
-def _forecast(sign: str, trend: Trend) -> str:
-    if sign == "memory-growth":
-        # On Apple silicon the GPU's memory is the Mac's.
+def _forecast(problem: str, trend: Trend) -> str:
+    if problem == "memory-growth":
+        # On Apple silicon the GPU shares the Mac's memory, so one forecast covers both.
         return f"memory {memory_forecast(trend.growth * trend.pace)}"
     return f"steps become {trend.last_step / trend.first_step:.0f} times slower"
 
 
-def _measured(sign: str, trend: Trend) -> str:
-    if sign == "step-time-collapse":
-        return f"a step goes from {duration(trend.first_step)} to {duration(trend.last_step)}"
+def _measured(problem: str, trend: Trend) -> str:
+    if problem == "step-time-collapse":
+        first, last = duration(trend.first_step), duration(trend.last_step)
+        return f"the step time rises from {first} to {last}"
     where = "device memory" if trend.device_growth >= trend.threshold else "the process"
-    return f"{where} gains {size(trend.growth)} a step"
+    return f"{where} grows by {size(trend.growth)} per step"
 
 
-def _describe(trend: Trend, signs: frozenset[str]) -> str:
-    return "; ".join(_measured(sign, trend) for sign in sorted(signs))
+def _describe(trend: Trend, problems: frozenset[str]) -> str:
+    return "; ".join(_measured(problem, trend) for problem in sorted(problems))
 
 
-def _data(run: Run, trend: Trend | None) -> dict[str, Any]:
-    data: dict[str, Any] = {"samples": [asdict(sample) for sample in thinned(run.samples, 240)]}
+def _data(run: WorkloadRun, trend: Trend | None = None) -> dict[str, Any]:
+    data: dict[str, Any] = {"samples": [asdict(sample) for sample in downsample(run.samples, 240)]}
     if trend:
         data["growth_per_step"] = round(trend.growth)
         data["detectable_per_step"] = round(trend.detectable)

@@ -1,20 +1,20 @@
-"""Runs the checks of computed values, and groups what went wrong into findings."""
+"""Runs the operations, and groups their failures into findings."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from tfmacenv.findings import Finding, Severity
+from tfmacenv.findings import Finding
 from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import listed
+from tfmacenv.verify.units import join_names
 
-LOSS_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
-_LOSS_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "took gigabytes of memory"}
+FAILURE_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
+_FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "used gigabytes of memory"}
 _NOISE = re.compile(
     r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} "
     r"|To enable the following|WARNING: All log messages"
@@ -22,7 +22,7 @@ _NOISE = re.compile(
 
 
 def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> Iterator[Outcome]:
-    """One at a time, so that a crash or a hang costs one. Ends early if they keep coming."""
+    """Yield each operation's outcome. Stops early if TensorFlow keeps crashing or hanging."""
     for operation in operations:
         if context.session.gave_up:
             return
@@ -35,6 +35,7 @@ def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> I
 
 
 def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Finding | None:
+    """Return one error for all wrong values that are not a known issue, if there are any."""
     wrong = [o for o in outcomes if o.kind == "wrong" and o.status == "fail"]
     if not wrong:
         return None
@@ -43,60 +44,59 @@ def wrong_results(context: VerifyContext, outcomes: Sequence[Outcome]) -> Findin
 
 
 def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Iterator[Finding]:
-    """Everything but the wrong values that fail."""
-    for kind, id in LOSS_IDS.items():
-        if lost := [o for o in outcomes if o.kind == kind]:
-            summary = f"TensorFlow {_LOSS_VERBS[kind]} on the {context.device} in {_names(lost)}."
-            evidence = (*_evidence(lost), *last_words(lost[0].log))
+    """Yield the findings for every problem that `wrong_results` does not report."""
+    for kind, id in FAILURE_IDS.items():
+        if failed := _of_kind(outcomes, kind):
+            verb = _FAILURE_VERBS[kind]
+            summary = f"TensorFlow {verb} on the {context.device} in {_names(failed)}."
+            evidence = (*_evidence(failed), *log_tail(failed[0].log))
             yield Finding(id, "error", summary, evidence, context.other_profiles())
 
     for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
         known = [o for o in outcomes if o.issue == issue]
         summary = f"The GPU computes wrong values in {_names(known)}, a known issue of this stack."
-        yield Finding(
-            "gpu-wrong-results", "warning", summary, _evidence(known), advice=(issue.workaround,)
-        )
+        advice = (issue.workaround,)
+        yield Finding("gpu-wrong-results", "warning", summary, _evidence(known), advice=advice)
 
-    severities: dict[str, Severity] = {"fail": "error", "warn": "warning"}
-    errors = [o for o in outcomes if o.kind in ("raises", "no-kernel")]
-    for status, severity in severities.items():
-        if raised := [o for o in errors if o.status == status]:
-            yield Finding(
-                raised_id(context),
-                severity,
-                f"TensorFlow raises an error on the {context.device} in {_names(raised)}.",
-                _evidence(raised),
-                context.use_cpu() if status == "fail" else (),
-                _workarounds(raised) if context.gpu and status == "warn" else (),
-            )
+    yield from _op_errors(context, _of_kind(outcomes, "raises", "no-kernel"))
 
-    if no_xla := [o for o in outcomes if o.kind == "no-xla"]:
+    if no_xla := _of_kind(outcomes, "no-xla"):
         summary = f"XLA does not work on this {context.device}, which affects {_names(no_xla)}."
         yield Finding("xla-unsupported", "warning", summary, advice=_workarounds(no_xla))
 
-    if passed_on := [o for o in outcomes if o.kind == "cpu-fallback"]:
-        ops = list(dict.fromkeys(o.op for o in passed_on if o.op))
-        yield Finding(
-            "op-unsupported-on-gpu",
-            "warning",
-            f"Some ops have no GPU kernel, so they run on the CPU in {_names(passed_on)}. "
-            "The values are right.",
-            (f"Among them: {listed(ops, most=12)}.",) if ops else (),
-        )
+    if on_cpu := _of_kind(outcomes, "cpu-fallback"):
+        ops = list(dict.fromkeys(o.op for o in on_cpu if o.op))
+        summary = f"Some ops have no GPU kernel, so they run on the CPU in {_names(on_cpu)}."
+        summary += " The values are correct."
+        evidence = (f"Among them: {join_names(ops, limit=12)}.",) if ops else ()
+        yield Finding("op-unsupported-on-gpu", "warning", summary, evidence)
 
 
-def raised_id(context: VerifyContext) -> str:
+def _op_errors(context: VerifyContext, raised: Sequence[Outcome]) -> Iterator[Finding]:
+    id, text = op_error_id(context), f"TensorFlow raises an error on the {context.device} in"
+    if fatal := [o for o in raised if o.status == "fail"]:
+        yield Finding(id, "error", f"{text} {_names(fatal)}.", _evidence(fatal), context.use_cpu())
+    if minor := [o for o in raised if o.status == "warn"]:
+        advice = _workarounds(minor) if context.gpu else ()
+        yield Finding(id, "warning", f"{text} {_names(minor)}.", _evidence(minor), advice=advice)
+
+
+def op_error_id(context: VerifyContext) -> str:
     return "op-unsupported-on-gpu" if context.gpu else "op-failed"
 
 
-def last_words(log: str) -> list[str]:
-    """What a lost probe printed last, less its stack and its routine notes."""
+def log_tail(log: str) -> tuple[str, ...]:
+    """Return the last lines of a probe's log, without stack frames and routine notes."""
     lines = [line for line in log.splitlines() if not _NOISE.match(line)]
-    return [shortened(line, 240) for line in lines[-3:]]
+    return tuple(shortened(line, 240) for line in lines[-3:])
+
+
+def _of_kind(outcomes: Sequence[Outcome], *kinds: str) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.kind in kinds]
 
 
 def _names(outcomes: Sequence[Outcome]) -> str:
-    return listed([outcome.operation.id for outcome in outcomes])
+    return join_names([outcome.operation.id for outcome in outcomes])
 
 
 def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
@@ -106,5 +106,6 @@ def _evidence(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
 def _workarounds(outcomes: Sequence[Outcome]) -> tuple[str, ...]:
     others = [o.operation.id for o in outcomes if not o.operation.workaround]
     advice = [o.operation.workaround for o in outcomes if o.operation.workaround]
-    advice += [ON_CPU.format(listed(others))] if others else []
+    if others:
+        advice.append(ON_CPU.format(join_names(others)))
     return tuple(dict.fromkeys(advice))

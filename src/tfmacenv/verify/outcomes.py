@@ -1,4 +1,4 @@
-"""What a probe's answer about one operation means. Pure."""
+"""Turns the probe's reply about one operation into a pass, a warning or a failure."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import Operation
 from tfmacenv.verify.session import ProbeFailed
 
-Kind = Literal[
+OutcomeKind = Literal[
     "correct", "cpu-fallback", "no-kernel", "no-xla", "raises", "wrong", "crash", "hang", "runaway"
 ]
 
@@ -30,11 +30,11 @@ _OP_NAMES = (
     r"support Op '(\w+)'",
     r"Could not find device for node: \{\{node (\w+)",
     r"\[Op:(?!__)(\w+)\]",
-    r"(?m)^(\w+): CPU ?$",  # of ops that must share a device, the one that cannot
+    r"(?m)^(\w+): CPU ?$",  # the CPU-only op in a group that must share a device
     r"Cannot assign a device for operation (?:\S*/)?(\w+)",
 )
-# How a kernel turns down arguments that it was not written for.
-_DECLINED = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
+# What a kernel raises for arguments that it does not support.
+_BAD_ARGUMENTS = ("InvalidArgumentError", "NotFoundError", "UnimplementedError")
 _WHEN = {
     "eager": " in eager mode",
     "graph": " in graph mode",
@@ -46,21 +46,21 @@ _WHEN = {
 @dataclass(frozen=True)
 class Outcome:
     operation: Operation
-    kind: Kind
+    kind: OutcomeKind
     status: Status
     detail: str
-    modes: tuple[str, ...] = ()  # those that were wrong
+    modes: tuple[str, ...] = ()  # the modes that gave wrong values
     op: str = ""  # the op that has no GPU kernel
     issue: Issue | None = None  # the known issue that makes wrong values a warning
     log: str = ""
 
     @property
     def graph_only(self) -> bool:
-        """Wrong in the way that a faulty graph pass is, which a guard may cure."""
+        """Whether the values are wrong only in graph mode, which a guard may fix."""
         return self.status == "fail" and self.modes == ("graph",)
 
     @property
-    def right(self) -> bool:
+    def correct(self) -> bool:
         return self.kind in ("correct", "cpu-fallback")
 
     def check(self) -> Check:
@@ -71,7 +71,7 @@ class Outcome:
 def judge_reply(
     operation: Operation, modes: Mapping[str, Any], gpu: bool, known: Iterable[Issue]
 ) -> Outcome:
-    """`modes` is what probes.compare.check returned. The worst of them decides."""
+    """Return the worst outcome among `modes`, the reply of probes.compare.check."""
     found = [
         _judge_error(operation, result["error"], mode, gpu and mode != "cpu")
         for mode, result in modes.items()
@@ -79,24 +79,24 @@ def judge_reply(
     ]
     if wrong := {mode: result["wrong"] for mode, result in modes.items() if result.get("wrong")}:
         first, *others = next(iter(wrong.values()))
-        when = _WHEN[next(iter(wrong))] if len(wrong) == 1 else ", eagerly and in graph mode"
+        when = _WHEN[next(iter(wrong))] if len(wrong) == 1 else " in both eager and graph mode"
         detail = first + when + (f" (and {len(others)} more)" if others else "")
         issue = next((issue for issue in known if operation.id in issue.checks), None)
         status: Status = "warn" if issue else "fail"
         found.insert(0, Outcome(operation, "wrong", status, detail, tuple(wrong), issue=issue))
     if found:
         return min(found, key=lambda outcome: outcome.status != "fail")
-    if refusal := next((r["refusal"] for r in modes.values() if "refusal" in r), None):
-        op = _op_name(refusal)
+    if errors := [result["strict_error"] for result in modes.values() if "strict_error" in result]:
+        op = _op_name(errors[0])
         detail = f"correct, but {op or 'part of it'} runs on the CPU"
         return Outcome(operation, "cpu-fallback", "warn", detail, op=op)
-    where = "the CPU" if not gpu else "the GPU" if len(modes) > 1 else "the default device, the GPU"
-    return Outcome(operation, "correct", "pass", f"correct on {where}")
+    gpu_name = "the GPU" if len(modes) > 1 else "the default device, the GPU"
+    return Outcome(operation, "correct", "pass", f"correct on {gpu_name if gpu else 'the CPU'}")
 
 
 def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outcome:
     if failure.kind == "error":
-        return _judge_error(operation, failure.detail.removeprefix("raised "), failure.stage, gpu)
+        return _judge_error(operation, failure.error, failure.stage, gpu)
     detail = failure.detail + _WHEN.get(failure.stage, "")
     return Outcome(operation, failure.kind, "fail", detail, log=failure.log)
 
@@ -104,20 +104,20 @@ def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outc
 def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outcome:
     when = _WHEN.get(mode, "")
     if _XLA.search(error):
-        detail = f"raises, because it needs XLA on the {'GPU' if gpu else 'CPU'}"
+        detail = f"fails because it needs XLA on the {'GPU' if gpu else 'CPU'}"
         return Outcome(operation, "no-xla", "warn", detail)
     if gpu and _NO_KERNEL.search(error):
         op = _op_name(error)
-        detail = f"raises{when}, because {op or 'an op'} has no GPU kernel"
+        detail = f"fails{when} because {op or 'an op'} has no GPU kernel"
         return Outcome(operation, "no-kernel", "warn", detail, op=op)
-    # An error is loud, unlike a wrong value: it fails only where it leaves the stack useless.
-    mild = operation.workaround or (error.startswith(_DECLINED) and not operation.essential)
-    detail = f"raises{when}: {gist(error)}"
+    # Users notice an error, unlike a wrong value, so it only warns if it can be avoided.
+    mild = operation.workaround or (error.startswith(_BAD_ARGUMENTS) and not operation.essential)
+    detail = f"raises{when}: {summarize_error(error)}"
     return Outcome(operation, "raises", "warn" if mild else "fail", detail, log=error)
 
 
-def gist(error: str) -> str:
-    """An error on one line, without the lines in which TensorFlow and Keras wrap its cause."""
+def summarize_error(error: str) -> str:
+    """Return an error as one line, without the text that TensorFlow and Keras wrap it in."""
     name, _, message = error.partition(": ")
     wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
     lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]

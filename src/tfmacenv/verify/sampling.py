@@ -1,4 +1,4 @@
-"""Runs one workload for a time, and samples the probe process between its slices."""
+"""Runs a workload in short slices, and measures the probe process between them."""
 
 from __future__ import annotations
 
@@ -13,62 +13,63 @@ from tfmacenv.verify.trends import Sample
 from tfmacenv.verify.units import GB, MB
 
 _SLICES = 80
-_LONGEST_SLICE = 0.2
+_MAX_SLICE = 0.2
 _GPU_PERIOD = 2.0
 _TURNS, _TURN_SECONDS = 10, 0.1
-# Slow steps may stretch a run this far, to get enough samples to judge.
+# A run with too few samples may last up to _STRETCH times as long as was asked.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
 
 
 @dataclass
-class Run:
+class WorkloadRun:
     samples: list[Sample] = field(default_factory=list)
-    counts: list[tuple[float, int]] = field(default_factory=list)  # the kernel's, with their times
-    runaway: bool = False  # stopped early, for the machine's sake
+    counts: list[tuple[float, int]] = field(default_factory=list)  # (seconds, kernel's leak count)
+    runaway: bool = False  # stopped early because it used too much memory
     failure: ProbeFailed | None = None
 
 
 def sample_workload(
     session: Session, workload: str, seconds: float, steps: int, log: KernelLog
-) -> Run:
-    """For so many seconds, and a while longer if it has not yet taken so many steps."""
-    run = Run()
+) -> WorkloadRun:
+    """Sample a workload for `seconds`, or somewhat longer if it has not yet taken `steps`."""
+    run = WorkloadRun()
     try:
         _sample(run, session, workload, seconds, steps, log)
     except ProbeFailed as failure:
-        exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.detail
-        if exhausted and len(run.samples) > 1 and _grown(run.samples) > MB:
+        exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.error
+        if exhausted and len(run.samples) > 1 and _growth(run.samples) > MB:
             run.runaway = True
         else:
             run.failure = failure
     return run
 
 
-def race(session: Session, workload: str) -> tuple[float, float] | None:
-    """The step times of a fresh process and of this used one.
+def compare_step_times(session: Session, workload: str) -> tuple[float, float] | None:
+    """Return the step times of a fresh process and of this used one, or None on a failure.
 
-    They take turns, so that a machine that has become busy or hot slows both alike.
+    The two take turns, so that a busy or hot machine slows both equally.
     """
     try:
         with session.sibling() as fresh:
             fresh.ask("prepare", workload=workload)
-            turns = [
-                [
-                    probe.ask("steps", seconds=_TURN_SECONDS)["step_seconds"]
-                    for probe in (fresh, session)
-                ]
-                for _ in range(_TURNS)
-            ]
+            times: dict[Session, list[float]] = {fresh: [], session: []}
+            for probe in [fresh, session] * _TURNS:
+                times[probe].append(probe.ask("steps", seconds=_TURN_SECONDS)["step_seconds"])
     except ProbeFailed:
         return None
-    first, last = map(min, zip(*turns))  # a collapse has no quick turn; a busy machine has some
-    return first, last
+    # A busy machine still has some fast turns, but a process that has slowed down has none.
+    return min(times[fresh]), min(times[session])
 
 
 def _sample(
-    run: Run, session: Session, workload: str, seconds: float, least_steps: int, log: KernelLog
+    run: WorkloadRun,
+    session: Session,
+    workload: str,
+    seconds: float,
+    min_steps: int,
+    log: KernelLog,
 ) -> None:
-    session.ask("devices")  # an import, if one is due, is not part of the time
+    session.ask("devices")  # starts the process if needed, so that the import is not timed
     asked = time.monotonic()
     reply = session.ask("prepare", workload=workload)
     began = time.monotonic()
@@ -77,7 +78,7 @@ def _sample(
     steps, gpu_read, gpu_readable = 0, -_GPU_PERIOD, True
     while True:
         now = time.monotonic() - began
-        held, gpu_percent = footprint(session.pid), None
+        memory, gpu_percent = footprint(session.pid), None
         if gpu_readable and now - gpu_read >= _GPU_PERIOD:
             gpu_read, gpu_percent = now, read_gpu_percent()
             gpu_readable = gpu_percent is not None
@@ -86,22 +87,22 @@ def _sample(
             Sample(
                 seconds=round(now, 3),
                 steps=steps,
-                footprint=held,
+                footprint=memory,
                 device_bytes=reply["device_bytes"],
                 step_seconds=reply.get("step_seconds"),
                 gpu_percent=gpu_percent,
                 kernel_count=run.counts[-1][1] if run.counts else None,
             )
         )
-        run.runaway = _grown(run.samples) > allowed
-        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= least_steps
+        run.runaway = _growth(run.samples) > allowed
+        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= min_steps
         if run.runaway or now >= seconds * (1 if enough else _STRETCH):
             return
-        reply = session.ask("steps", seconds=min(seconds / _SLICES, _LONGEST_SLICE))
+        reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE))
         steps += reply["steps"]
 
 
-def _grown(samples: list[Sample]) -> int:
+def _growth(samples: list[Sample]) -> int:
     first, last = samples[0], samples[-1]
     pairs = ((first.footprint, last.footprint), (first.device_bytes, last.device_bytes))
     return max((b - a for a, b in pairs if a is not None and b is not None), default=0)

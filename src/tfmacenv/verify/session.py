@@ -1,4 +1,4 @@
-"""The probe process, seen from outside: asked with a time limit, and replaced when it is lost."""
+"""Starts the probe process, sends it requests with a time limit, and restarts it if it dies."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from tfmacenv.verify.units import GB, size
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
 HANG_SECONDS = 30.0
 LATER_HANG_SECONDS = 10.0  # the run has failed by then, and the other checks need the time
-PATIENCE_SECONDS = 140.0  # for a GPU that keeps crashing or hanging
+GIVE_UP_SECONDS = 140.0  # stop restarting a probe that keeps crashing or hanging
 
 # Loads the probes as a package of their own, so that nothing of ours is on the child's path.
 _BOOT = """
@@ -33,19 +33,22 @@ from tfmacenv_probes.serve import main
 main()
 """
 
-Kind = Literal["crash", "hang", "runaway", "error"]
+FailureKind = Literal["crash", "hang", "runaway", "error"]
 
 
 class ProbeFailed(Exception):
-    """A request had no answer. `detail` reads after the check's name: "crashed with SIGSEGV"."""
+    """A request failed. `detail` completes a sentence: "crashed with SIGSEGV"."""
 
-    def __init__(self, kind: Kind, detail: str, stage: str = "", log: str = "") -> None:
+    def __init__(
+        self, kind: FailureKind, detail: str, stage: str = "", log: str = "", error: str = ""
+    ) -> None:
         super().__init__(detail)
         self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
+        self.error = error  # the probe's exception, as "TypeError: ...", if it raised one
 
 
 class Session:
-    """One probe process at a time, started when it is first needed."""
+    """Runs one probe process at a time, and starts it when it is first needed."""
 
     def __init__(self, python: Interpreter, scratch: Path, write_bytecode: bool) -> None:
         self.gave_up = False
@@ -60,8 +63,8 @@ class Session:
         self._unread = b""
         self._began = time.monotonic()
         self._import_seconds = 0.0
-        self._losses: list[Kind] = []
-        self._ceiling = GB + min(3 * GB, available_memory() // 2)
+        self._failures: list[FailureKind] = []
+        self._memory_limit = GB + min(3 * GB, available_memory() // 2)
 
     def restart(self, options: Mapping[str, bool] | None = None, hide_gpu: bool = False) -> None:
         """Use a fresh process from now on, with these graph options."""
@@ -70,7 +73,7 @@ class Session:
 
     @contextmanager
     def sibling(self, variables: Mapping[str, str] | None = None) -> Iterator[Session]:
-        """A second process beside this one, set up alike but for these variables."""
+        """Open a second session with the same settings, and these environment variables."""
         with open_session(self._python, self._write_bytecode) as other:
             other._settings, other._env = self._settings, {**self._env, **(variables or {})}
             yield other
@@ -95,18 +98,19 @@ class Session:
         return versions
 
     def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
+        """Send one request and return the reply. Raises ProbeFailed if there is none."""
         if self._child is None:
             self.start()
         return self._exchange({"do": do, **arguments}, self._hang_seconds)
 
     @property
     def _hang_seconds(self) -> float:
-        least = LATER_HANG_SECONDS if "hang" in self._losses else HANG_SECONDS
-        return min(max(least, 2 * self._import_seconds), 2 * least)  # a slow import: a busy machine
+        base = LATER_HANG_SECONDS if "hang" in self._failures else HANG_SECONDS
+        return min(max(base, 2 * self._import_seconds), 2 * base)  # longer on a busy machine
 
     def _exchange(self, request: dict[str, Any], timeout: float) -> dict[str, Any]:
         assert self._child and self._child.stdin
-        with suppress(BrokenPipeError):  # it is dead, as reading will find
+        with suppress(BrokenPipeError):  # a dead process is noticed when reading
             os.write(self._child.stdin.fileno(), json.dumps(request).encode() + b"\n")
         stage = "import" if request["do"] == "import" else ""
         try:
@@ -114,22 +118,22 @@ class Session:
                 if "reply" in message:
                     return dict(message["reply"])
                 if "error" in message:
-                    raise ProbeFailed("error", f"raised {message['error']}")
+                    raise ProbeFailed("error", f"raised {message['error']}", error=message["error"])
                 stage = message.get("stage", stage)
-            raise ProbeFailed("crash", _ending(self._child))
+            raise ProbeFailed("crash", _describe_exit(self._child))
         except ProbeFailed as failure:
-            failure.stage, failure.log = stage, self._log_tail()
+            failure.stage, failure.log = stage, self._read_log()
             if failure.kind != "error" or stage == "import":
-                self._lose(failure.kind)
+                self._record_failure(failure.kind)
             raise
 
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
-        """Until the process ends. A hung kernel blocks Python's signals, so we keep the time."""
+        """Yield messages until the process ends. A hung op blocks its signals, so we time it."""
         assert child.stdout
         limit = TimeLimit(child.pid, timeout)
         while True:
-            if (held := footprint(child.pid) or 0) > self._ceiling:
-                raise ProbeFailed("runaway", f"was stopped at {size(held)} of memory")
+            if (memory := footprint(child.pid) or 0) > self._memory_limit:
+                raise ProbeFailed("runaway", f"was stopped for using {size(memory)} of memory")
             while b"\n" in self._unread:
                 line, _, self._unread = self._unread.partition(b"\n")
                 with suppress(ValueError):  # a site hook may print before the probe starts
@@ -141,16 +145,16 @@ class Session:
                 self._unread += chunk
             elif child.poll() is not None:
                 return
-            elif limit.passed():
+            elif limit.expired():
                 raise ProbeFailed("hang", f"hung for {timeout:.0f} seconds")
 
-    def _lose(self, kind: Kind) -> None:
+    def _record_failure(self, kind: FailureKind) -> None:
         self.stop()
-        self._losses.append(kind)
-        next_loss = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
-        self.gave_up = len(self._losses) > 1 and next_loss > PATIENCE_SECONDS
+        self._failures.append(kind)
+        next_failure = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
+        self.gave_up = len(self._failures) > 1 and next_failure > GIVE_UP_SECONDS
 
-    def _log_tail(self) -> str:
+    def _read_log(self) -> str:
         with (self._scratch / "log").open("rb") as log:
             log.seek(max(0, log.seek(0, os.SEEK_END) - (1 << 16)))
             return log.read().decode("utf-8", "replace")
@@ -167,7 +171,7 @@ def open_session(python: Interpreter, write_bytecode: bool) -> Iterator[Session]
 
 
 def user_python_path() -> list[str]:
-    """The folders of PYTHONPATH, made absolute because the probe runs in another folder."""
+    """Return the folders of PYTHONPATH, made absolute because the probe runs elsewhere."""
     value = os.environ.get("PYTHONPATH")
     return [os.path.abspath(folder) for folder in value.split(os.pathsep)] if value else []
 
@@ -179,13 +183,13 @@ def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> di
     if write_bytecode and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         return process.child_env(own)
     if (python.site_packages / "tensorflow" / "__pycache__").is_dir():
-        return process.child_env({**own, "PYTHONDONTWRITEBYTECODE": "1"})
-    # Compiling TensorFlow takes longer than importing it, so do it once, and elsewhere.
-    cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(scratch / "bytecode")}
-    return process.child_env({**own, **cache})
+        own["PYTHONDONTWRITEBYTECODE"] = "1"
+    else:  # compiling TensorFlow is slow, so do it once, outside the environment
+        own.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=str(scratch / "bytecode"))
+    return process.child_env(own)
 
 
-def _ending(child: process.Child) -> str:
+def _describe_exit(child: process.Child) -> str:
     try:
         code = child.wait(5)
         return f"crashed with {signal.Signals(-code).name}"

@@ -1,4 +1,4 @@
-"""The user's settings that change what an environment does: Keras's, and PYTHONPATH."""
+"""Checks the user's Keras settings and PYTHONPATH, which change how an environment behaves."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from pathlib import Path
 
 from tfmacenv.environments.environment import Environment
 from tfmacenv.files import free_name
-from tfmacenv.findings import Check, CheckResult, Finding, Fix, Severity, Shell, status_of
+from tfmacenv.findings import CheckResult, Finding, Fix, Severity, Shell, judged
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import VerifyContext
-from tfmacenv.verify.outcomes import gist
+from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.session import ProbeFailed, user_python_path
 
 CHECK = "settings"
@@ -28,9 +28,9 @@ def check_settings(context: VerifyContext) -> CheckResult:
     """Import Keras with the user's own settings. The other checks run on its defaults."""
     settings = read_keras_settings()
     environment = Environment(context.python.site_packages)
-    foreseen = list(keras_findings(settings, environment.versions()))
+    predicted = list(keras_findings(settings, environment.versions()))
     failure = None
-    if not settings.usual:
+    if not settings.are_defaults:
         context.progress("Importing Keras with your settings")
         with tempfile.TemporaryDirectory(prefix="tfmacenv-keras-") as home:
             # A copy, since Keras writes to its home folder.
@@ -39,25 +39,26 @@ def check_settings(context: VerifyContext) -> CheckResult:
             failure = _import_failure(context, own)
     if failure:
         summary = f"Keras does not start with the settings in {settings.path}."
-        cause = next(iter(foreseen), Finding(_KERAS, "error", summary))
-        findings = [replace(cause, severity="error", evidence=(gist(failure.detail),))]
-    else:  # the real import has the last word
-        findings = [finding for finding in foreseen if finding.severity != "error"]
-    return judge_settings([*findings, *shadowed_packages(environment)])
+        cause = next(iter(predicted), Finding(_KERAS, "error", summary))
+        findings = [replace(cause, severity="error", evidence=(summarize_error(failure.detail),))]
+    else:  # the import worked, so any predicted error is wrong
+        findings = [finding for finding in predicted if finding.severity != "error"]
+    check, findings = judge_settings([*findings, *shadowed_packages(environment)])
+    return replace(check, routine=check.status == "pass"), findings
 
 
 def judge_settings(findings: list[Finding]) -> CheckResult:
     about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
     summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
-    good = "Your Keras settings and PYTHONPATH suit this environment."
-    return Check(CHECK, status_of(findings), summary if findings else good), findings
+    good = "Your Keras settings and PYTHONPATH work with this environment."
+    return judged(CHECK, findings, good, summary)
 
 
-def blame_python_path(context: VerifyContext) -> list[Finding]:
-    """After a failed import: an error if it works without the user's PYTHONPATH."""
+def python_path_errors(context: VerifyContext) -> list[Finding]:
+    """Return an error if a failed import succeeds without the user's PYTHONPATH."""
     if not user_python_path() or _import_failure(context, {"PYTHONPATH": ""}):
         return []
-    summary = "TensorFlow does not import with your PYTHONPATH, and does without it."
+    summary = "Your PYTHONPATH stops TensorFlow from importing. It imports without it."
     evidence = (f"PYTHONPATH={os.environ['PYTHONPATH']}",)
     return [Finding(_PATH, "error", summary, evidence, (_UNSET_PATH,))]
 
@@ -72,51 +73,49 @@ def _import_failure(context: VerifyContext, variables: Mapping[str, str]) -> Pro
 
 
 def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iterator[Finding]:
-    """What the settings will do to an environment with these packages. It runs nothing."""
-    if settings.fault:
-        summary = f"Keras cannot start with {settings.path}: {settings.fault}."
+    """Predict the problems that the settings cause with these packages. Runs nothing."""
+    if settings.error:
+        summary = f"Keras cannot start with {settings.path}: {settings.error}."
         aside = free_name(settings.path, ".old")
         fix = Fix.of("mv", settings.path, aside, label="Go back to the defaults")
         yield Finding(_KERAS, "error", summary, fix=(fix,))
     tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
     if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):
-        summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras raises."
+        summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras fails."
         fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
-        advice = ("To keep it, add tf-keras to the environment's packages.",)
-        yield Finding(_KERAS, "error", summary, (), (fix,), advice)
+        advice = ("To keep the setting, add tf-keras to the environment's packages.",)
+        yield Finding(_KERAS, "error", summary, fix=(fix,), advice=advice)
     if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
         yield _other_backend(settings, versions)
     if settings.value("floatx") == "float64" and PLUGIN in versions:
         summary = f"{settings.path} sets floatx to float64, which Apple's GPU cannot compute."
-        advice = ('Keras models will run on the CPU, or raise. Set "floatx": "float32" there.',)
+        advice = ('Keras models will run on the CPU or fail. Set "floatx": "float32" there.',)
         yield Finding(_KERAS, "warning", summary, advice=advice)
 
 
 def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Finding:
     source = "KERAS_BACKEND" if settings.backend_variable else settings.path
-    summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}"
-    severity: Severity = "warning"
+    severity: Severity = "error"
     if settings.legacy:
-        summary += ", so `import keras` does not use TensorFlow. tf.keras does."
-    elif settings.backend == "keras":  # installed, unlike most mistaken names
-        severity, summary = "error", f"{summary}, which is not a backend, so tf.keras raises."
-    elif settings.backend == "numpy" and "jax" not in versions:  # that backend imports it
-        severity, summary = "error", f"{summary}, which needs jax, so tf.keras raises."
+        severity, effect = "warning", "so `import keras` does not use TensorFlow. tf.keras does"
+    elif settings.backend == "keras":  # a wrong name that is also an installed package
+        effect = "which is not a backend, so tf.keras fails"
+    elif settings.backend == "numpy" and "jax" not in versions:
+        effect = "which needs jax, so tf.keras fails"
     elif settings.backend in versions:
-        summary += ", so Keras and tf.keras do not use TensorFlow or its GPU."
+        severity, effect = "warning", "so Keras and tf.keras do not use TensorFlow or its GPU"
     else:
-        severity, summary = "error", f"{summary}, which is not installed, so tf.keras raises."
-    advice = (
-        "To make it last, change KERAS_BACKEND in your shell's start-up file."
-        if settings.backend_variable
-        else 'To make it last, set "backend": "tensorflow" in that file.'
-    )
+        effect = "which is not installed, so tf.keras fails"
+    summary = f"{source} sets Keras's backend to {shortened(settings.backend, 40)!r}, {effect}."
+    advice = 'For a permanent fix, set "backend": "tensorflow" in that file.'
+    if settings.backend_variable:
+        advice = "For a permanent fix, change KERAS_BACKEND in your shell's start-up file."
     fix = Fix(Shell("export KERAS_BACKEND=tensorflow"), "In this shell")
-    return Finding(_KERAS, severity, summary, (), (fix,), (advice,))
+    return Finding(_KERAS, severity, summary, fix=(fix,), advice=(advice,))
 
 
 def shadowed_packages(environment: Environment) -> list[Finding]:
-    """A warning if PYTHONPATH has a package of the stack, which then wins over the venv's."""
+    """Return a warning if PYTHONPATH hides the environment's TensorFlow, Keras or NumPy."""
     own = os.path.realpath(environment.site_packages)
     found = tuple(
         path
@@ -126,7 +125,7 @@ def shadowed_packages(environment: Environment) -> list[Finding]:
         for path in (f"{folder}/{name}/__init__.py", f"{folder}/{name}.py")
         if os.path.exists(path)
     )
-    summary = "Your PYTHONPATH has packages that are imported in place of this environment's."
+    summary = "Your PYTHONPATH has packages that are imported instead of this environment's."
     return [Finding(_PATH, "warning", summary, found, (_UNSET_PATH,))] if found else []
 
 

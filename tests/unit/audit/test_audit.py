@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from tests.support.cli import invoke
 from tests.support.macho import FLAT, plugin_files, tensorflow_files
-from tfmacenv.audit.wheels import judge_inventory, judge_pins, pinned
+from tfmacenv.audit.wheels import collect_pins, judge_inventory, judge_pins
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.installers.index import Index
 from tfmacenv.matrix.inventory import Inventory, Wheel
@@ -59,7 +59,7 @@ def index(tmp_path, monkeypatch):
 def test_a_full_run_writes_the_shipped_evidence_and_a_second_fetches_nothing(
     index, tmp_path, monkeypatch
 ):
-    for name, version in pinned(load_matrix().stacks):
+    for name, version in collect_pins(load_matrix().stacks):
         publish(index, name, version, {})
     first = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
     assert (first.code, first.checks["pins"], first.checks["links"]) == (0, "pass", "pass")
@@ -72,7 +72,7 @@ def test_a_full_run_writes_the_shipped_evidence_and_a_second_fetches_nothing(
     ("plugins", "told"),
     [
         ([], "2.18.1 + tensorflow-metal 1.2.0 on arm64 does not link: _TF_For1.2.0"),
-        (["1.1.0", "1.2.0"], "2.18.1 + tensorflow-metal 1.1.0 on arm64 links, yet the matrix"),
+        (["1.1.0", "1.2.0"], "2.18.1 + tensorflow-metal 1.1.0 on arm64 links, but the matrix"),
     ],
 )
 def test_disagreement_fails(index, plugins, told):
@@ -106,10 +106,18 @@ def test_a_stub_takes_its_payloads_verdict(index):
 
 def test_evidence_is_not_overwritten_from_an_index_that_lacks_rows(index, tmp_path):
     shutil.rmtree(index / "tensorflow-metal")
-    (tmp_path / "links.toml").write_text("kept")
+    shutil.copy(EVIDENCE, "links.toml")
     outcome = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
     assert (outcome.code, outcome.result["written"]) == (1, None)
     assert "links-unchecked" in outcome.ids
+    assert (tmp_path / "links.toml").read_text() == EVIDENCE.read_text()
+
+
+def test_a_foreign_file_is_refused_before_the_index_is_asked(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(Index, "files", lambda *_: pytest.fail("asked the index"))
+    (tmp_path / "links.toml").write_text("kept")
+    outcome = invoke("matrix", "audit", "--links", "--write", "links.toml", "--json")
+    assert (outcome.code, outcome.ids) == (2, ["file-exists"])
     assert (tmp_path / "links.toml").read_text() == "kept"
 
 

@@ -1,12 +1,15 @@
 """The errors are TensorFlow 2.18.1's own, met with the stand-in GPU and cut short."""
 
+from pathlib import Path
+
 import pytest
 from packaging.version import Version
 
+from tfmacenv import probes
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.verify.catalogue import OPERATIONS
-from tfmacenv.verify.outcomes import gist, judge_failure, judge_reply
+from tfmacenv.verify.outcomes import judge_failure, judge_reply, summarize_error
 from tfmacenv.verify.session import ProbeFailed
 
 BY_ID = {operation.id: operation for operation in OPERATIONS}
@@ -31,8 +34,8 @@ def judge(id, eager, graph, gpu=True, known=()):
     ("id", "eager", "graph", "kind", "status"),
     [
         ("matmul", RIGHT, RIGHT, "correct", "pass"),
-        ("matmul", {**RIGHT, "refusal": REFUSED}, RIGHT, "cpu-fallback", "warn"),
-        ("matmul", {**WRONG, "refusal": REFUSED}, RIGHT, "wrong", "fail"),
+        ("matmul", {**RIGHT, "strict_error": REFUSED}, RIGHT, "cpu-fallback", "warn"),
+        ("matmul", {**WRONG, "strict_error": REFUSED}, RIGHT, "wrong", "fail"),
         ("matmul", WRONG, {"error": NO_XLA}, "wrong", "fail"),
         ("sort", WRONG, WRONG, "wrong", "fail"),
         ("random-flip", {"error": NO_KERNEL}, RIGHT, "no-kernel", "warn"),
@@ -52,7 +55,7 @@ def test_each_kind_of_answer(id, eager, graph, kind, status):
 
 
 def test_the_op_without_a_kernel_is_named():
-    assert judge("dense-relu", {**RIGHT, "refusal": REFUSED}, RIGHT).op == "BiasAdd"
+    assert judge("dense-relu", {**RIGHT, "strict_error": REFUSED}, RIGHT).op == "BiasAdd"
     assert judge("random-flip", RIGHT, {"error": NO_KERNEL}).op == "RngReadAndSkip"
 
 
@@ -78,12 +81,19 @@ def test_every_check_that_the_matrix_excuses_exists():
     assert {id for issue in load_matrix().issues for id in issue.checks} <= set(BY_ID)
 
 
+@pytest.mark.parametrize("id", BY_ID)
+def test_each_operation_has_exactly_one_probe_function(id):
+    folder = Path(probes.__file__).parent
+    source = "".join((folder / f"{name}.py").read_text() for name in ("ops", "layers", "models"))
+    assert source.count(f"\ndef {id.replace('-', '_')}() -> Case:") == 1
+
+
 def test_a_crash_names_the_mode_that_it_happened_in():
     failure = ProbeFailed("crash", "crashed with SIGSEGV", "graph")
     assert judge_failure(BY_ID["gru"], failure, True).detail == "crashed with SIGSEGV in graph mode"
 
 
-def test_gist_drops_the_wrapping():
+def test_summarize_error_drops_the_wrapping():
     error = "InternalError: Graph execution error:\nDetected at node a defined at:\nit  broke"
-    assert gist(error) == "InternalError: it broke"
-    assert len(gist("Error: " + "word " * 500)) == 200
+    assert summarize_error(error) == "InternalError: it broke"
+    assert len(summarize_error("Error: " + "word " * 500)) == 200

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -10,10 +11,13 @@ import pytest
 from tests.support.cli import invoke
 from tests.support.fake_mac import fake_mac, script
 from tests.support.site import install
+from tfmacenv.cli.output import Output
+from tfmacenv.cli.validation import show_validation
+from tfmacenv.findings import Check
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.verify import leaks, locate, validate
 from tfmacenv.verify.guards import installed_guards
-from tfmacenv.verify.sampling import Run
+from tfmacenv.verify.sampling import WorkloadRun
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Sample
 from tfmacenv.verify.units import KB, MB
@@ -22,13 +26,13 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 class Probe:
-    """`wrong` maps a check to its wrong modes, unless the graph option `cure` is set."""
+    """`wrong` maps a check to its wrong modes, unless the graph option `option` is set."""
 
     def __init__(self, site):
         self.site, self.gpus, self.gave_up = site, ["METAL"], False
-        self.wrong, self.cure, self.lost, self.loads_guards = {}, None, {}, True
+        self.wrong, self.option, self.lost, self.loads_guards = {}, None, {}, True
         self.growth, self.counts, self.runs = lambda workload, gpu, attempt: 0, [], []
-        self.slowing, self.race = 0, (0.002, 0.002)
+        self.slowing, self.step_times = 0, (0.002, 0.002)
         self.restart()
 
     def restart(self, options=None, hide_gpu=False):
@@ -43,12 +47,12 @@ class Probe:
             raise self.lost[id or do]
         if do == "check":
             modes = set(self.wrong.get(id, ()))
-            if self.cure and self.cure in self.options + self.guard and modes == {"graph"}:
+            if self.option and self.option in self.options + self.guard and modes == {"graph"}:
                 modes = set()
             return {m: {"wrong": ["it is off"] * (m in modes)} for m in ("eager", "graph")}
         return {
             "devices": {"gpus": self.gpus},
-            "placement": {"placed": ["MatMul"], "refusal": ""},
+            "placement": {"placed": ["MatMul"], "strict_error": ""},
             "speed": {"small": {"cpu": 0.001, "gpu": 0.004}, "large": {"cpu": 0.09, "gpu": 0.01}},
         }[do]
 
@@ -62,7 +66,7 @@ class Probe:
         growth = self.growth(workload, gpu, self.runs.count((workload, gpu)))
         self.runs.append((workload, gpu))
         steps = range(0, 3000, 100)
-        return Run(
+        return WorkloadRun(
             [Sample(n / 500, n, 500 * MB + n * growth, 0, 0.002 + n * self.slowing) for n in steps],
             self.counts,
         )
@@ -79,7 +83,7 @@ def probe(tmp_path, monkeypatch):
     monkeypatch.setattr(locate, "inspect", lambda path: python)
     monkeypatch.setattr(validate, "open_session", lambda *_, **__: contextlib.nullcontext(probe))
     monkeypatch.setattr(leaks, "sample_workload", probe.sample)
-    monkeypatch.setattr(leaks, "race", lambda session, workload: probe.race)
+    monkeypatch.setattr(leaks, "compare_step_times", lambda session, workload: probe.step_times)
     return probe
 
 
@@ -102,8 +106,31 @@ def test_a_healthy_mac_passes_in_a_few_lines(probe, mac):
     assert "all 32 correct on the GPU" in done.text
     assert "small models: use the CPU" in done.text
     assert "large models: use the GPU" in done.text
-    assert "none of 1 KB a step or more" in done.text
+    assert "no leak above 1 KB per step" in done.text
     assert "conv1d-wide" in invoke("verify", "-v").text
+
+
+def shown_checks(*flags):
+    lines = invoke("verify", *flags).stdout
+    return re.findall(r"(?m)^  (?:pass|warn|fail|skipped) +(\S+)", lines)
+
+
+def test_routine_checks_are_shown_only_with_verbose(probe):
+    probe.gpus = []
+    assert not {"placement", "guard", "kernel-log", "speed", "settings"} & {*shown_checks()}
+    assert shown_checks("-v") == list(validate.CHECK_IDS)
+
+
+def test_a_reason_for_skipping_is_given_once(probe):
+    assert shown_checks("--leak-seconds", 0)[-3:] == ["operations", "leaks", "speed"]
+    probe.lost = {"devices": ProbeFailed("crash", "crashed")}
+    assert shown_checks()[-2:] == ["gpu-visible", "placement"]
+
+
+def test_an_unknown_check_is_shown_unless_it_is_routine(capsys):
+    checks = (Check("one", "skipped", "why"), Check("two", "pass", "fine", routine=True))
+    show_validation(Output(), validate.Validation(checks, ()))
+    assert capsys.readouterr().out.split() == ["skipped", "one", "why"]
 
 
 def test_without_a_gpu_nothing_about_one_passes(probe):
@@ -122,14 +149,14 @@ def test_a_mac_with_the_plugin_must_have_a_gpu(probe, mac):
 
 
 @pytest.mark.parametrize(
-    ("cure", "guard"),
+    ("option", "guard"),
     [
         ("'use_plugin_optimizers': False", "no-plugin-optimizers"),
         ("'disable_meta_optimizer': True", "no-meta-optimizer"),
     ],
 )
-def test_the_narrowest_cure_is_offered_and_installed_only_on_request(probe, cure, guard):
-    probe.wrong, probe.cure = {"dense-relu": ["graph"], "predict": ["graph"]}, cure
+def test_the_narrowest_guard_is_offered_and_installed_only_on_request(probe, option, guard):
+    probe.wrong, probe.option = {"dense-relu": ["graph"], "predict": ["graph"]}, option
     done = verify()
     assert (done.code, installed_guards(probe.site)) == (1, [])
     assert done.finding("gpu-wrong-results")["fix"][0] == "tfmacenv verify .venv --fix"
@@ -140,7 +167,7 @@ def test_the_narrowest_cure_is_offered_and_installed_only_on_request(probe, cure
     assert verify().code == 1
 
 
-def test_with_no_cure_it_fails_and_offers_a_cpu_profile_that_resolves(probe, mac):
+def test_with_no_working_guard_it_fails_and_offers_a_cpu_profile_that_resolves(probe, mac):
     probe.wrong = {"dense-relu": ["graph"]}
     done = verify("--fix")
     assert (done.code, done.checks["guard"], installed_guards(probe.site)) == (1, "fail", [])
@@ -159,14 +186,18 @@ def test_a_conda_prefix_is_not_offered_for_replacing(probe):
 
 def test_a_guard_does_not_hide_a_wrong_kernel(probe):
     probe.wrong = {"dense-relu": ["graph"], "pooling": ["eager", "graph"]}
-    probe.cure = "use_plugin_optimizers"
+    probe.option = "use_plugin_optimizers"
     done = verify("--fix")
     assert (done.code, done.checks["dense-relu"], done.checks["pooling"]) == (1, "pass", "fail")
     assert done.ids == ["gpu-wrong-results", "guard-installed"]
 
 
-def test_a_guard_that_python_does_not_load_is_not_called_a_cure(probe):
-    probe.wrong, probe.cure, probe.loads_guards = {"fit": ["graph"]}, "use_plugin_optimizers", False
+def test_a_guard_that_python_does_not_load_still_fails(probe):
+    probe.wrong, probe.option, probe.loads_guards = (
+        {"fit": ["graph"]},
+        "use_plugin_optimizers",
+        False,
+    )
     done = verify("--fix")
     assert (done.code, done.checks["guard"]) == (1, "fail")
     assert "set_experimental_options" in done.finding("gpu-wrong-results")["advice"][0]
@@ -179,7 +210,7 @@ def test_a_known_side_op_warns_with_its_workaround(probe, mac):
     assert "Split the layer" in done.finding("gpu-wrong-results")["advice"][0]
 
 
-def test_a_lost_check_costs_only_itself_and_the_timing_never_fails(probe):
+def test_a_crash_fails_only_its_own_check_and_the_timing_never_fails(probe):
     probe.lost = {"lstm": ProbeFailed("hang", "hung"), "gru": ProbeFailed("crash", "crashed")}
     probe.lost["speed"] = ProbeFailed("crash", "crashed")
     done = verify()
@@ -205,7 +236,7 @@ def test_a_lost_check_costs_only_itself_and_the_timing_never_fails(probe):
         ),
     ],
 )
-def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id, status):
+def test_a_suspected_leak_is_compared_with_its_controls(probe, growth, id, status):
     probe.growth = growth
     done = verify()
     assert (done.checks[id], done.code) == (status, int(status == "fail"))
@@ -213,9 +244,9 @@ def test_a_suspect_is_confirmed_and_held_against_its_controls(probe, growth, id,
 
 
 def test_slowing_counts_only_if_a_fresh_process_is_still_quick(probe):
-    probe.slowing, probe.race = 1e-5, (0.028, 0.03)
+    probe.slowing, probe.step_times = 1e-5, (0.028, 0.03)
     assert (verify().code, verify().ids) == (0, [])
-    probe.race = (0.002, 0.03)
+    probe.step_times = (0.002, 0.03)
     assert verify().code == 1
     assert "15 times slower" in verify().finding("step-time-collapse")["summary"]
 
@@ -223,7 +254,7 @@ def test_slowing_counts_only_if_a_fresh_process_is_still_quick(probe):
 def test_a_leak_says_what_it_means_and_offers_another_plugin(probe, mac):
     probe.growth = lambda name, gpu, n: 64 * KB * (name == "predict" and gpu)
     finding = verify().finding("memory-growth")
-    assert "grows 110 GB an hour: this Mac runs out in about" in finding["summary"]
+    assert "grows by 110 GB per hour, so this Mac will run out of memory" in finding["summary"]
     assert "predict_on_batch" in finding["advice"][0]
     assert [fix.split()[-1] for fix in finding["fix"]] == ["keras2", "cpu"]
 

@@ -1,0 +1,104 @@
+"""Finds the least costly guard that fixes wrong values in graph mode, and installs it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from tfmacenv.errors import TfmacenvError
+from tfmacenv.findings import Check, Finding
+from tfmacenv.probes.guard_hook import bypassed
+from tfmacenv.verify.context import VerifyContext
+from tfmacenv.verify.guards import Guard, install_guard, installed_guards, load_guards
+from tfmacenv.verify.operations import run_operations, wrong_results
+from tfmacenv.verify.outcomes import Outcome
+from tfmacenv.verify.units import join_names
+
+
+@dataclass(frozen=True)
+class GuardResult:
+    """The outcomes after any guard was installed, and the findings about wrong values."""
+
+    outcomes: Sequence[Outcome]
+    check: Check
+    findings: Sequence[Finding] = ()
+
+
+def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> GuardResult:
+    """Find a guard for values that are wrong only in graph mode. With `fix`, also install it."""
+    wrong = wrong_results(context, outcomes)
+    graph_only = [outcome.operation for outcome in outcomes if outcome.graph_only]
+    if wrong is None or not graph_only:
+        return GuardResult(outcomes, _check_installed(context), [wrong] if wrong else [])
+
+    def failed(summary: str, *findings: Finding) -> GuardResult:
+        return GuardResult(outcomes, Check("guard", "fail", summary), findings)
+
+    found = _find_guard(context, outcomes)
+    context.session.restart()
+    if found is None:
+        tried = f"No guard fixes this. Tried: {join_names([guard.id for guard in load_guards()])}."
+        return failed("no guard fixes the wrong values", replace(wrong, advice=(tried,)))
+
+    guard, guarded = found
+    names = join_names([operation.id for operation in graph_only])
+    if fix:
+        try:
+            install_guard(context.python.site_packages, guard)
+        except TfmacenvError as error:
+            summary = f"{guard.id} fixes the values, but could not be installed"
+            return failed(summary, wrong, *error.findings)
+        context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
+        if sum(o.correct for o in run_operations(context, graph_only)) == len(graph_only):
+            note = Finding(
+                "guard-installed",
+                "info",
+                f"The {context.device} computed wrong values in graph mode ({names}). Installed "
+                f"a guard that {guard.summary}, and they are now correct.",
+                fix=(context.verify("--remove-guards", label="Undo"),),
+                advice=(f"It applies whenever this environment imports TensorFlow. {guard.cost}",),
+            )
+            still = wrong_results(context, guarded)
+            findings = [still, note] if still else [note]
+            return GuardResult(guarded, _check_installed(context), findings)
+
+    if guard.id in installed_guards(context.python.site_packages):
+        why = "TFMACENV_GUARDS turns it off" if bypassed() else "Python does not load it"
+        line = f"tf.config.optimizer.set_experimental_options({dict(guard.options)})"
+        todo = "Unset TFMACENV_GUARDS." if bypassed() else f"Start each script with {line}."
+        advice = f"The guard {guard.id} would fix {names}, but {why}. {todo}"
+        return failed(f"{guard.id} is installed, but {why}", replace(wrong, advice=(advice,)))
+
+    install = context.verify("--fix", label="Install the guard")
+    advice = f"A guard that {guard.summary} fixes {names}, still on the GPU. {guard.cost}"
+    wrong = replace(wrong, fix=(install, *wrong.fix), advice=(advice,))
+    return failed(f"{guard.id} is needed but not installed", wrong)
+
+
+def _check_installed(context: VerifyContext) -> Check:
+    guards = ", ".join(installed_guards(context.python.site_packages))
+    if not guards:
+        return Check("guard", "skipped", "found no problem that a guard can fix", routine=True)
+    if bypassed():
+        return Check("guard", "warn", f"{guards} is installed, but TFMACENV_GUARDS turns it off")
+    return Check("guard", "pass", f"{guards} is installed")
+
+
+def _find_guard(
+    context: VerifyContext, outcomes: Sequence[Outcome]
+) -> tuple[Guard, list[Outcome]] | None:
+    """Return the first guard that fixes graph mode and breaks nothing, with the new outcomes."""
+    # The wrong ones run first, so that a useless guard is rejected early.
+    wrong = [o.operation for o in outcomes if o.graph_only]
+    retried = wrong + [o.operation for o in outcomes if o.status != "fail"]
+    for guard in load_guards():
+        context.progress(f"Wrong values in graph mode; trying a guard that {guard.summary}")
+        context.session.restart(guard.options)
+        results = {}
+        for outcome in run_operations(context, retried):
+            if outcome.status == "fail" or (outcome.operation in wrong and not outcome.correct):
+                break
+            results[outcome.operation] = outcome
+        if len(results) == len(retried):
+            return guard, [results.get(outcome.operation, outcome) for outcome in outcomes]
+    return None
