@@ -8,6 +8,7 @@ from uv import find_uv_bin
 from tests.support.cli import invoke, tfmacenv
 from tfmacenv import process
 from tfmacenv.diagnose.explain import explain_output
+from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import Target
 
 MAC = ("--hardware", "arm64", "--macos", "14")
@@ -28,7 +29,7 @@ def uv_output(index, tmp_path, requirement, python="3.12"):
 def test_uv_s_index_failures_are_told_apart(index, tmp_path, fault, word):
     index.fault = fault
     output = uv_output(index, tmp_path, "tensorflow==2.18.1")
-    (finding,) = explain_output(output, Target.of("macos-arm64", (3, 12), (14, 0)))
+    (finding,) = explain_output(output, Target.of("macos-arm64", (3, 12), (14, 0)), load_matrix())
     assert finding.id == "index-unreachable"
     assert word in finding.summary
 

@@ -34,7 +34,7 @@ def parse(words):
     """Put the words to the command's parser, without running it or opening its files."""
     command, context = cli, None
     while True:
-        context = click.Context(command, context)
+        context = click.Context(command, context, **cli.context_settings)
         known = (
             isinstance(command, click.Group) and words and command.get_command(context, words[0])
         )

@@ -60,13 +60,6 @@ validation_options = options(
 )
 
 
-def validation_words(require_gpu: bool | None, leak_seconds: float) -> list[str]:
-    """The values of `validation_options` on a command line."""
-    words = {None: [], True: ["--require-gpu"], False: ["--no-require-gpu"]}[require_gpu]
-    usual = leak_seconds == DEFAULT_LEAK_SECONDS
-    return [*words, *([] if usual else ["--leak-seconds", f"{leak_seconds:g}"])]
-
-
 def show_validation(out: Output, validation: Validation) -> None:
     """Print the checks and the leak charts. The caller prints the findings."""
     out.checks(validation.checks if out.verbose else _condensed(validation.checks))

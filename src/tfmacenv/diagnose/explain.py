@@ -15,6 +15,7 @@ from tfmacenv.diagnose.remedies import finding_for, in_own_words
 from tfmacenv.diagnose.signatures import Signature, load_knowledge
 from tfmacenv.diagnose.suspects import is_from_elsewhere
 from tfmacenv.findings import Finding, by_importance
+from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget, Target
 
 _TENSORFLOW = ("tensorflow", "keras", "tensorboard", "libmetal_plugin", "import tf", ">>> tf.")
@@ -50,7 +51,7 @@ class Diagnosis:
     demands: list[Demand]
 
 
-def explain_output(text: str, target: Target | None) -> list[Finding]:
+def explain_output(text: str, target: Target | None, matrix: Matrix) -> list[Finding]:
     """The known causes of a failure of our own, of an installer or of an import, on `target`."""
     given = PartialTarget.of(target) if target else PartialTarget()
     found = diagnose(read_log(split(text)), given, ours=True).findings

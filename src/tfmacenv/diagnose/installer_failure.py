@@ -8,6 +8,7 @@ from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.errors import InstallError
 from tfmacenv.findings import Finding
 from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind
+from tfmacenv.matrix.model import Matrix
 
 # Faults of this machine or of one file, which no diagnosis of versions would explain.
 _SUMMARIES: dict[Kind, str] = {
@@ -21,11 +22,11 @@ _SUMMARIES: dict[Kind, str] = {
 }
 
 
-def explain_failure(error: InstallerFailed) -> InstallError:
+def explain_failure(error: InstallerFailed, matrix: Matrix) -> InstallError:
     """The same error with its cause first, if that is known."""
     general, *notes = error.findings
     own = _own_cause(error.failure)
-    found = [own] if own else explain_output(error.output, error.target)
+    found = [own] if own else explain_output(error.output, error.target, matrix)
     causes = [finding for finding in found if finding.severity == "error"]
     if not causes:
         return InstallError.of(*error.findings, result=error.result)

@@ -11,7 +11,7 @@ from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.distribution import Distribution
 from tfmacenv.findings import CheckResult, Finding, judged, skipped
 from tfmacenv.linkcheck.check import unloadable
-from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, blaming, plugins
+from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, as_unloadable, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures, read_image
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.target import dotted
@@ -61,7 +61,7 @@ def _fatal_errors(
     errors = []
     for path in files:
         try:
-            with blaming(path), context.environment.tree.open(path) as (file, size):
+            with as_unloadable(path), context.environment.tree.open(path) as (file, size):
                 found = architectures(file, size)
                 if wanted not in found:
                     raise WrongArchitectureError(" and ".join(found))

@@ -9,7 +9,7 @@ from typing import Any
 
 from tfmacenv.findings import Check, CheckResult, Finding
 from tfmacenv.linkcheck import dyld
-from tfmacenv.linkcheck.dyld import TENSORFLOW, LinkResult, UnloadableError, blaming, plugins
+from tfmacenv.linkcheck.dyld import TENSORFLOW, LinkResult, UnloadableError, as_unloadable, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
 from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
 from tfmacenv.target import ARCHES, Arch
@@ -60,7 +60,7 @@ def _shared_arch(tree: Tree, plugin: str) -> Arch:
     """Return TensorFlow's architecture. If it has several, prefer one that the plugin has."""
     found = []
     for path in (TENSORFLOW, plugin):
-        with blaming(path), tree.open(path) as (file, size):
+        with as_unloadable(path), tree.open(path) as (file, size):
             found.append(architectures(file, size))
     return max(ARCHES, key=lambda arch: [arch in names for names in found])
 

@@ -116,14 +116,14 @@ class Loader:
         return list(dict.fromkeys(absent))
 
     def _read(self, tree: Tree, path: str, inherited: tuple[str, ...], imports: bool) -> _Loaded:
-        with blaming(path), tree.open(path) as (file, size):
+        with as_unloadable(path), tree.open(path) as (file, size):
             image = read_image(file, size, self._arch, imports=imports)
         own = (_expand(rpath, path) for rpath in image.rpaths)
         return _Loaded(path, image, (*own, *inherited))
 
 
 @contextmanager
-def blaming(path: str) -> Iterator[None]:
+def as_unloadable(path: str) -> Iterator[None]:
     """Turn an error in reading a binary into an UnloadableError that names `path`."""
     try:
         yield
@@ -187,7 +187,7 @@ def _exports(start: _Loaded, symbol: str) -> bool:
         if not isinstance(loaded, _Loaded) or step in seen:
             continue
         seen.add(step)
-        with blaming(loaded.path):
+        with as_unloadable(loaded.path):
             export = find_export(loaded.image.exports, name)
             if export and export.ordinal > len(loaded.dependents):
                 raise MalformedError("it re-exports from a library that it does not list")

@@ -56,7 +56,10 @@ def make_lock(
     settings = read_settings()
     engine, fallback = open_engine(action.engine, settings, InstallLog("lock"), progress)
     jobs = [_job(action, previous, plan) for plan in plans]
-    solutions = _solve(action, jobs, engine, format == "requirements", progress)
+    try:
+        solutions = _solve(action, jobs, engine, format == "requirements", progress)
+    except InstallerFailed as error:
+        raise _explained(error, matrix) from error
     packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
     portable, notes = make_portable(packages, path, previous, settings)
     lock = with_checksum(replace(lock, packages=portable))
@@ -116,8 +119,6 @@ def _solve(
         except InstallerFailed as error:
             if name := error.failure.without_wheel:
                 raise _no_wheel(action, name, target, error.failure.hints) from error
-            if error.failure.unsolvable:
-                raise _conflict(error, target) from error
             raise
         packages = [own_files(package, target, plan.build) for package in found.packages]
         for package in packages:
@@ -167,11 +168,14 @@ def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, I
     return {t: pick_python(t, [t.python], None, lambda _: False) for t in targets if t.python}
 
 
-def _conflict(error: InstallerFailed, target: Target) -> InstallError:
-    """The diagnosis, with the target that it is about, and without its advice to run create."""
-    from tfmacenv.diagnose.installer_failure import explain_failure
+def _explained(error: InstallerFailed, matrix: Matrix) -> InstallError:
+    """The diagnosis. That of a conflict names its target, and does not offer create."""
+    from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
-    cause, *notes = explain_failure(error).findings
+    explained, target = explain_failure(error, matrix), error.target
+    if not (target and error.failure.unsolvable):
+        return explained
+    cause, *notes = explained.findings
     cause = replace(cause, summary=f"On {describe_target(target)}: {cause.summary}", fix=())
     return InstallError.of(cause, *notes, result={**error.result, "target": target.to_json()})
 

@@ -14,10 +14,10 @@ from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.findings import Check, Finding, Reporter, Severity
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.operations.decide import approve_build, sync_fix
 from tfmacenv.operations.diff import Diff, compare
-from tfmacenv.operations.failures import explaining_failures
 from tfmacenv.operations.install import install
 from tfmacenv.operations.kernel import register_kernel
 from tfmacenv.operations.plan import (
@@ -54,7 +54,8 @@ class BuildResult:
         if self.diff:
             result["path"] = os.path.realpath(plan.action.path)
         if plan.resolution and plan.base:
-            result |= {"interpreter": str(plan.base.path), "action": self.step}
+            result["interpreter"] = str(plan.base.path)
+            result |= {} if self.python else {"action": self.step}
         if plan.lock and self.diff:
             result |= {
                 "lock": os.path.abspath(plan.lock.path),
@@ -81,21 +82,30 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     venv.recover(ui.progress)  # first, since this run's inputs may be in a venv that was moved
     plan = plan_install(action)
     require_this_machine(plan)
+    try:
+        with venv.locked(ui.progress):
+            return _build(plan, venv, ui)
+    except InstallerFailed as error:
+        from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
+
+        raise explain_failure(error, plan.matrix) from error
+
+
+def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResult:
     log = InstallLog("sync" if plan.lock else "create")
-    with explaining_failures(), venv.locked(ui.progress):
-        plan, diff = _compare(plan, venv, ui)
-        step, findings = _decide(plan, diff, venv, ui)
-        python = diff.python
-        if step != "keep":
-            plan = plan if plan.resolution else choose_python(plan, True, venv, ui)
-            python, notes = install(plan, venv, log, ui.progress)
-            findings += [*notes, *_twin_note(plan)]
-        assert python
-        if step != "keep" or needs_validation(plan, diff.record):
-            checks = validate_build(plan, python, ui.progress)
-        else:
-            checks = not_validated_again(diff.record)
-        kernel = register_kernel(python, log) if action.kernel else None
+    plan, diff = _compare(plan, venv, ui)
+    step, findings = _decide(plan, diff, venv, ui)
+    python = diff.python
+    if step != "keep":
+        plan = plan if plan.resolution else choose_python(plan, True, venv, ui)
+        python, notes = install(plan, venv, log, ui.progress)
+        findings += [*notes, *_twin_note(plan)]
+    assert python
+    if step != "keep" or needs_validation(plan, diff.record):
+        checks = validate_build(plan, python, ui.progress)
+    else:
+        checks = not_validated_again(diff.record)
+    kernel = register_kernel(python, log) if plan.action.kernel else None
     findings += plan.resolution.unguarded_findings if plan.resolution else ()
     everything = (*checks.findings, *findings, *plan.notes)
     built = None if step == "keep" else log.path

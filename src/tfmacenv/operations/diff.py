@@ -10,6 +10,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import Record
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Package
+from tfmacenv.lockfile.model import describe_target
 from tfmacenv.matrix.judge import judge
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.operations.plan import InstallPlan
@@ -67,8 +68,8 @@ def compare(installed: Environment | None, plan: InstallPlan) -> Diff:
     problems = list(diff.problems)
     if python is None:
         problems.insert(0, "its Python no longer runs: the one that it was built on may be gone")
-    elif target.python and (python.minor, python.arch) != (target.python, target.arch):
-        wanted = f"{dotted(target.python)} ({target.arch})"
+    elif (python.minor, python.arch) != (target.python, target.arch):
+        wanted = describe_target(target)
         problems.insert(0, f"it has Python {python.release} ({python.arch}), not {wanted}")
     untouched = record is not None and installed.versions().items() <= record.installed.items()
     return replace(

@@ -19,7 +19,6 @@ from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
 from tfmacenv.lockfile.store import default_lock, format_of, read_lock, write_lock
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.operations.failures import explaining_failures
 from tfmacenv.outputs import has_content, require_writable
 from tfmacenv.project.load import overridden_settings
 from tfmacenv.project.spec import Spec
@@ -56,9 +55,8 @@ def update_lock(action: WriteLock, progress: Progress, convert: bool = False) ->
     check_destination(action, format, unread)
     notes = [*action.spec.parsed.notes, *_overridden(action.spec)]
     try:
-        with explaining_failures():
-            matrix = load_matrix(action.spec.matrix)
-            lock, findings = make_lock(action, format, previous, matrix, progress)
+        matrix = load_matrix(action.spec.matrix)
+        lock, findings = make_lock(action, format, previous, matrix, progress)
     except TfmacenvError as error:
         # A requirement that was left out may be the very cause.
         raise error.amended(*(note for note in notes if note.severity == "warning")) from None

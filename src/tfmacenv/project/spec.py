@@ -120,9 +120,9 @@ class Spec:
             "--metal": [self.metal],
             "--python": [*map(dotted, self.pythons)],
             "--build": [*self.build],
-            "--matrix": [self.matrix],
             "--with": [*map(redact, self.requirements)],
             "-r": [*self.requirements_files],
+            "--matrix": [self.matrix],
             "--platform": [*self.platforms],
             "--macos": [self.macos and dotted(self.macos)],
         }

@@ -27,7 +27,8 @@ def check_import(context: VerifyContext) -> CheckResult:
         if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
             return check, [Finding("no-tensorflow", "error", summary, fix=context.rebuild())]
-        causes = explain_output(f"{failure.log}\n{summarize_error(failure.detail)}", context.target)
+        log = f"{failure.log}\n{summarize_error(failure.detail)}"
+        causes = explain_output(log, context.target, context.matrix)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"

@@ -15,6 +15,7 @@ from tfmacenv.diagnose import reading
 from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.errors import InputError
 from tfmacenv.host import machine
+from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import Target
 
 M1 = Target("macos", "arm64", "arm64", (3, 12), (14, 5))
@@ -158,10 +159,15 @@ def test_credentials_stay_out_of_the_evidence(margin):
 
 
 def test_our_own_failures_need_not_name_tensorflow():
-    assert explain_output(named("other-conflict").log, M1)[0].id == "dependency-conflict"
-    assert explain_output(named("other-build").log, M1)[0].id == "source-build-failed"
-    assert explain_output(named("41").log, M1) == []
-    assert explain_output("", None) == []
+    assert (
+        explain_output(named("other-conflict").log, M1, load_matrix())[0].id
+        == "dependency-conflict"
+    )
+    assert (
+        explain_output(named("other-build").log, M1, load_matrix())[0].id == "source-build-failed"
+    )
+    assert explain_output(named("41").log, M1, load_matrix()) == []
+    assert explain_output("", None, load_matrix()) == []
 
 
 PIECES = sorted({piece for case in ALL for piece in case.log.replace("(", "\n(").splitlines()})

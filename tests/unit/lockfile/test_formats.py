@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.markers import Marker
 from packaging.pylock import Pylock
-from tests.unit.locking.conftest import SAMPLES
 
 from tests.support.cli import invoke
+from tests.unit.lockfile.conftest import SAMPLES
 from tfmacenv.files import read_toml
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.lockfile.model import marker
@@ -148,8 +148,8 @@ def test_no_lock_fails_the_check_and_is_bad_input_to_sync():
 @pytest.mark.parametrize(
     ("pair", "id", "words"),
     [
-        (("1.2.0", "1.1.0"), "plugin-abi-mismatch", "tensorflow-metal 1.1.0 for macos-arm64"),
-        (("1.26.4", "2.0.2"), "dependency-conflict", "numpy 2.0.2 for macos-x86_64"),
+        (("1.2.0", "1.1.0"), "plugin-abi-mismatch", "tensorflow-metal 1.1.0 cannot load"),
+        (("1.26.4", "2.0.2"), "dependency-conflict", "needs numpy<2, not numpy 2.0.2"),
         (("4.67.1", "3.0"), "lock-stale", "tqdm 3.0 does not meet tqdm>=4"),
     ],
 )

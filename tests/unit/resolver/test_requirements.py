@@ -75,7 +75,7 @@ def test_a_wish_that_no_plugin_loads_with_is_refused_and_not_quietly_moved():
 def test_a_twin_follows_the_line_for_the_macs_and_keeps_their_versions():
     line = "tensorflow-macos==2.15.1; sys_platform == 'darwin'"
     twin, mac = plan(line, platform="linux-x86_64"), plan(line)
-    assert twin.packages == {"tensorflow-cpu": "2.15.1"}
+    assert twin.pair.packages == {"tensorflow-cpu": "2.15.1"}
     shared = twin.pins.keys() & mac.pins.keys()
     assert len(shared) > 30
     assert all(twin.pins[name] == mac.pins[name] for name in shared)

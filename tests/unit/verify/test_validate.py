@@ -13,9 +13,10 @@ from tests.support.fake_mac import fake_mac, script
 from tests.support.site import install
 from tfmacenv.cli.output import Output
 from tfmacenv.cli.validation import show_validation
+from tfmacenv.environments import environment
 from tfmacenv.findings import Check
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.verify import leaks, locate, validate
+from tfmacenv.verify import leaks, validate
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.sampling import WorkloadRun
 from tfmacenv.verify.session import ProbeFailed
@@ -80,7 +81,7 @@ def probe(tmp_path, monkeypatch):
     script(tmp_path / ".venv/bin", "python", "")
     python = Interpreter(Path("python"), (3, 12, 4), "arm64", True, tmp_path / ".venv", site)
     probe = Probe(site)
-    monkeypatch.setattr(locate, "inspect", lambda path: python)
+    monkeypatch.setattr(environment, "inspect", lambda path: python)
     monkeypatch.setattr(validate, "open_session", lambda *_, **__: contextlib.nullcontext(probe))
     monkeypatch.setattr(leaks, "sample_workload", probe.sample)
     monkeypatch.setattr(leaks, "compare_step_times", lambda session, workload: probe.step_times)
@@ -172,16 +173,14 @@ def test_with_no_working_guard_it_fails_and_offers_a_cpu_profile_that_resolves(p
     done = verify("--fix")
     assert (done.code, done.checks["guard"], installed_guards(probe.site)) == (1, "fail", [])
     (fix,) = done.finding("gpu-wrong-results")["fix"]
-    assert fix == "tfmacenv create .venv --force --profile cpu"
+    assert fix == "tfmacenv create .venv-2 --profile cpu"
     assert invoke("resolve", *shlex.split(fix)[-2:]).code == 0
 
 
 def test_a_conda_prefix_is_not_offered_for_replacing(probe):
     Path(".venv/pyvenv.cfg").unlink()
     probe.wrong = {"matmul": ["eager", "graph"]}
-    assert verify().finding("gpu-wrong-results")["fix"] == [
-        "tfmacenv create .venv-cpu --profile cpu"
-    ]
+    assert verify().finding("gpu-wrong-results")["fix"] == ["tfmacenv create .venv-2 --profile cpu"]
 
 
 def test_a_guard_does_not_hide_a_wrong_kernel(probe):
