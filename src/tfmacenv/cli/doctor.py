@@ -2,9 +2,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -13,6 +11,7 @@ from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.doctor.report import markdown
 from tfmacenv.doctor.run import Examination, examine
+from tfmacenv.host.anonymise import anonymise
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import PartialTarget
 
@@ -45,7 +44,8 @@ def command(
         return CommandResult(result, examination.findings, code)
     text = markdown(examination)
     if out.json:
-        return _anonymous(CommandResult({**result, "report": text}, examination.findings, code))
+        result["report"] = text
+        return CommandResult(result, examination.findings, code, scrub=lambda t, _: anonymise(t))
     out.quiet = False  # the report is the whole output
     out.line(text)
     return CommandResult(exit_code=code)
@@ -61,20 +61,3 @@ def _show(out: Output, examination: Examination) -> None:
     if rows:
         out.line()
         out.table([("Python", "Arch", "Verdict", "Path"), *rows], "  ", header=True)
-
-
-def _anonymous(report: CommandResult) -> CommandResult:
-    """With --json too, --report promises output that can be shared."""
-    from tfmacenv.host.anonymise import anonymise
-
-    def clean(value: Any) -> Any:
-        if is_dataclass(value) and not isinstance(value, type):
-            return replace(value, **{f.name: clean(getattr(value, f.name)) for f in fields(value)})
-        if isinstance(value, dict):
-            return {key: clean(item) for key, item in value.items()}
-        if isinstance(value, (list, tuple)):
-            return tuple(map(clean, value))
-        return anonymise(value) if isinstance(value, str) else value
-
-    cleaned: CommandResult = clean(report)
-    return cleaned

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfmacenv.envelope import Scrubber, envelope
 from tfmacenv.findings import Check, Finding, by_importance
 from tfmacenv.redact import redact
 
@@ -41,28 +41,10 @@ class CommandResult:
     findings: Sequence[Finding] = ()
     exit_code: int = 0
     closing: Sequence[str] = ()
+    scrub: Scrubber | None = None  # for JSON that must be safe to share
 
-
-def envelope(command: str | None, report: CommandResult) -> str:
-    """The one JSON object of the public contract."""
-    document = {
-        "schema": 1,
-        "command": command,
-        "ok": report.exit_code == 0,
-        "result": report.result,
-        "findings": [finding.to_json() for finding in by_importance(report.findings)],
-    }
-    return json.dumps(_redacted(document), indent=2, allow_nan=False)
-
-
-def _redacted(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {redact(str(key)): _redacted(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [_redacted(item) for item in value]
-    if isinstance(value, float):
-        return value if value - value == 0 else None  # JSON has no NaN or infinity
-    return value if value is None or isinstance(value, int) else redact(str(value))
+    def to_json(self, command: str | None) -> str:
+        return envelope(command, self.exit_code == 0, self.result, self.findings, self.scrub)
 
 
 def safe(text: str) -> str:
@@ -161,7 +143,7 @@ class Output:
         self._stop_spinner()
         report = replace(report, findings=(*report.findings, *self._pending))
         if self.json:
-            self._echo(envelope(command, report))
+            self._echo(report.to_json(command))
             return
         for number, finding in enumerate(by_importance(report.findings)):
             if not self.quiet or finding.severity == "error":

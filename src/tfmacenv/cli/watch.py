@@ -11,7 +11,7 @@ import click
 
 from tfmacenv.cli.base import examples, parsed
 from tfmacenv.cli.flags import FILE
-from tfmacenv.cli.output import CommandResult, Output, envelope
+from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.validation import parse_seconds
 from tfmacenv.cli.watch_page import is_page, render_page
 from tfmacenv.errors import TfmacenvError
@@ -96,4 +96,4 @@ def _report_file(path: Path, stall_seconds: float, argv: tuple[str, ...]) -> Out
 def _write(file: OutputFile, argv: Sequence[str], run: Watcher, code: int | None = None) -> None:
     result = {"command": list(argv), "exit_code": code, **run.to_json()}
     report = CommandResult(result, list(run.findings.values()), code or 0)
-    file.write(render_page(report) if _wants_page(file.path) else envelope("watch", report) + "\n")
+    file.write(render_page(report) if _wants_page(file.path) else report.to_json("watch") + "\n")
