@@ -67,7 +67,7 @@ class Build(Command):
         return replace(self, machine=PartialTarget(python=python, arch=arch))
 
     def _path(self) -> list[object]:
-        return [] if self.path == DEFAULT_VENV else [path_argument(self.path)]
+        return [] if self.path == DEFAULT_VENV else [_positional(self.path)]
 
     def _options(self) -> list[object]:
         return [
@@ -134,7 +134,7 @@ class Bundle(Command):
 
     def argv(self) -> list[object]:
         lock = _option("--lock", self.lock, DEFAULT_LOCK)
-        return ["tfmacenv", "bundle", path_argument(self.folder), *lock]
+        return ["tfmacenv", "bundle", _positional(self.folder), *lock]
 
 
 @dataclass(frozen=True)
@@ -143,17 +143,27 @@ class Verify(Command):
     options: ValidationOptions = field(default_factory=ValidationOptions)
     matrix: Path | None = None
     report: Path | None = None
+    remove_guards: bool = False
 
     def argv(self) -> list[object]:
         return [
             "tfmacenv",
             "verify",
-            *([path_argument(self.path)] if self.path else []),
-            *_switches(fix=self.options.fix),
+            *([_positional(self.path)] if self.path else []),
+            *_switches(fix=self.options.fix, remove_guards=self.remove_guards),
             *self.options.args(),
             *_option("--matrix", self.matrix),
             *_option("--report", self.report),
         ]
+
+
+@dataclass(frozen=True)
+class Doctor(Command):
+    path: Path
+    matrix: Path | None = None
+
+    def argv(self) -> list[object]:
+        return ["tfmacenv", "doctor", _positional(self.path), *_option("--matrix", self.matrix)]
 
 
 @dataclass(frozen=True)
@@ -176,7 +186,7 @@ class Pip(Command):
 SpecAction = Union[Create, WriteLock]
 
 
-def path_argument(path: Path) -> str:
+def _positional(path: Path) -> str:
     """A path that no command takes for an option."""
     return f"./{path}" if str(path).startswith("-") else str(path)
 
@@ -186,4 +196,4 @@ def _option(flag: str, value: object, default: object = None) -> list[object]:
 
 
 def _switches(**given: bool) -> list[object]:
-    return [f"--{name}" for name, on in given.items() if on]
+    return [f"--{name.replace('_', '-')}" for name, on in given.items() if on]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from pathlib import Path
 
-from tfmacenv.actions import Sync, path_argument
+from tfmacenv.actions import Doctor, Sync
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix, Reporter
@@ -83,7 +83,7 @@ def _needs_force(plan: InstallPlan, diff: Diff, state: str) -> InputError:
     action = plan.action
     fixes = [
         Fix(replace(action, force=True), "Replace it"),
-        Fix.of("tfmacenv", "doctor", path_argument(action.path), label="Examine it"),
+        Fix(Doctor(action.path, plan.spec.matrix), "Examine it"),
     ]
     return InputError(
         f"The venv {action.path} {state}, so it is replaced only with --force.",

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
-from tfmacenv.actions import path_argument
+from tfmacenv.actions import Doctor, ValidationOptions, Verify
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Fix, Progress
@@ -40,7 +40,7 @@ class VerifyContext:
     def target(self) -> Target:
         return replace(host_target(), arch=self.python.arch, python=self.python.minor)
 
-    @property
+    @cached_property
     def installed(self) -> EnvironmentContext:
         return EnvironmentContext(self.matrix, self.environment, self.target)
 
@@ -54,37 +54,28 @@ class VerifyContext:
         pair = self.environment.pair
         return self.matrix.issues_for(pair, self.python.arch) if pair else ()
 
-    @property
-    def name(self) -> str:
-        """The PATH that names it in a command."""
-        return path_argument(self.environment.path)
+    def verify(self, label: str, options: ValidationOptions, remove_guards: bool = False) -> Fix:
+        matrix = None if remove_guards else self.matrix.team_file
+        return Fix(Verify(self.environment.path, options, matrix, None, remove_guards), label)
 
-    def verify(self, *flags: object, label: str) -> Fix:
-        return Fix.of("tfmacenv", "verify", self.name, *flags, label=label)
+    def doctor(self) -> Fix:
+        return Fix(Doctor(self.environment.path, self.matrix.team_file), "Find the cause")
 
     def use_cpu(self) -> tuple[Fix, ...]:
         found = islice(self.installed.profiles(cpu=True), 1) if self.gpu else ()
         return tuple(self.installed.switch_to(each, "Use the CPU") for each in found)
 
-    def rebuild(self) -> tuple[Fix, ...]:
-        """Build the first profile that fits this machine."""
-        found = islice(self.installed.profiles(), 1)
-        return tuple(self.installed.switch_to(each, "Build one that has it") for each in found)
-
     def other_profiles(self, cpu: bool = True) -> tuple[Fix, ...]:
-        """Build a stack with another plugin, or with `cpu` also the one with none."""
-        pair = self.environment.pair
+        """Build a stack with another plugin, and with `cpu` also the one with none."""
+        own = self.environment.pair
         others = (
             self.installed.switch_to(found, "Try another stack")
             for found in self.installed.profiles(cpu=False)
-            if not pair or self._differs(found.stack, pair)
+            if not own or self._differs(found.stack, own)
         )
         return (*islice(others, 1), *(self.use_cpu() if cpu else ()))
 
     def _differs(self, stack: Pair, own: Pair) -> bool:
-        # A twin has no plugin, so there only TensorFlow's version can differ.
-        same_twin = not self.target.is_mac and (own.tensorflow, own.metal) == (
-            stack.tensorflow,
-            None,
-        )
-        return stack.metal != own.metal and not same_twin
+        if own.metal or self.target.is_mac:
+            return stack.metal != own.metal
+        return stack.tensorflow != own.tensorflow  # a twin has no plugin

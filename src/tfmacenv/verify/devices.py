@@ -26,7 +26,8 @@ def check_import(context: VerifyContext) -> CheckResult:
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
         if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
-            return check, [Finding("no-tensorflow", "error", summary, fix=context.rebuild())]
+            fixes = context.installed.new_venv("no-tensorflow")
+            return check, [Finding("no-tensorflow", "error", summary, fix=fixes)]
         log = f"{failure.log}\n{summarize_error(failure.detail)}"
         causes = explain_output(log, context.target, context.matrix)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
@@ -45,14 +46,14 @@ def check_gpu_visible(context: VerifyContext, required: bool) -> CheckResult:
     if not required:
         return skipped("gpu-visible", f"{NO_GPU}, so Metal was not tested")
     fix: tuple[Fix, ...] = ()
-    if not (context.target and context.target.is_mac):
+    if not context.target.is_mac:
         cause = "This is not a Mac, so there is no Metal here."
     elif PLUGIN not in context.packages:
         cause = f"{PLUGIN} is not installed."
-        fix = context.rebuild()
+        fix = context.other_profiles(cpu=False)
     else:
         cause = f"{PLUGIN} {context.packages[PLUGIN]} is installed, but provides no GPU device."
-        fix = (Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),)
+        fix = (context.doctor(),)
     finding = Finding("gpu-not-visible", "error", f"{NO_GPU}.", (cause,), fix)
     return Check("gpu-visible", "fail", NO_GPU), [finding]
 
@@ -106,6 +107,6 @@ def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -
         "error",
         f"{doing} {detail.removesuffix('.')}.",
         evidence=() if failure.kind == "error" else log_tail(failure.log),
-        fix=(Fix.of("tfmacenv", "doctor", context.name, label="Find the cause"),),
+        fix=(context.doctor(),),
     )
     return Check(id, "fail", detail, {"outcome": failure.kind}), [finding]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from tfmacenv.actions import ValidationOptions
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Check, Finding
 from tfmacenv.probes.guard_hook import bypassed
@@ -55,7 +56,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
                 "info",
                 f"The {context.device} computed wrong values in graph mode ({names}). Installed "
                 f"a guard that {guard.summary}, and they are now correct.",
-                fix=(context.verify("--remove-guards", label="Undo"),),
+                fix=(context.verify("Undo", ValidationOptions(), remove_guards=True),),
                 advice=(f"It applies whenever this environment imports TensorFlow. {guard.cost}",),
             )
             still = wrong_results(context, guarded)
@@ -69,7 +70,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
         advice = f"The guard {guard.id} would fix {names}, but {why}. {todo}"
         return failed(f"{guard.id} is installed, but {why}", replace(wrong, advice=(advice,)))
 
-    install = context.verify("--fix", label="Install the guard")
+    install = context.verify("Install the guard", ValidationOptions(fix=True))
     advice = f"A guard that {guard.summary} fixes {names}, still on the GPU. {guard.cost}"
     wrong = replace(wrong, fix=(install, *wrong.fix), advice=(advice,))
     return failed(f"{guard.id} is needed but not installed", wrong)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Optional
 
+from tfmacenv.actions import ValidationOptions
 from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.host.machine import read_machine
@@ -91,7 +92,9 @@ class LeakCheck:
             return Check("kernel-log", "fail", f"the IOGPUResource count {forecast}")
         if self.counts:
             summary = f"The kernel reported {self.counts[-1][1]:,} leaked GPU resources."
-            longer = self.context.verify("--leak-seconds", 600, label="See whether it rises")
+            longer = self.context.verify(
+                "See whether it rises", ValidationOptions(leak_seconds=600)
+            )
             self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
             return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
         if self.log.problem:

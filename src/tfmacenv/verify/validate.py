@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfmacenv.actions import ValidationOptions
-from tfmacenv.findings import Check, Finding, Progress, by_importance
+from tfmacenv.environments.faults import broken_bounds, pair_faults
+from tfmacenv.findings import Check, CheckResult, Finding, Progress, by_importance, status_of
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_machine
+from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify import devices, settings
@@ -22,7 +24,7 @@ from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
 
 _DEVICE_IDS = ("import", "gpu-visible", "placement")
-CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK)
+CHECK_IDS = ("pair", *_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK)
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,35 @@ def validate(
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(python, matrix, session, progress)
         checks, findings = _run_checks(context, options)
+    pair, known = _check_pair(context)
+    # Where both name a cause, the run has the evidence and the matrix the better fix.
+    fixes = {finding.id: finding.fix for finding in known if finding.severity == "error"}
+    findings = [replace(finding, fix=fixes.get(finding.id, finding.fix)) for finding in findings]
+    findings += [finding for finding in known if all(finding.id != f.id for f in findings)]
     reason = "gave-up" if session.gave_up else "no-start"
     summary = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
     by_id = {id: Check(id, "skipped", summary, {"reason": reason}) for id in CHECK_IDS}
-    by_id.update((check.id, check) for check in checks)
+    by_id.update((check.id, check) for check in (pair, *checks))
     return Validation(
         checks=tuple(by_id.values()),
         findings=tuple(by_importance(findings)),
         guards=tuple(installed_guards(python.site_packages)),
         packages=context.packages,
     )
+
+
+def _check_pair(context: VerifyContext) -> CheckResult:
+    """Judge the installed versions against the matrix, as doctor does."""
+    pair = context.environment.pair
+    if pair is None:
+        return Check("pair", "skipped", "TensorFlow is not installed", routine=True), []
+    findings = [*pair_faults(context.installed), *broken_bounds(context.installed).values()]
+    for index, finding in enumerate(findings):
+        if finding.id == CANNOT_LOAD and context.gpu:
+            summary = f"The matrix says that {pair} cannot load, but here it did."
+            findings[index] = replace(finding, severity="warning", summary=summary)
+    summary = f"{pair} has {'a' if findings else 'no'} known fault"
+    return Check("pair", status_of(findings), summary, routine=not findings), findings
 
 
 def _run_checks(
