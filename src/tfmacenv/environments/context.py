@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Literal
 
 from tfmacenv.actions import DEFAULT_VENV, Create, Pip, Sync, Verify
 from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.record import recorded_spec
+from tfmacenv.errors import InputError
 from tfmacenv.files import free_name
 from tfmacenv.findings import Fix
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
+from tfmacenv.project.load import load_spec, read_project_file
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.select import Selection, fits
 from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives, each_profile, offer, search
@@ -87,9 +93,16 @@ class EnvironmentContext:
         name = THIRD_PARTY_PLUGIN if THIRD_PARTY_PLUGIN in self.environment.versions() else PLUGIN
         return (*new_venv, self.pip("uninstall", name, label="Keep it, on the CPU"))
 
-    @property
+    @cached_property
     def _spec(self) -> Spec:
-        return Spec(matrix=self.matrix.team_file)
+        """What a new venv keeps: the packages that this one was built with, and the project's."""
+        environment, flags = self.environment, Spec()
+        with suppress(InputError):  # a fix is still worth offering if these files have changed
+            if environment.record and environment.prefix:
+                flags = recorded_spec(environment.record, environment.prefix)
+            flags = replace(flags, project=read_project_file(Path())).flags()
+            flags = load_spec(flags, fetching=False)
+        return replace(flags, matrix=self.matrix.team_file or flags.matrix)
 
     def _same_stack(self) -> Spec:
         environment, pair = self.environment, self.environment.pair

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, timezone
@@ -11,7 +12,9 @@ from typing import Any
 
 from tfmacenv import __version__
 from tfmacenv.errors import InputError
-from tfmacenv.files import read_text, write_atomic
+from tfmacenv.files import read_text, short_path, write_atomic
+from tfmacenv.project.spec import Spec
+from tfmacenv.project.table import parse_spec
 from tfmacenv.redact import redact
 from tfmacenv.tables import Table
 
@@ -27,6 +30,7 @@ class Record:
     python: str = ""  # "3.12.1"
     arch: str = ""
     installed: Mapping[str, str] = field(default_factory=dict)
+    spec: Mapping[str, Any] | None = None  # what was asked for; release 0.1.0 stored none
     validate: bool = False  # whether validation was asked for
     validated: bool | None = None  # None until validation has run to its end
     tfmacenv: str = __version__
@@ -57,3 +61,10 @@ def read_record(venv: Path) -> Record | None:
 def write_record(venv: Path, record: Record) -> None:
     text = json.dumps({"schema": SCHEMA, **asdict(record)}, indent=2)
     write_atomic(venv / RECORD, redact(text) + "\n")
+
+
+def recorded_spec(record: Record, venv: Path) -> Spec:
+    """The settings that would build the venv again. Raises InputError if they are damaged."""
+    extras = {"requirements": record.inputs.get("extras", [])}
+    table = Table(extras if record.spec is None else record.spec, str(venv / RECORD))
+    return parse_spec(table, short_path(Path(os.path.realpath(venv))))

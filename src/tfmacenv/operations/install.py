@@ -27,7 +27,8 @@ from tfmacenv.installers.venv import make_venv
 from tfmacenv.lockfile.wheelhouse import packages_from
 from tfmacenv.operations.conflict import suggest_after_conflict
 from tfmacenv.operations.diff import recorded_inputs
-from tfmacenv.operations.plan import InstallPlan
+from tfmacenv.operations.plan import KERNEL_PACKAGE, InstallPlan
+from tfmacenv.project.table import spec_table
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import expand
 
@@ -72,6 +73,9 @@ def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> R
         why["known_issues"] = [known.issue.id for known in plan.resolution.known_issues]
     if plan.lock:
         why["lock"] = os.path.abspath(plan.lock.path)
+    spec = replace(plan.spec, platforms=(), pythons=(), macos=None)
+    if plan.action.kernel:
+        spec = replace(spec, requirements=(*spec.requirements, KERNEL_PACKAGE))
     return Record(
         command="sync" if plan.lock else "create",
         inputs=recorded_inputs(plan),
@@ -79,6 +83,7 @@ def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> R
         python=base.release,
         arch=base.arch,
         installed=environment.versions(),
+        spec=spec_table(spec, environment.path.parent),
         validate=plan.action.validation is not None,
     )
 
