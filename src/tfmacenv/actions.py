@@ -5,6 +5,7 @@ A fix is usually the user's own action with one thing changed, so it keeps their
 
 from __future__ import annotations
 
+import os
 import shlex
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
@@ -19,6 +20,7 @@ from tfmacenv.variables import portable
 
 DEFAULT_VENV = Path(".venv")
 DEFAULT_LOCK = Path("pylock.toml")
+REQUIREMENTS_LOCK = Path("requirements-lock.txt")  # not requirements.txt, which is often an input
 DEFAULT_ENGINE = "uv"
 DEFAULT_LEAK_SECONDS = 30
 
@@ -184,6 +186,11 @@ class Pip(Command):
 
 # The actions that choose a stack from a Spec.
 SpecAction = Union[Create, WriteLock]
+
+
+def default_lock() -> Path:
+    """pylock.toml, unless only the other format's file is here."""
+    return next(filter(os.path.lexists, (DEFAULT_LOCK, REQUIREMENTS_LOCK)), DEFAULT_LOCK)
 
 
 def _positional(path: Path) -> str:

@@ -12,7 +12,7 @@ from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.doctor.report import markdown
 from tfmacenv.doctor.run import Examination, examine
 from tfmacenv.host.anonymise import anonymise
-from tfmacenv.matrix.load import load_matrix
+from tfmacenv.project.load import project_matrix
 from tfmacenv.target import PartialTarget
 
 
@@ -37,7 +37,7 @@ def command(
     PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
     else the active environment. TensorFlow is not imported.
     """
-    examination = examine(load_matrix(matrix_file), machine, path)
+    examination = examine(project_matrix(matrix_file), machine, path)
     result, code = examination.to_json(), int(examination.failed)
     if not report:
         _show(out, examination)

@@ -20,13 +20,8 @@ from tfmacenv.operations.decide import approve_build, sync_fix
 from tfmacenv.operations.diff import Diff, compare
 from tfmacenv.operations.install import install
 from tfmacenv.operations.kernel import register_kernel
-from tfmacenv.operations.plan import (
-    InstallPlan,
-    choose_python,
-    keep_python,
-    plan_install,
-    require_this_machine,
-)
+from tfmacenv.operations.plan import InstallPlan, offer_requirements_file, plan_install
+from tfmacenv.operations.python import choose_python, keep_python
 from tfmacenv.operations.validate import (
     BuildChecks,
     needs_validation,
@@ -48,23 +43,22 @@ class BuildResult:
 
     def to_json(self) -> dict[str, Any]:
         plan, changed = self.plan, self.log is not None
-        result = plan.resolution.to_json() if plan.resolution else {}
-        if plan.resolution:
-            result["dry_run"] = self.python is None
-        if self.diff:
-            result["path"] = os.path.realpath(plan.action.path)
-        if plan.resolution and plan.base:
-            result["interpreter"] = str(plan.base.path)
-            result |= {} if self.python else {"action": self.step}
-        if plan.lock and self.diff:
+        result: dict[str, Any] = {}
+        if plan.lock:
             result |= {
                 "lock": os.path.abspath(plan.lock.path),
                 "target": plan.target.to_json(),
                 "python": plan.target.to_json()["python"],
                 "packages": plan.lock.pair_packages(plan.target),
-                "drift": self.diff.to_json(),
-                "changed": changed,
             }
+        if plan.resolution:
+            result |= {**plan.resolution.to_json(), "dry_run": self.python is None}
+        if plan.resolution and plan.base:
+            result["interpreter"] = str(plan.base.path)
+            result |= {} if self.python else {"action": self.step}
+        if self.diff:
+            result["path"] = os.path.realpath(plan.action.path)
+            result |= {"drift": self.diff.to_json(), "changed": changed} if plan.lock else {}
         if self.python:
             result |= {
                 "changed": changed,
@@ -81,7 +75,7 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     venv = VenvTransaction(action.path, ui.notify)
     venv.recover(ui.progress)  # first, since this run's inputs may be in a venv that was moved
     plan = plan_install(action)
-    require_this_machine(plan)
+    plan.require_this_machine()
     try:
         with venv.locked(ui.progress):
             return _build(plan, venv, ui)
@@ -97,7 +91,7 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     step, findings = _decide(plan, diff, venv, ui)
     python = diff.python
     if step != "keep":
-        plan = plan if plan.resolution else choose_python(plan, True, venv, ui)
+        plan = plan if plan.resolution else choose_python(plan, venv, ui)
         python, notes = install(plan, venv, log, ui.progress)
         findings += [*notes, *_twin_note(plan)]
     assert python
@@ -107,7 +101,7 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
         checks = not_validated_again(diff.record)
     kernel = register_kernel(python, log) if plan.action.kernel else None
     findings += plan.resolution.unguarded_findings if plan.resolution else ()
-    everything = (*checks.findings, *findings, *plan.notes)
+    everything = (*checks.findings, *findings, *plan.notes, *offer_requirements_file(plan, True))
     built = None if step == "keep" else log.path
     return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
 
@@ -117,12 +111,13 @@ def preview(action: Build, ui: Reporter, drift: Severity = "info") -> BuildResul
     venv, plan = VenvTransaction(action.path, ui.notify), plan_install(action)
     if plan.resolution is None:
         return _report_drift(plan, venv, drift)
-    if not plan.is_for_this_machine:
-        return BuildResult(plan, (*plan.resolution.findings, *plan.notes))
-    plan, diff = _compare(plan, venv, None)
-    step, _ = _decide(plan, diff, venv, ui)
+    diff, step = None, None
+    if plan.is_for_this_machine:
+        plan, diff = _compare(plan, venv, None)
+        step, _ = _decide(plan, diff, venv, ui)
     assert plan.resolution
-    return BuildResult(plan, (*plan.resolution.findings, *plan.notes), diff, step)
+    offer = offer_requirements_file(plan, replaces=step == "keep")
+    return BuildResult(plan, (*plan.resolution.findings, *plan.notes, *offer), diff, step)
 
 
 def _installed(venv: VenvTransaction) -> Environment | None:
@@ -137,7 +132,7 @@ def _compare(
     installed = None if plan.action.force and not plan.lock else _installed(venv)
     kept = keep_python(plan, installed)
     if plan.resolution or not kept:  # a venv that matches its lock needs no other Python
-        kept = choose_python(kept or plan, bool(kept), venv, ui)
+        kept = choose_python(kept or plan, venv, ui)
     return kept, compare(installed, kept)
 
 

@@ -11,7 +11,7 @@ from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix, Reporter
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.lockfile.staleness import known_bad
-from tfmacenv.operations.diff import Diff
+from tfmacenv.operations.diff import Diff, recorded_inputs
 from tfmacenv.operations.plan import InstallPlan
 
 
@@ -28,6 +28,9 @@ def approve_build(
     if isinstance(action, Sync) or action.force:
         _confirm(plan, diff, ui)
         return []
+    if plan.lock and plan.resolution and _only_pins_differ(plan, diff):
+        summary = f"{action.path} did not match {plan.lock.path}, so it was built again."
+        return [Finding("venv-rebuilt", "warning", summary, tuple(diff.lines()))]
     if plan.lock:
         raise _needs_force(plan, diff, "does not match the lock")
     if diff.record is None:
@@ -48,6 +51,12 @@ def sync_fix(plan: InstallPlan) -> Fix:
     assert plan.lock
     shared = {field.name: getattr(action, field.name) for field in fields(Sync)}
     return Fix(replace(Sync(**shared), lock=plan.lock.path, force=False), "Make it match")
+
+
+def _only_pins_differ(plan: InstallPlan, diff: Diff) -> bool:
+    """Whether tfmacenv built the venv for the same stack, and no package would be lost."""
+    same_stack = diff.record and diff.record.inputs.get("stack") == recorded_inputs(plan)["stack"]
+    return bool(same_stack) and not (diff.user_packages or diff.remove)
 
 
 def _local_inputs(plan: InstallPlan) -> list[Path]:

@@ -1,42 +1,43 @@
-"""The first step of create and sync: what is to be installed, and on which Python."""
+"""The first step of create and sync, and all of resolve: what is to be installed. Offline."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
-from tfmacenv.actions import Build, Bundle, Create, WriteLock
-from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.transaction import VenvTransaction
+from tfmacenv.actions import Build, Create, default_lock
 from tfmacenv.errors import InputError, NoFitError
-from tfmacenv.findings import Finding, Fix, Reporter
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target, host_target
-from tfmacenv.host.pythons import python_at
-from tfmacenv.installers.python import pick_python
-from tfmacenv.lockfile.inputs import remembered_action
-from tfmacenv.lockfile.model import Lock
-from tfmacenv.lockfile.select_target import targets_for
-from tfmacenv.lockfile.staleness import stale_warnings
-from tfmacenv.lockfile.store import default_lock, read_lock
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import Pair
-from tfmacenv.project.load import load_spec
+from tfmacenv.project.load import load_spec, overridden_settings, unread_requirements_file
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import resolve
 from tfmacenv.resolver.select import fitting_pythons
 from tfmacenv.target import Minor, PartialTarget, Target
 
+if TYPE_CHECKING:
+    from tfmacenv.lockfile.model import Lock
+
 KERNEL_PACKAGE = "ipykernel"
 
 
 @dataclass(frozen=True)
 class InstallPlan:
-    """What a venv should hold: the resolver's choice, or the exact packages of a lock."""
+    """What a venv should hold.
+
+    sync and `create --lock` have a `lock`, whose exact packages are installed. Any other create
+    has a `resolution`, the resolver's choice. A bare create beside a current lock has both.
+    """
 
     action: Build  # with its Spec loaded
     spec: Spec  # for a lock, the one that it was made from, as far as that can be read
@@ -44,6 +45,8 @@ class InstallPlan:
     target: Target
     resolution: Plan | None = None
     lock: Lock | None = None
+    # The lock's targets that the machine can install, each with its resolution.
+    lock_targets: Mapping[Target, Plan | None] = field(default_factory=dict)
     notes: tuple[Finding, ...] = ()
     base: Interpreter | None = None  # the Python to build on, once it is chosen
 
@@ -60,115 +63,95 @@ class InstallPlan:
             return self.lock.pair(self.target)
         return self.resolution.pair if self.resolution else None
 
-    @property
+    @cached_property
     def pythons(self) -> list[Minor]:
         """The versions of Python that it can be installed on."""
         if self.lock:
-            return [t.python for t in targets_for(self.lock, self.machine) if t.python]
+            return [target.python for target in self.lock_targets if target.python]
         named = self.machine.python
         return [named] if named else fitting_pythons(self.matrix, self.machine, self.spec)
 
+    def on_python(self, python: Minor) -> InstallPlan:
+        """The plan for one of `pythons`."""
+        if self.lock:
+            target = next(target for target in self.lock_targets if target.python == python)
+            return replace(self, target=target, resolution=self.lock_targets[target])
+        target = replace(self.machine, python=python)
+        resolution = resolve(self.matrix, target, Create(spec=self.spec))
+        return replace(self, target=target, resolution=resolution)
+
     @property
     def is_for_this_machine(self) -> bool:
-        if not self.action.machine.describes_a_mac and self.lock is None:
+        if self.resolution and not self.action.machine.describes_a_mac:
             return True
         asked, host = self.machine, host_target()
-        # A lock serves a range of macOS versions, so there the version only picks its target.
         other_macos = asked.macos and host.macos and asked.macos[0] != host.macos[0]
+        # For sync, --macos only chooses among the lock's targets.
         same_kind = (asked.os, asked.hardware) == (host.os, host.hardware)
         return same_kind and not (other_macos and self.resolution)
 
-    def on_python(self, python: Minor) -> InstallPlan:
-        machine = replace(self.machine, python=python)
-        plan = replace(self, target=targets_for(self.lock, machine)[0] if self.lock else machine)
-        if isinstance(self.action, Create) and self.resolution:
-            plan = replace(plan, resolution=resolve(self.matrix, machine, self.action))
-        return plan
+    def require_this_machine(self) -> None:
+        if not self.is_for_this_machine:
+            raise InputError(
+                f"A venv is built for this machine, and the flags describe {self.machine}.",
+                id="bad-usage",
+                advice=["For that Mac, use resolve, lock or bundle."],
+                fix=[Fix(replace(self.action, machine=PartialTarget()), "Build for this machine")],
+            )
 
 
 def plan_install(action: Build) -> InstallPlan:
-    """Load the action's inputs, and plan for the newest Python that fits. Offline."""
-    if isinstance(action, Create) and not action.lock:
-        return _from_spec(action)
-    if isinstance(action, Create) and action.spec != Spec():
-        raise InputError(
-            "--lock installs exactly what the lock holds, so it takes no stack or packages.",
-            id="bad-usage",
-            advice=["Give those flags to `tfmacenv lock`."],
-        )
-    path = action.lock or default_lock()
-    if action.wheelhouse and not action.wheelhouse.is_dir():
-        fix = Fix(Bundle(action.wheelhouse, path), "Make it")
-        raise InputError(f"The wheelhouse {action.wheelhouse} is not a folder.", fix=[fix])
-    return _from_lock(replace(action, lock=path), read_lock(path))
+    """Load the action's inputs, and plan for the newest Python that fits."""
+    if not isinstance(action, Create) or action.lock:
+        from tfmacenv.operations.plan_lock import plan_named_lock  # resolve does without it
+
+        return plan_named_lock(action)
+    bare, spec = action.spec == Spec(), load_spec(action.spec)
+    action, notes = replace(action, spec=spec), _project_note(spec)
+    if bare and os.path.lexists(default_lock()):
+        from tfmacenv.operations.plan_lock import plan_current_lock
+
+        plan, about_lock = plan_current_lock(action)
+        notes += about_lock
+        if plan:
+            return replace(plan, notes=(*notes, *plan.notes))
+    try:
+        return _plan_spec(action, (*notes, *spec.parsed.notes))
+    except NoFitError as error:
+        raise error.amended(*notes) from None
 
 
-def _from_spec(action: Create) -> InstallPlan:
-    spec = load_spec(action.spec, folders=())
+def _plan_spec(action: Create, notes: tuple[Finding, ...]) -> InstallPlan:
+    spec, machine = action.spec, complete_target(action.machine)
     if action.kernel:
         spec = spec.with_requirement(Requirement(KERNEL_PACKAGE))
-    action, machine = replace(action, spec=spec), complete_target(action.machine)
     if machine.python is None and len(spec.named_pythons) == 1:
         machine = replace(machine, python=spec.named_pythons[0])
+    action = replace(action, spec=spec)
     resolution = resolve(load_matrix(spec.matrix), machine, action)
-    return InstallPlan(
-        action, spec, machine, resolution.target, resolution, notes=spec.parsed.notes
+    return InstallPlan(action, spec, machine, resolution.target, resolution, notes=notes)
+
+
+def _project_note(spec: Spec) -> list[Finding]:
+    if not spec.project_file:
+        return []
+    names = ", ".join(overridden_settings(spec))
+    summary = f"Using the settings in {spec.project_file}" + (
+        f", except {names}." if names else "."
     )
+    return [Finding("project-file-used", "info", summary)]
 
 
-def _from_lock(action: Build, lock: Lock) -> InstallPlan:
-    machine, remembered = complete_target(action.machine), remembered_action(lock)
-    if action.validation and action.validation.require_gpu is False:
-        machine = replace(machine, metal_gpu=None)
-    spec = remembered.spec if remembered else Spec()
-    notes = tuple(stale_warnings(lock, remembered))
-    plan = InstallPlan(action, spec, machine, machine, lock=lock, notes=notes)
-    require_this_machine(plan)
-    target = targets_for(lock, machine)[0]
-    if action.kernel and KERNEL_PACKAGE not in lock.versions(target):
-        more = Spec(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
-        fix = Fix(WriteLock(lock.path, more), "Add it")
-        raise InputError(f"--kernel needs {KERNEL_PACKAGE}, which is not in the lock.", fix=[fix])
-    return replace(plan, target=target)
+def offer_requirements_file(plan: InstallPlan, replaces: bool) -> list[Finding]:
+    """A note if the folder has a requirements file that nobody asked for, with the -r to add.
 
-
-def require_this_machine(plan: InstallPlan) -> None:
-    if not plan.is_for_this_machine:
-        raise InputError(
-            f"A venv is built for this machine, and the flags describe another: {plan.machine}.",
-            id="bad-usage",
-            advice=["For that Mac, resolve shows the choice, lock pins it and bundle fetches it."],
-            fix=[Fix(replace(plan.action, machine=PartialTarget()), "Build for this machine")],
-        )
-
-
-def keep_python(plan: InstallPlan, installed: Environment | None) -> InstallPlan | None:
-    """The plan on the Python of the venv that is there, if it fits that one."""
-    if installed is None or (plan.action.force and plan.resolution):
-        return None
-    own = installed.interpreter
-    if own is None or own.arch != plan.machine.arch or own.minor not in plan.pythons:
-        return None
-    return replace(plan.on_python(own.minor), base=own if plan.lock else None)
-
-
-def choose_python(
-    plan: InstallPlan, keep: bool, venv: VenvTransaction, ui: Reporter | None
-) -> InstallPlan:
-    """Find the interpreter to build on: the one given, the venv's own, or the newest that fits.
-
-    `keep` holds it to the plan's version. With no `ui`, no download is offered.
+    With `replaces`, a venv that tfmacenv built will be in the way of that command.
     """
-    action, path = plan.action, plan.action.machine.interpreter
-    minors = [plan.target.python] if keep and plan.target.python else plan.pythons
-    base = venv.outside(python_at(str(path)) if path else plan.base)
-    if base and not base.standard:
-        raise NoFitError(
-            f"{base.path} is not a standard CPython, and TensorFlow has wheels for no other.",
-            id="python-not-found",
-            fix=[Fix(action.on_python(max(minors)))],
-        )
-    base = base or pick_python(
-        plan.machine, minors, action, lambda text: bool(ui and ui.confirm(text, action.yes))
-    )
-    return replace(plan.on_python(base.minor), base=base)
+    action, path = plan.action, None if plan.lock else unread_requirements_file(plan.spec)
+    if not (path and isinstance(action, Create)):
+        return []
+    if action.machine.describes_a_mac:
+        action = action.on_python(action.machine.python)
+    spec = replace(action.spec, requirements_files=(path,))
+    fix = Fix(replace(action, spec=spec, force=action.force or replaces), "To add it")
+    return [Finding("requirements-not-read", "info", f"{path} was not read.", fix=(fix,))]

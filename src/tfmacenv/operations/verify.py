@@ -17,9 +17,9 @@ from tfmacenv.files import free_name
 from tfmacenv.findings import Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
-from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.outputs import OutputFile, is_report_of
+from tfmacenv.project.load import project_matrix
 from tfmacenv.verify.record import shareable_record
 from tfmacenv.verify.validate import Validation, validate
 
@@ -40,7 +40,7 @@ def verify(action: Verify, progress: Progress) -> VerifyResult:
     record = _record_file(action, action.report) if action.report else None
     if record:
         record.check()
-    environment, matrix = require_environment(action.path), load_matrix(action.matrix)
+    environment, matrix = require_environment(action.path), project_matrix(action.matrix)
     python = _python_of(environment, matrix)
     result = VerifyResult(python, validate(python, matrix, action.options, progress))
     try:

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,9 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import parse_toml, read_text
+from tfmacenv.files import list_folder, parse_toml, read_text
+from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.model import Matrix
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
 from tfmacenv.project.table import KEYS, parse_spec
 from tfmacenv.project.user_requirements import project_dependencies, read_requirements, rebase
@@ -21,6 +24,7 @@ from tfmacenv.tables import Table
 
 SCHEMA = 1
 PROJECT_FILE = "tfmacenv.toml"
+_DEPENDENCY_FILES = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
 
 
 def load_spec(
@@ -63,6 +67,27 @@ def overridden_settings(spec: Spec) -> list[str]:
         return set(found) if name in ("platforms", "pythons") else found
 
     return sorted(n for n in _fixed_by(spec.project) if value(spec, n) != value(spec.project, n))
+
+
+def unread_requirements_file(spec: Spec) -> Path | None:
+    """A dependency file in the working directory, if neither -r nor the project lists any."""
+    if spec.requirements_files or (spec.project and spec.project.requirements):
+        return None
+    present = {name.lower(): Path(name) for name in list_folder(".")}
+    for path in (present[name] for name in _DEPENDENCY_FILES if name in present):
+        with suppress(InputError):  # one that cannot be read is not worth offering
+            found = read_requirements((), [path], fetching=False) if path.is_file() else None
+            if found and (found.requirements or found.local):
+                return path
+    return None
+
+
+def project_matrix(flag: Path | None) -> Matrix:
+    """The matrix for a command that takes no Spec: that of --matrix, or else the project's."""
+    with suppress(InputError):  # a broken project file must not stop a diagnosis
+        if flag is None and (project := read_project_file(Path())):
+            return load_matrix(project.matrix)
+    return load_matrix(flag)
 
 
 def read_project_file(folder: Path) -> Spec | None:

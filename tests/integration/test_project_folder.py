@@ -1,0 +1,115 @@
+"""What create and resolve take from the project's folder: its settings, its lock, and no more."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import invoke
+from tests.support.site import install
+from tests.support.team import PYTHON, lock, run_fix, serve_here
+from tests.support.venvs import serve_stack, versions
+from tfmacenv.environments.locate import find_environment
+
+VENV = Path(".venv")
+CPU = ("--profile", "cpu", "--python", PYTHON)
+
+
+def create(*flags):
+    return invoke("create", "--no-verify", "--json", *flags)
+
+
+@pytest.fixture
+def locked(index):
+    """A current lock with `extra` 1.0, and an index that has moved on to 2.0."""
+    lock(*serve_here(index), "--with", "extra")
+    index.add("extra", "2.0")
+
+
+def test_create_builds_what_the_project_file_asks_for(index):
+    serve_here(index)
+    Path("tfmacenv.toml").write_text(f'profile = "cpu"\npython = "{PYTHON}"\nwith = "extra"')
+    done = create()
+    assert (done.code, done.result["profile"], versions(VENV)["extra"]) == (0, "cpu", "1.0")
+    assert "tfmacenv.toml" in done.finding("project-file-used")["summary"]
+
+
+def test_a_bare_create_installs_the_pins_of_a_current_lock(locked):
+    done = create()
+    assert (done.code, versions(VENV)["extra"], "lock-used" in done.ids) == (0, "1.0", True)
+    assert invoke("sync", "--check").code == 0
+    assert create().result["changed"] is False
+
+
+def test_beside_a_lock_create_keeps_its_json_keys(locked):
+    without_lock = create("--dry-run", *CPU).result
+    result = create("--dry-run").result
+    assert without_lock.keys() <= result.keys()
+    assert (result["action"], result["pins"]["extra"]) == ("create", "1.0")
+    assert invoke("resolve", "--json").result["pins"] == result["pins"]
+
+
+def test_flags_that_choose_packages_leave_the_lock_out(locked):
+    done = create(*CPU, "--with", "extra")
+    assert (versions(VENV)["extra"], "lock-used" in done.ids) == ("2.0", False)
+
+
+def test_a_venv_from_before_the_lock_moves_to_its_pins(locked):
+    create(*CPU, "--with", "extra")
+    done = create()
+    assert (done.code, "venv-rebuilt" in done.ids, versions(VENV)["extra"]) == (0, True, "1.0")
+
+
+def test_a_bare_create_does_not_remove_what_the_user_installed(locked):
+    create()
+    install(find_environment(VENV).site_packages, "mine", "1.0")
+    done = create()
+    assert (done.code, done.ids[0], "mine" in versions(VENV)) == (2, "venv-exists", True)
+    assert done.finding("venv-exists")["fix"] == ["tfmacenv sync --no-verify"]
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "reason"),
+    [
+        (lambda: Path("tfmacenv.toml").write_text('with = "shared"'), (), "out of date"),
+        (lambda: Path("pylock.toml").write_text("[[["), (), "damaged"),
+        (lambda: None, ("--macos", "15"), "does not cover macos-arm64"),
+        (lambda: None, ("--kernel",), "needs ipykernel"),
+    ],
+)
+def test_a_lock_that_cannot_be_used_is_named_with_the_reason(locked, change, flags, reason):
+    change()
+    done = create("--dry-run", *flags)
+    assert (done.code, "lock" in done.result) == (0, False)
+    assert reason in done.finding("lock-not-used")["summary"]
+
+
+def test_the_offer_of_a_requirements_file_works_after_the_build(index):
+    serve_stack(index, *CPU)
+    index.add("extra", "1.0")
+    Path("requirements.txt").write_text("extra\n")
+    done = create(*CPU)
+    assert "extra" not in versions(VENV)
+    assert (run_fix(done, "requirements-not-read").code, versions(VENV)["extra"]) == (0, "1.0")
+
+
+def test_verify_offers_the_same_new_venv_as_doctor_beside_one_that_is_not_ours():
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "mine"], check=True)
+    fixes = [
+        invoke(name, "mine", "--json").finding("no-tensorflow")["fix"]
+        for name in ("verify", "doctor")
+    ]
+    assert fixes[0] == fixes[1] == [f"tfmacenv create --python {PYTHON}"]
+
+
+def test_a_new_venv_on_offer_keeps_the_packages_of_the_old_one(index, tmp_path, monkeypatch):
+    serve_here(index)
+    Path("needs.txt").write_text("extra\n")
+    create(*CPU, "-r", "needs.txt", "--build", "slow")
+    (find_environment(VENV).site_packages / "tensorflow/__init__.py").unlink()
+    monkeypatch.chdir(tmp_path.parent)
+    folder = tmp_path.name
+    fix = invoke("doctor", folder, "--json").finding("missing-files")["fix"][-1]
+    assert shlex.split(fix)[-4:] == ["--build", "slow", "-r", f"{folder}/needs.txt"]
