@@ -7,10 +7,10 @@ import pytest
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv import process
-from tfmacenv.diagnose.availability import Process, shipped_catalog
-from tfmacenv.diagnose.demands import Demand, read_demands
-from tfmacenv.diagnose.log import Log
-from tfmacenv.diagnose.nowheel import Replay
+from tfmacenv.diagnose.availability import InstallerHost, shipped_catalog
+from tfmacenv.diagnose.log import LogText
+from tfmacenv.diagnose.replay import Replay
+from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
 
 
 def sample(count):
@@ -21,7 +21,7 @@ def sample(count):
         )
         arch = generator.choice(["arm64", "x86_64"])
         macos = generator.choice([(11, 0), (12, 0), (15, 0)])
-        yield name, Process("macos", arch, arch, (3, generator.randint(8, 13)), macos)
+        yield name, InstallerHost("macos", arch, arch, (3, generator.randint(8, 13)), macos)
 
 
 def download(requirement, mac):
@@ -35,14 +35,14 @@ def download(requirement, mac):
 def test_pip_lists_the_versions_that_we_predict(name, mac):
     """Asking for a release that does not exist makes pip give its verdict on all of them."""
     catalog = shipped_catalog(name)
-    (demand,) = read_demands(Log(download(f"{name}==99", mac).stderr))
-    assert demand.offered & catalog.releases == catalog.offered(mac) - catalog.yanked
+    (unmet,) = read_unmet(LogText(download(f"{name}==99", mac).stderr))
+    assert unmet.offered & catalog.releases == catalog.offered(mac) - catalog.yanked
 
 
 @pytest.mark.parametrize("version", ["0.4.0", "0.8.0", "1.2.0"])
 @pytest.mark.parametrize("arch", ["arm64", "x86_64"])
 def test_pip_downloads_what_we_say_installs(version, arch):
-    mac = Process("macos", arch, arch, (3, 9), (12, 0))
-    demand = Demand("tensorflow-metal", SpecifierSet(f"=={version}"))
-    ours = Replay(demand, shipped_catalog).installs(mac)
-    assert (download(str(demand), mac).code == 0) == bool(ours)
+    mac = InstallerHost("macos", arch, arch, (3, 9), (12, 0))
+    unmet = UnmetRequirement("tensorflow-metal", SpecifierSet(f"=={version}"))
+    ours = Replay(unmet, shipped_catalog).installs(mac)
+    assert (download(str(unmet), mac).code == 0) == bool(ours)

@@ -12,13 +12,13 @@ from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, machine_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.availability import Catalog, shipped_catalog
-from tfmacenv.diagnose.clues import Clues
-from tfmacenv.diagnose.demands import Demand, parse_demand
 from tfmacenv.diagnose.explain import Diagnosis, diagnose, read_log
-from tfmacenv.diagnose.installs import Scene, judge_requirement
-from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.facts import LogFacts
+from tfmacenv.diagnose.log import LogText
+from tfmacenv.diagnose.missing_wheel import DiagnosisContext, judge_requirement
 from tfmacenv.diagnose.reading import read_chunks
-from tfmacenv.diagnose.signatures import load_knowledge
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement, parse_requirement
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.host.machine import complete_target
@@ -54,7 +54,7 @@ def command(
     given = _given(machine)
     host = None if machine.describes_a_mac else _this_mac()
     if requirement is not None:
-        diagnosis = _of_requirement(parse_demand(requirement), given, host, online)
+        diagnosis = _of_requirement(parse_requirement(requirement), given, host, online)
         return CommandResult(_result(diagnosis), diagnosis.findings)
     text = _read(log)
     diagnosis = diagnose(text, given, host=host, catalogs=_catalogs(online))
@@ -85,7 +85,7 @@ def _this_mac() -> PartialTarget | None:
     )
 
 
-def _read(path: Path | None) -> Log:
+def _read(path: Path | None) -> LogText:
     if path is None or str(path) == "-":
         if sys.stdin is None or (path is None and sys.stdin.isatty()):
             raise InputError(
@@ -110,17 +110,17 @@ def _catalogs(online: bool) -> Callable[[str], Catalog]:
 
 
 def _of_requirement(
-    demand: Demand, given: PartialTarget, host: PartialTarget | None, online: bool
+    demand: UnmetRequirement, given: PartialTarget, host: PartialTarget | None, online: bool
 ) -> Diagnosis:
     if host:
         given = replace(host, python=given.python, arch=given.arch)
-    if not online and demand.name not in (*PROJECTS, *load_knowledge().misnomers):
+    if not online and demand.name not in (*PROJECTS, *load_signatures().wrong_names):
         raise InputError(
             f"tfmacenv has no list of the wheels of {demand.name}, but can ask the index.",
             id="unknown-package",
             fix=[Fix.of("tfmacenv", "diagnose", "--requirement", demand, "--online")],
         )
-    scene = Scene(Clues(), given, _catalogs(online))
+    scene = DiagnosisContext(LogFacts(), given, _catalogs(online))
     return Diagnosis(judge_requirement(demand, scene), scene, [demand])
 
 
@@ -128,7 +128,7 @@ def _cause(diagnosis: Diagnosis) -> str | None:
     return next((f.id for f in diagnosis.findings if f.severity != "info"), None)
 
 
-def _no_cause(log: Log, diagnosis: Diagnosis, online: bool) -> str:
+def _no_cause(log: LogText, diagnosis: Diagnosis, online: bool) -> str:
     if not log.text.strip():
         return "The log is empty. Errors go to stderr: when you pipe a command in, add 2>&1."
     unknown = [demand.name for demand in diagnosis.demands if demand.name not in PROJECTS]

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.log import LogText
 
 LEAK, WRONG = "gpu-resource-leak", "gpu-wrong-results"
 PHRASES = ("/step", "s/it", "it/s", "loss")
@@ -31,13 +31,13 @@ def numbers(text: str) -> list[float]:
     return [float(number) for number in re.findall(NUMBER, text)]
 
 
-def drifts(log: Log) -> Iterator[Anomaly]:
+def drifts(log: LogText) -> Iterator[Anomaly]:
     """Call it only for a run on Metal: elsewhere the same numbers have other causes."""
     for judge in (_slowing, _growing, _loss):
         yield from itertools.islice(judge(log), 1)
 
 
-def _slowing(log: Log) -> Iterator[Anomaly]:
+def _slowing(log: LogText) -> Iterator[Anomaly]:
     # Loops of different lengths are different jobs: fit and predict do not compare.
     loops: dict[str, list[float]] = {}
     keras = r"(?:\b\d{1,9}/(\d{1,9})[^\S\n][^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) "
@@ -84,7 +84,7 @@ def _sizes(line: str) -> Iterator[tuple[str, float]]:
         yield "".join(words[-1:]), float(match[1].replace(",", "")) * _MEGABYTES[match[2].lower()]
 
 
-def _growing(log: Log) -> Iterator[Anomaly]:
+def _growing(log: LogText) -> Iterator[Anomaly]:
     not_memory = (
         r"(?i)download|\bdl\b|size|sav(?:ed|ing)|checkpoint|wr[io]te|token|param|loaded|disk"
     )
@@ -107,7 +107,7 @@ def _growing(log: Log) -> Iterator[Anomaly]:
             )
 
 
-def _loss(log: Log) -> Iterator[Anomaly]:
+def _loss(log: LogText) -> Iterator[Anomaly]:
     pattern = rf"(?i)Epoch (\d{{1,6}})\b|(?:(?<!\w)(?<!val\s)|train_)loss [:=]? ({NUMBER}|nan|inf)"
     runs: list[dict[int, float]] = [{}]
     epoch = None

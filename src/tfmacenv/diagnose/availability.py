@@ -18,7 +18,7 @@ ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
 
 
 @dataclass(frozen=True)
-class Process:
+class InstallerHost:
     """An installer at work. Unlike a Target it may be on Windows, or be wrong about its Mac."""
 
     os: str  # "macos", "linux" or "windows"
@@ -26,17 +26,17 @@ class Process:
     hardware: Arch
     python: Minor
     macos: Minor | None = None  # None is any recent one
-    told: Minor | None = None  # the macOS that it believes in, if that is another
-    blind: str = ""  # "pip" if it is too old for the platform's tags, "index" if it got no list
+    reported_macos: Minor | None = None  # the macOS that it believes in, if that is another
+    fault: str = ""  # "pip" if it is too old for the platform's tags, "index" if it got no list
 
     @property
     def rosetta(self) -> bool:
         return self.os == "macos" and self.arch != self.hardware
 
     @property
-    def sound(self) -> Process:
+    def sound(self) -> InstallerHost:
         """The same with a new pip, a working index and the true macOS version."""
-        return replace(self, told=None, blind="")
+        return replace(self, reported_macos=None, fault="")
 
     @property
     def place(self) -> str:
@@ -81,11 +81,11 @@ class Catalog:
         versions = self.releases | self.yanked if exact else self.releases
         return frozenset(specifier.filter(versions, prereleases=True))
 
-    def offered(self, process: Process) -> frozenset[Version]:
+    def offered(self, process: InstallerHost) -> frozenset[Version]:
         """The releases of which the process accepts a wheel."""
-        if process.blind:
+        if process.fault:
             return frozenset()
-        key = (process.os, process.arch, process.told or process.macos, process.python)
+        key = (process.os, process.arch, process.reported_macos or process.macos, process.python)
         if key not in self._seen:
             self._seen[key] = frozenset().union(
                 *(
@@ -98,11 +98,11 @@ class Catalog:
             )
         return self._seen[key]
 
-    def pythons(self, versions: frozenset[Version], process: Process) -> list[Minor]:
+    def pythons(self, versions: frozenset[Version], process: InstallerHost) -> list[Minor]:
         """The Pythons with which the process could install one of the versions."""
         return [py for py in ALL_PYTHONS if versions & self.offered(replace(process, python=py))]
 
-    def ever(self, process: Process) -> frozenset[Version]:
+    def for_platform(self, process: InstallerHost) -> frozenset[Version]:
         """The releases for the process's platform, on any Python and macOS."""
         return frozenset().union(
             *(

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from tfmacenv.diagnose import anomalies, clues, demands, installed, values
+from tfmacenv.diagnose import anomalies, values
+from tfmacenv.diagnose import facts as clues
+from tfmacenv.diagnose import installed_packages as installed
+from tfmacenv.diagnose import unmet as demands
 from tfmacenv.diagnose.availability import Catalog, shipped_catalog
-from tfmacenv.diagnose.demands import Demand
-from tfmacenv.diagnose.installs import Scene, explain_demand
-from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.candidates import is_from_elsewhere
+from tfmacenv.diagnose.log import LogText
+from tfmacenv.diagnose.missing_wheel import DiagnosisContext, explain_unmet
 from tfmacenv.diagnose.reading import excerpt, split
 from tfmacenv.diagnose.remedies import finding_for, in_own_words
-from tfmacenv.diagnose.signatures import Signature, load_knowledge
-from tfmacenv.diagnose.suspects import is_from_elsewhere
+from tfmacenv.diagnose.signatures import Signature, load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding, by_importance
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget, Target
@@ -47,8 +50,8 @@ _NVIDIA = ("cuda_", "libcuda", "libcudnn", "cudnn version", "nvidia", "compute c
 @dataclass(frozen=True)
 class Diagnosis:
     findings: list[Finding]
-    scene: Scene
-    demands: list[Demand]
+    scene: DiagnosisContext
+    demands: list[UnmetRequirement]
 
 
 def explain_output(text: str, target: Target | None, matrix: Matrix) -> list[Finding]:
@@ -58,14 +61,14 @@ def explain_output(text: str, target: Target | None, matrix: Matrix) -> list[Fin
     return [finding for finding in found if finding.severity != "info"]
 
 
-def read_log(chunks: Iterable[str]) -> Log:
+def read_log(chunks: Iterable[str]) -> LogText:
     readers = (clues, demands, installed, anomalies, values)
     phrases = [phrase for reader in readers for phrase in reader.PHRASES]
-    return Log(excerpt(chunks, [*load_knowledge().phrases(), *phrases, *_METAL]))
+    return LogText(excerpt(chunks, [*load_signatures().phrases(), *phrases, *_METAL]))
 
 
 def diagnose(
-    log: Log,
+    log: LogText,
     given: PartialTarget,
     *,
     host: PartialTarget | None = None,
@@ -76,11 +79,11 @@ def diagnose(
 
     With `ours` the log is known to be of a TensorFlow job, whichever package it names.
     """
-    found = clues.read_clues(log)
+    found = clues.read_facts(log)
     if host and not is_from_elsewhere(found, host):
         given = replace(host, python=given.python, arch=given.arch)
-    unmet = demands.read_demands(log)
-    scene = Scene(found, given, catalogs)
+    unmet = demands.read_unmet(log)
+    scene = DiagnosisContext(found, given, catalogs)
     holds = _conditions(log, scene, ours)
     related = [d for d in unmet if not d.wheel or ours or _related(d.name, log)]
     findings: dict[str, Finding] = {}
@@ -88,18 +91,18 @@ def diagnose(
         findings.setdefault(finding.id, finding)
     unexplained = not unmet and all(f.severity == "info" for f in findings.values())
     if unexplained and "installer" in holds and not log.mentions("Successfully installed"):
-        for demand in demands.guess_demands(log):
-            for finding in explain_demand(demand, scene):
+        for demand in demands.guess_unmet(log):
+            for finding in explain_unmet(demand, scene):
                 findings.setdefault(finding.id, finding)
     return Diagnosis(by_importance(findings.values()), scene, unmet)
 
 
-def _related(name: str, log: Log) -> bool:
-    dependency = name in load_knowledge().dependencies
+def _related(name: str, log: LogText) -> bool:
+    dependency = name in load_signatures().dependencies
     return name.startswith("tensorflow") or (dependency and log.mentions("tensorflow"))
 
 
-def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
+def _conditions(log: LogText, scene: DiagnosisContext, ours: bool) -> set[str]:
     """Which of the signatures' `needs` hold."""
     process, given = scene.likeliest, scene.given
     hardware = given.hardware if given.os == "macos" else None
@@ -109,7 +112,7 @@ def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
     on_metal = log.mentions(*_METAL) and not foreign
     known_mac = bool(given.os or scene.clues.os)
     mac = on_metal or (process.os == "macos" and not log.mentions(*_NVIDIA))
-    names = (*load_knowledge().dependencies, "grpc", "google/protobuf")
+    names = (*load_signatures().dependencies, "grpc", "google/protobuf")
     folders = [f"site-packages/{name.replace('-', '_')}" for name in names]
     conditions = {
         # A paste that shows no package at all is taken to be about ours.
@@ -128,10 +131,14 @@ def _conditions(log: Log, scene: Scene, ours: bool) -> set[str]:
 
 
 def _findings(
-    log: Log, scene: Scene, unmet: list[Demand], holds: set[str], ours: bool
+    log: LogText,
+    scene: DiagnosisContext,
+    unmet: list[UnmetRequirement],
+    holds: set[str],
+    ours: bool,
 ) -> Iterator[Finding]:
     """In order: a failure of a later stage shows that the earlier ones were overcome."""
-    knowledge = load_knowledge()
+    knowledge = load_signatures()
     matched = [(s, lines) for s in knowledge.signatures if (lines := s.match(log, holds))]
 
     def signed(choose: Callable[[Signature], bool]) -> list[Finding]:
@@ -152,7 +159,7 @@ def _findings(
         yield unreachable[0]
         return
     yield from installed.cuda_extra(log, scene)
-    missing = [finding for demand in unmet for finding in explain_demand(demand, scene)]
+    missing = [finding for demand in unmet for finding in explain_unmet(demand, scene)]
     missing += installed.conda_python(log, scene)
     yield from missing
     yield from installed.failed_builds(log, scene, any_package=ours)
@@ -165,7 +172,9 @@ def _findings(
     yield from signed(lambda s: s.symptom)
 
 
-def _signed(signature: Signature, lines: tuple[str, ...], log: Log, scene: Scene) -> Finding:
+def _signed(
+    signature: Signature, lines: tuple[str, ...], log: LogText, scene: DiagnosisContext
+) -> Finding:
     fix = in_own_words(signature.fix, scene.clues.installer)
     plain = finding_for(
         signature.cause, scene.usual_target, signature.describe(log), *lines, fix=fix

@@ -64,7 +64,7 @@ def squash(text: str) -> str:
     return text
 
 
-class Log:
+class LogText:
     """`text` is for regular expressions, and `find` for phrases."""
 
     def __init__(self, raw: str) -> None:

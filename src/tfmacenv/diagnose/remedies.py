@@ -11,10 +11,10 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.actions import Create
-from tfmacenv.diagnose.availability import Process
-from tfmacenv.diagnose.demands import Demand
-from tfmacenv.diagnose.nowheel import Reason
-from tfmacenv.diagnose.signatures import Cause, load_knowledge
+from tfmacenv.diagnose.availability import InstallerHost
+from tfmacenv.diagnose.replay import Reason
+from tfmacenv.diagnose.signatures import Cause, load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
@@ -57,7 +57,7 @@ def in_own_words(fixes: Iterable[Fix], installer: str) -> Iterator[Fix]:
             yield replace(fix, action=Shell(_SETTINGS[installer]))
 
 
-def native(process: Process) -> Target | None:
+def native(process: InstallerHost) -> Target | None:
     """The machine of the process, with a native Python of the same version."""
     if process.os == "macos":
         return Target("macos", process.hardware, process.hardware, process.python, process.macos)
@@ -68,7 +68,7 @@ def finding_for(
     id: str, target: Target | None, summary: str, *evidence: str, fix: Iterable[Fix] | None = None
 ) -> Finding:
     """A finding with its cause's advice and commands. `fix` replaces the fixed ones."""
-    cause = load_knowledge().causes[id]
+    cause = load_signatures().causes[id]
     fixes = (*(cause.fix if fix is None else fix), *_profile_fixes(cause, target))
     return Finding(id, "error", summary, evidence, fixes, cause.advice)
 
@@ -83,7 +83,11 @@ def _profile_fixes(cause: Cause, target: Target | None) -> list[Fix]:
 
 
 def wheel_fixes(
-    cause: Cause, reason: Reason, demand: Demand, version: Version | None, target: Target | None
+    cause: Cause,
+    reason: Reason,
+    demand: UnmetRequirement,
+    version: Version | None,
+    target: Target | None,
 ) -> list[Fix]:
     """`version` is the newest release that the demand accepts, if it limits them."""
     wanted = shlex.quote(str(demand))
@@ -95,7 +99,7 @@ def wheel_fixes(
         name, version = reason.instead
     if target is None or cause.id in _NOT_BY_CREATE:
         return fixes
-    ours = name in (*DISTRIBUTIONS, PLUGIN, *load_knowledge().misnomers)
+    ours = name in (*DISTRIBUTIONS, PLUGIN, *load_signatures().wrong_names)
     if name == _TEXT:
         fixes += map(_offer, islice(_search(target, _with_text(version)), 1))
     elif ours and cause.create:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import cast
 
-from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.log import LogText
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.findings import Fix, Severity, Shell
 from tfmacenv.tables import Table
@@ -45,7 +45,7 @@ class Signature:
     severity: Severity
     symptom: bool  # any other cause in the log would explain it
 
-    def match(self, log: Log, holds: set[str]) -> tuple[str, ...]:
+    def match(self, log: LogText, holds: set[str]) -> tuple[str, ...]:
         """The evidence, if the log has this signature."""
         if not holds.issuperset(self.needs) or not (place := log.find(self.any)):
             return ()
@@ -58,7 +58,7 @@ class Signature:
         found = re.search(self.pattern, log.text)
         return tuple(dict.fromkeys([log.line(found.start()), log.quote(place)])) if found else ()
 
-    def describe(self, log: Log) -> str:
+    def describe(self, log: LogText) -> str:
         """The summary, with its part in [brackets] only if `detail` finds a value for its {}."""
         found = re.search(self.detail, log.text) if self.detail else None
         value = found and next(filter(None, found.groups()), None)
@@ -68,10 +68,10 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class SignatureSet:
     causes: Mapping[str, Cause]
     signatures: tuple[Signature, ...]
-    misnomers: Mapping[str, str]  # names that never install on a Mac, and why
+    wrong_names: Mapping[str, str]  # names that never install on a Mac, and why
     dependencies: tuple[str, ...]
 
     def phrases(self) -> Iterator[str]:
@@ -80,23 +80,23 @@ class Knowledge:
 
 
 @cache
-def load_knowledge() -> Knowledge:
-    return parse_knowledge(read_toml(shipped("signatures.toml"), "signature file"))
+def load_signatures() -> SignatureSet:
+    return parse_signatures(read_toml(shipped("signatures.toml"), "signature file"))
 
 
-def parse_knowledge(document: object) -> Knowledge:
+def parse_signatures(document: object) -> SignatureSet:
     root = Table(document, "signatures.toml")
     root.allow("schema", "dependencies", "misnomer", "cause", "signature")
     root.schema(1)
     causes = {id: _cause(id, table) for id, table in root.named_tables("cause").items()}
-    misnomers = {}
+    wrong_names = {}
     for table in root.tables("misnomer"):
         table.allow("names", "why")
-        misnomers.update(dict.fromkeys(table.values("names", str), table.text("why")))
-    return Knowledge(
+        wrong_names.update(dict.fromkeys(table.values("names", str), table.text("why")))
+    return SignatureSet(
         causes,
         tuple(_signature(table, causes) for table in root.tables("signature")),
-        misnomers,
+        wrong_names,
         root.values("dependencies", str),
     )
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from tfmacenv.diagnose.anomalies import NUMBER, WRONG, Anomaly, numbers
-from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.diagnose.log import LogText, shorten
 
 PHRASES = ("tf.sort", "top_k", "random.uniform", "random.normal", "relu", "allclose")
 
@@ -17,13 +17,13 @@ _REFERENCES = ("cpu", "eager", "direct", "without")
 _NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
 
 
-def impossible_values(log: Log) -> Iterator[Anomaly]:
+def impossible_values(log: LogText) -> Iterator[Anomaly]:
     """On a Mac these show that the plugin was at work, even if the log does not name it."""
     for judge in (_zeroed, _repeated, _negative_relu, _relu_output, _disagreement):
         yield from itertools.islice(judge(log), 1)
 
 
-def _zeroed(log: Log) -> Iterator[Anomaly]:
+def _zeroed(log: LogText) -> Iterator[Anomaly]:
     named = log.matches("sort|top_k|topk", r"(?i)sort|top_?k")
     for match in log.matches("[", r"\[([-+\d.e,\s]{33,2000})\]") if named else ():
         values = numbers(match[1])
@@ -40,7 +40,7 @@ def _zeroed(log: Log) -> Iterator[Anomaly]:
             )
 
 
-def _repeated(log: Log) -> Iterator[Anomaly]:
+def _repeated(log: LogText) -> Iterator[Anomaly]:
     if not log.mentions("random.", "dropout") or log.mentions("stateless"):
         return
     draw = r"(?:tf\.Tensor\(|numpy=|^) (?:array\()?([\[\s]{0,9}-?\d\.\d{4}[-+\d.e,\s\[\]]{0,400})"
@@ -63,7 +63,7 @@ def _repeated(log: Log) -> Iterator[Anomaly]:
             )
 
 
-def _negative_relu(log: Log) -> Iterator[Anomaly]:
+def _negative_relu(log: LogText) -> Iterator[Anomaly]:
     smallest = r"(?i)relu[^\n]{0,80}?(?:\n[^\n]{0,120}?){0,4}?min\b[^\d-]{0,40}(-\d+\.\d+)"
     called = r"(?i)>>> [^\n]{0,80}relu\([^\n]{0,200}\n[^>]{0,200}?[\[\s](-\d*[1-9]\d*\.\d*)"
     for match in [*log.matches("relu", smallest), *log.matches("relu(", called)]:
@@ -79,7 +79,7 @@ def _negative_relu(log: Log) -> Iterator[Anomaly]:
             yield Anomaly(WRONG, _NO_RELU, shorten(f"{pair[0][0]} against {pair[1][0]}"))
 
 
-def _relu_output(log: Log) -> Iterator[Anomaly]:
+def _relu_output(log: LogText) -> Iterator[Anomaly]:
     """A model that ends in a ReLU, then a call of it, then a negative number."""
     layers = log.matches(
         "relu", r"(?i)(?<![a-z_])relu\b|\b(?:Dense|Conv\dD|\w{0,20}Normalization)\("
@@ -96,7 +96,7 @@ def _relu_output(log: Log) -> Iterator[Anomaly]:
             yield Anomaly(WRONG, _NO_RELU, shorten(match[0]))
 
 
-def _disagreement(log: Log) -> Iterator[Anomaly]:
+def _disagreement(log: LogText) -> Iterator[Anomaly]:
     if not log.mentions("cpu", "eager", "predict(", "without"):
         return
     summary = "The GPU's results differ from the reference by far more than rounding."

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 from packaging.tags import compatible_tags, cpython_tags, mac_platforms, parse_tag
 
-from tfmacenv.diagnose.availability import Process, shipped_catalog
-from tfmacenv.diagnose.demands import Demand
-from tfmacenv.diagnose.nowheel import Replay
+from tfmacenv.diagnose.availability import InstallerHost, shipped_catalog
+from tfmacenv.diagnose.replay import Replay
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.matrix.inventory import PROJECTS, load_inventory
 from tfmacenv.target import Target
 
@@ -24,52 +24,52 @@ def tags(python, arch, macos):
     return {*cpython_tags(python, abis, platforms), *compatible_tags(python, name, platforms)}
 
 
-def by_packaging(demand, process):
-    pinned = str(demand.specifier).startswith("==") and "*" not in str(demand.specifier)
-    accepted = tags(process.python, process.arch, process.macos)
+def by_packaging(unmet, host):
+    pinned = str(unmet.specifier).startswith("==") and "*" not in str(unmet.specifier)
+    accepted = tags(host.python, host.arch, host.macos)
     return {
         wheel.version
-        for wheel in load_inventory().wheels(demand.name)
-        if demand.specifier.contains(wheel.version, prereleases=True)
+        for wheel in load_inventory().wheels(unmet.name)
+        if unmet.specifier.contains(wheel.version, prereleases=True)
         and (pinned or not wheel.yanked)
         and not accepted.isdisjoint(parse_tag(f"{wheel.python}-{wheel.platform}"))
-        and SpecifierSet(wheel.requires_python).contains("{}.{}.20".format(*process.python))
+        and SpecifierSet(wheel.requires_python).contains("{}.{}.20".format(*host.python))
     }
 
 
 @st.composite
-def demands(draw):
+def requirements(draw):
     name = draw(st.sampled_from(PROJECTS))
     releases = sorted({wheel.version for wheel in load_inventory().wheels(name)})[-45:]
     version = draw(st.sampled_from(releases))
     minor = f"{version.major}.{version.minor}"
     forms = ["", f"=={version}", f">={version}", f"<{version}", f"=={minor}.*", f"=={minor}.9"]
-    return Demand(name, SpecifierSet(draw(st.sampled_from(forms))))
+    return UnmetRequirement(name, SpecifierSet(draw(st.sampled_from(forms))))
 
 
 @st.composite
 def macs(draw):
     hardware, arch = draw(st.sampled_from([("arm64",) * 2, ("x86_64",) * 2, ("arm64", "x86_64")]))
     python = (3, draw(st.integers(7, 14)))
-    return Process("macos", arch, hardware, python, draw(st.sampled_from(MACOS)))
+    return InstallerHost("macos", arch, hardware, python, draw(st.sampled_from(MACOS)))
 
 
 @settings(max_examples=250)
-@given(demands(), macs())
-def test_availability_agrees_with_packaging(demand, process):
-    replay, expected = Replay(demand, shipped_catalog), by_packaging(demand, process)
-    assert replay.installs(process) == expected
-    reasons = replay.reasons(process)
+@given(requirements(), macs())
+def test_availability_agrees_with_packaging(unmet, host):
+    replay, expected = Replay(unmet, shipped_catalog), by_packaging(unmet, host)
+    assert replay.installs(host) == expected
+    reasons = replay.reasons(host)
     assert bool(reasons) != bool(expected)
     for reason in reasons:
-        if reason.python and not process.rosetta:  # the change that we advise does work
-            advised = Process("macos", process.arch, process.hardware, reason.python, (26, 1))
-            assert by_packaging(demand, advised)
+        if reason.python and not host.rosetta:  # the change that we advise does work
+            advised = InstallerHost("macos", host.arch, host.hardware, reason.python, (26, 1))
+            assert by_packaging(unmet, advised)
 
 
 @settings(max_examples=25)
 @given(st.sampled_from(PROJECTS), macs())
-def test_the_inventory_gives_the_same_versions(name, process):
-    target = Target("macos", process.arch, process.hardware, process.python, process.macos)
-    expected = by_packaging(Demand(name, SpecifierSet()), process)
+def test_the_inventory_gives_the_same_versions(name, host):
+    target = Target("macos", host.arch, host.hardware, host.python, host.macos)
+    expected = by_packaging(UnmetRequirement(name, SpecifierSet()), host)
     assert set(load_inventory().versions(name, target)) == expected

@@ -11,9 +11,9 @@ import pytest
 from tests.support.cli import invoke
 from tests.support.logs import ALL, BASIC, named
 from tfmacenv.diagnose import reading
-from tfmacenv.diagnose.demands import read_demands
-from tfmacenv.diagnose.log import Log
-from tfmacenv.diagnose.signatures import load_knowledge
+from tfmacenv.diagnose.log import LogText
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import read_unmet
 
 
 def diagnose(case, content=None):
@@ -49,7 +49,7 @@ def test_the_first_cause_is_right_and_the_resolver_accepts_its_fixes(case):
 
 
 def test_every_cause_has_a_log():
-    causes = {id for id, cause in load_knowledge().causes.items() if cause.kind != "Noise"}
+    causes = {id for id, cause in load_signatures().causes.items() if cause.kind != "Noise"}
     assert {case.cause for case in ALL} == {*causes, None}
 
 
@@ -100,7 +100,7 @@ def test_a_failure_is_found_in_the_middle_of_a_long_log(monkeypatch):
 
 def test_rows_of_equal_width_are_not_joined():
     rows = [f"step {n} of the run used {n}.5 GB of memory in all" for n in range(1, 5)]
-    assert Log("\n".join(rows)).text.splitlines() == rows
+    assert LogText("\n".join(rows)).text.splitlines() == rows
 
 
 @pytest.mark.parametrize(
@@ -120,5 +120,5 @@ def test_the_first_fix_suits_the_log(name, command):
 def test_a_line_as_wide_as_a_terminal_by_chance_is_not_joined_to_the_next():
     last = "ERROR: No matching distribution found for tensorflow-metal"
     for following in ("(.venv) ann@mac %", "Note: you may need to restart", "$ python -V"):
-        log = Log(f"{last:>80}\n{following}")
-        assert [str(demand) for demand in read_demands(log)] == ["tensorflow-metal"]
+        log = LogText(f"{last:>80}\n{following}")
+        assert [str(unmet) for unmet in read_unmet(log)] == ["tensorflow-metal"]

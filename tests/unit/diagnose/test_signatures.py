@@ -5,9 +5,9 @@ import runpy
 
 import pytest
 
-from tfmacenv.diagnose.log import Log
+from tfmacenv.diagnose.log import LogText
 from tfmacenv.diagnose.reading import CHUNK, excerpt
-from tfmacenv.diagnose.signatures import load_knowledge, parse_knowledge
+from tfmacenv.diagnose.signatures import load_signatures, parse_signatures
 from tfmacenv.errors import InputError
 from tfmacenv.matrix.load import load_matrix
 
@@ -15,21 +15,21 @@ CAUSE = {"kind": "Run", "summary": "S.", "about": "A."}
 
 
 def test_patterns_compile_and_profiles_exist():
-    knowledge = load_knowledge()
-    for signature in knowledge.signatures:
+    known = load_signatures()
+    for signature in known.signatures:
         re.compile(signature.pattern)
         assert bool(re.compile(signature.detail).groups) == ("{}" in signature.summary)
-    for cause in knowledge.causes.values():
+    for cause in known.causes.values():
         assert all(map(load_matrix().profile, cause.create))
 
 
 def test_every_phrase_survives_the_cutting_of_a_long_log():
-    phrases = [phrase for signature in load_knowledge().signatures for phrase in signature.any]
+    phrases = [phrase for signature in load_signatures().signatures for phrase in signature.any]
     phrases = [max(phrase.split("*"), key=len) for phrase in phrases]
     noise = "." * CHUNK
     middle = "".join(f"\n{'.' * 9000}\n{phrase}\n" for phrase in phrases)
     text = noise + middle + noise
-    log = Log(excerpt((text[i : i + CHUNK] for i in range(0, len(text), CHUNK)), phrases))
+    log = LogText(excerpt((text[i : i + CHUNK] for i in range(0, len(text), CHUNK)), phrases))
     assert [phrase for phrase in phrases if not log.find([phrase])] == []
 
 
@@ -44,11 +44,11 @@ def test_every_phrase_survives_the_cutting_of_a_long_log():
 )
 def test_a_bad_signature_is_named(signature, key):
     with pytest.raises(InputError, match=re.escape(key)):
-        parse_knowledge({"cause": {"slow": CAUSE}, "signature": [signature]})
+        parse_signatures({"cause": {"slow": CAUSE}, "signature": [signature]})
 
 
 def test_the_troubleshooting_page_is_current(pytestconfig):
     script = runpy.run_path(str(pytestconfig.rootpath / "scripts" / "docs_causes.py"))
     page = script["PAGE"].read_text(encoding="utf-8")
     assert script["updated"](page) == page, "run scripts/docs_causes.py"
-    assert re.findall(r"(?m)^### `(.*)`", page) == list(load_knowledge().causes)
+    assert re.findall(r"(?m)^### `(.*)`", page) == list(load_signatures().causes)

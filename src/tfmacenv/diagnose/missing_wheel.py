@@ -7,13 +7,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from tfmacenv.diagnose.availability import ALL_PYTHONS, Catalog, Process, newest, shipped_catalog
-from tfmacenv.diagnose.clues import Clues
-from tfmacenv.diagnose.demands import Demand
-from tfmacenv.diagnose.nowheel import Reason, Replay
+from tfmacenv.diagnose.availability import (
+    ALL_PYTHONS,
+    Catalog,
+    InstallerHost,
+    newest,
+    shipped_catalog,
+)
+from tfmacenv.diagnose.candidates import candidate_weights
+from tfmacenv.diagnose.facts import LogFacts
 from tfmacenv.diagnose.remedies import adding, native, usual_fixes, wheel_fixes
-from tfmacenv.diagnose.signatures import load_knowledge
-from tfmacenv.diagnose.suspects import suspects
+from tfmacenv.diagnose.replay import Reason, Replay
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import PLUGIN
@@ -26,26 +32,26 @@ _MOST = 3
 
 
 @dataclass(frozen=True)
-class Scene:
+class DiagnosisContext:
     """All that is known besides the requirement."""
 
-    clues: Clues
+    clues: LogFacts
     given: PartialTarget
     catalogs: Callable[[str], Catalog] = shipped_catalog
 
     @cached_property
-    def suspects(self) -> dict[Process, float]:
-        return suspects(self.clues, self.given)
+    def suspects(self) -> dict[InstallerHost, float]:
+        return candidate_weights(self.clues, self.given)
 
     @cached_property
-    def likeliest(self) -> Process:
+    def likeliest(self) -> InstallerHost:
         return _by_weight(self.suspects)[0]
 
     @property
     def usual_target(self) -> Target | None:
         return self.target(self.likeliest)
 
-    def target(self, process: Process) -> Target | None:
+    def target(self, process: InstallerHost) -> Target | None:
         """The machine that a fix is for: the user's own, as far as it is known."""
         found, given = native(process), self.given
         if given.os == "macos" and not (found and found.is_mac):  # from a container or CI
@@ -56,11 +62,11 @@ class Scene:
         return replace(found, macos=given.macos or found.macos, metal_gpu=given.metal_gpu)
 
 
-def explain_demand(demand: Demand, scene: Scene) -> list[Finding]:
+def explain_unmet(demand: UnmetRequirement, scene: DiagnosisContext) -> list[Finding]:
     """The likeliest cause first, then as warnings the others that the facts allow."""
     if demand.conda:
         return _conda(demand, scene)
-    if demand.name in load_knowledge().misnomers:
+    if demand.name in load_signatures().wrong_names:
         return [misnamed(demand, scene)]
     replay = Replay(demand, scene.catalogs)
     if not replay.catalog.releases and not replay.catalog.live:
@@ -104,9 +110,9 @@ def _hedged(finding: Finding, check: Fix) -> Finding:
     return replace(finding, summary=f"Most likely: {finding.summary}", fix=(check, *finding.fix))
 
 
-def judge_requirement(demand: Demand, scene: Scene) -> list[Finding]:
+def judge_requirement(demand: UnmetRequirement, scene: DiagnosisContext) -> list[Finding]:
     """Whether it installs, when there is no log and so no sign that it failed."""
-    if demand.name in load_knowledge().misnomers:
+    if demand.name in load_signatures().wrong_names:
         return [misnamed(demand, scene)]
     replay, process = Replay(demand, scene.catalogs), scene.likeliest
     pythons = replay.catalog.pythons(replay.wanted, process)
@@ -124,19 +130,19 @@ def judge_requirement(demand: Demand, scene: Scene) -> list[Finding]:
     return [_finding(reason, replay, process, scene) for reason in replay.reasons(process)]
 
 
-def misnamed(demand: Demand, scene: Scene, why: str = "") -> Finding:
-    summary = why or load_knowledge().misnomers[demand.name].replace("{}", demand.name)
+def misnamed(demand: UnmetRequirement, scene: DiagnosisContext, why: str = "") -> Finding:
+    summary = why or load_signatures().wrong_names[demand.name].replace("{}", demand.name)
     return _plain(Reason("wrong-distribution-name", summary), demand, scene)
 
 
-def _plain(reason: Reason, demand: Demand, scene: Scene) -> Finding:
-    cause = load_knowledge().causes[reason.cause]
+def _plain(reason: Reason, demand: UnmetRequirement, scene: DiagnosisContext) -> Finding:
+    cause = load_signatures().causes[reason.cause]
     fixes = wheel_fixes(cause, reason, demand, None, scene.usual_target)
     evidence = (demand.source,) if demand.source else ()
     return Finding(cause.id, "error", reason.summary, evidence, tuple(fixes), cause.advice)
 
 
-def _outside_requires_python(demand: Demand, scene: Scene) -> Finding | None:
+def _outside_requires_python(demand: UnmetRequirement, scene: DiagnosisContext) -> Finding | None:
     """The installer named no release, but did name the Pythons that it needs."""
     python = scene.clues.python.value if scene.clues.python else scene.given.python
     if demand.specifier or not demand.pythons or not python:
@@ -152,7 +158,7 @@ def _outside_requires_python(demand: Demand, scene: Scene) -> Finding | None:
     return replace(found, fix=tuple(usual_fixes(target and replace(target, python=nearest))))
 
 
-def _conda(demand: Demand, scene: Scene) -> list[Finding]:
+def _conda(demand: UnmetRequirement, scene: DiagnosisContext) -> list[Finding]:
     """conda's channels are not in the inventory, but the platform that it searched says enough."""
     process, name = scene.likeliest, demand.name
     for_mac = name in ("tensorflow-deps", "tensorflow-macos", PLUGIN)
@@ -174,28 +180,28 @@ def _conda(demand: Demand, scene: Scene) -> list[Finding]:
             check = Fix(Shell("conda config --show subdir channels"), "To make sure")
             rival = replace(misnamed(demand, scene), severity="warning")
             return [_hedged(found, check), rival]
-    if name in load_knowledge().misnomers:
+    if name in load_signatures().wrong_names:
         return [misnamed(demand, scene)]
     if for_mac:
         return [misnamed(demand, scene, f"{name} is published for pip, not on conda's channels.")]
     if process.rosetta:
         return [_plain(rosetta, demand, scene)]
-    return explain_demand(replace(demand, conda=False, doubtful=True), scene)
+    return explain_unmet(replace(demand, conda=False, doubtful=True), scene)
 
 
-def _rank(replay: Replay, scene: Scene) -> list[tuple[Process, list[Reason]]]:
+def _rank(replay: Replay, scene: DiagnosisContext) -> list[tuple[InstallerHost, list[Reason]]]:
     """For each cause worth naming, the likeliest process that has it."""
     offered = replay.demand.offered
     least = 0 if offered else scene.suspects[scene.likeliest] * _CONTRADICTED
     failing = {
-        process: weight * replay.resemblance(process)
+        process: weight * replay.list_similarity(process)
         for process, weight in scene.suspects.items()
         if weight > least
-        and (process.blind != "index" or offered is not None)
+        and (process.fault != "index" or offered is not None)
         and not replay.installs(process)
     }
     totals: dict[str, float] = defaultdict(float)
-    best: dict[str, tuple[Process, list[Reason]]] = {}
+    best: dict[str, tuple[InstallerHost, list[Reason]]] = {}
     floor = 0.0
     for process in _by_weight(failing):
         if failing[process] <= floor:
@@ -208,13 +214,15 @@ def _rank(replay: Replay, scene: Scene) -> list[tuple[Process, list[Reason]]]:
     return [best[cause] for cause in causes if totals[cause] >= totals[causes[0]] * _WORTH_NAMING]
 
 
-def _by_weight(weights: dict[Process, float]) -> list[Process]:
+def _by_weight(weights: dict[InstallerHost, float]) -> list[InstallerHost]:
     """Among equals, the Python nearest to the newest that the plugin has."""
     return sorted(weights, key=lambda p: (-weights[p], p.python > (3, 12), abs(p.python[1] - 12)))
 
 
-def _finding(reason: Reason, replay: Replay, process: Process, scene: Scene) -> Finding:
-    cause, demand = load_knowledge().causes[reason.cause], replay.demand
+def _finding(
+    reason: Reason, replay: Replay, process: InstallerHost, scene: DiagnosisContext
+) -> Finding:
+    cause, demand = load_signatures().causes[reason.cause], replay.demand
     with_gpu = {stack.tensorflow for stack in load_matrix().stacks if stack.metal}
     version = newest(replay.wanted & with_gpu or replay.wanted) if replay.wanted else None
     version = version if demand.specifier else None
@@ -224,20 +232,21 @@ def _finding(reason: Reason, replay: Replay, process: Process, scene: Scene) -> 
     return Finding(cause.id, "error", reason.summary, (), tuple(fixes), cause.advice)
 
 
-def _evidence(replay: Replay, process: Process, scene: Scene) -> Iterator[str]:
+def _evidence(replay: Replay, process: InstallerHost, scene: DiagnosisContext) -> Iterator[str]:
     demand, clues, given = replay.demand, scene.clues, scene.given
     yield demand.source
-    if demand.offered and replay.resemblance(process) == 1:
+    if demand.offered and replay.list_similarity(process) == 1:
         alike = [
             other.python
             for other in scene.suspects
-            if replace(other, python=process.python) == process and replay.resemblance(other) == 1
+            if replace(other, python=process.python) == process
+            and replay.list_similarity(other) == 1
         ]
-        believed = process.told or process.macos
+        believed = process.reported_macos or process.macos
         macos = f" with macOS {dotted(believed)}" if believed and believed < (12, 0) else ""
         yield f"That is the list that Python {span(alike)} sees on {process.place}{macos}."
     shown = (clues.os if process.os != "macos" else None, clues.arch, clues.python, clues.macos)
-    sources = [clue.source for clue in (*shown, clues.pip) if clue and clue.firm]
+    sources = [clue.source for clue in (*shown, clues.pip) if clue and clue.certain]
     for source in dict.fromkeys(sources):
         if not any(source != other and source in other for other in (demand.source, *sources)):
             yield f"The log also shows: {source}"
@@ -249,7 +258,7 @@ def _evidence(replay: Replay, process: Process, scene: Scene) -> Iterator[str]:
 
 def _telling_apart(causes: list[str]) -> Fix:
     """One command whose output decides between the causes."""
-    known = load_knowledge().causes
+    known = load_signatures().causes
     if {"rosetta-python", "intel-dropped"} == set(causes):
         return Fix(Shell("sysctl -n machdep.cpu.brand_string"), "Apple or Intel? To tell")
     checks = dict.fromkeys(known[cause].check for cause in causes if known[cause].check)

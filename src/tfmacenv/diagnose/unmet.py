@@ -11,7 +11,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.diagnose.log import LogText, shorten
 from tfmacenv.errors import InputError
 from tfmacenv.matrix.inventory import Wheel
 
@@ -122,7 +122,7 @@ PHRASES = (
 
 
 @dataclass(frozen=True)
-class Demand:
+class UnmetRequirement:
     name: str
     specifier: SpecifierSet
     source: str = ""
@@ -138,7 +138,7 @@ class Demand:
         return f"{self.name}{self.specifier}"
 
 
-def parse_demand(text: str) -> Demand:
+def parse_requirement(text: str) -> UnmetRequirement:
     """A requirement as the user typed it."""
     from packaging.requirements import InvalidRequirement, Requirement
 
@@ -150,37 +150,41 @@ def parse_demand(text: str) -> Demand:
         raise InputError(
             f"{text!r} is not a requirement such as tensorflow-macos==2.9.0.", id="bad-usage"
         )
-    return Demand(canonicalize_name(requirement.name), requirement.specifier)
+    return UnmetRequirement(canonicalize_name(requirement.name), requirement.specifier)
 
 
-def read_demands(log: Log) -> list[Demand]:
+def read_unmet(log: LogText) -> list[UnmetRequirement]:
     """One for each project. In a log of several tries, the last one counts."""
-    found: dict[str, Demand] = {}
+    found: dict[str, UnmetRequirement] = {}
     for demand in _demands(log):
         found.setdefault(demand.name, demand)
     return sorted(found.values(), key=lambda demand: "tensorflow" not in demand.name)[: 2 * _MOST]
 
 
-def guess_demands(log: Log) -> list[Demand]:
+def guess_unmet(log: LogText) -> list[UnmetRequirement]:
     """What may have been refused. Only a replay can tell."""
-    found: dict[str, Demand] = {}
+    found: dict[str, UnmetRequirement] = {}
     refusals = log.matches("tensorflow", _REFUSALS)
     for match in log.matches("tensorflow", _NAMED) if refusals else ():
         name = canonicalize_name(match["name"])
         if match["spec"] or name not in found:
             source = log.line(refusals[-1].start())
-            found[name] = Demand(name, _specifier(match["spec"] or ""), source, doubtful=True)
+            found[name] = UnmetRequirement(
+                name, _specifier(match["spec"] or ""), source, doubtful=True
+            )
     return list(found.values())[:_MOST]
 
 
-def _demands(log: Log) -> Iterator[Demand]:
+def _demands(log: LogText) -> Iterator[UnmetRequirement]:
     for cue, pattern in _FILES:
         for match in reversed(log.matches(cue, pattern)):
             with suppress(ValueError):
                 project, version, _, _ = parse_wheel_filename(match["file"])
                 *_, python, abi, platform = match["file"].removesuffix(".whl").split("-")
                 wheel = Wheel(project, version, f"{python}-{abi}", platform)
-                yield Demand(project, _specifier(str(version)), shorten(match[0]), wheel=wheel)
+                yield UnmetRequirement(
+                    project, _specifier(str(version)), shorten(match[0]), wheel=wheel
+                )
     seen: dict[bool, set[str]] = {True: set(), False: set()}
     for cue, pattern in (*_WORDINGS, *_DOUBTFUL):
         for match in reversed(log.matches(cue, pattern)):
@@ -194,7 +198,7 @@ def _demands(log: Log) -> Iterator[Demand]:
             if (not parts.get("offered") and not spec) or cue == "no wheels":
                 # uv names the range that it is ruling out, which may be a part of the request.
                 spec = _requested(log, name, spec)
-            yield Demand(
+            yield UnmetRequirement(
                 name,
                 _specifier(spec or ""),
                 shorten(match[0]),
@@ -208,10 +212,12 @@ def _demands(log: Log) -> Iterator[Demand]:
         for match in log.matches(cue, pattern):
             for item in re.finditer(r"\b(tensorflow[\w-]*)(?:==?(\d[\d.]*\d))?", match["list"]):
                 specifier = _specifier(f"{item[2]}.*" if item[2] else "")
-                yield Demand(canonicalize_name(item[1]), specifier, shorten(match[0]), conda=True)
+                yield UnmetRequirement(
+                    canonicalize_name(item[1]), specifier, shorten(match[0]), conda=True
+                )
 
 
-def _requested(log: Log, name: str, default: str | None) -> str | None:
+def _requested(log: LogText, name: str, default: str | None) -> str | None:
     """The versions asked for, where the error names only the project."""
     project = re.escape(name).replace(r"\-", "[-_.]") + r"(?:\[[\w,-]{1,60}\])?"
     spec = rf"{_MARKER}(?:@|=(?!=)|(?=[<>=~!])|\s\(?(?=[\d^]\S+\sfailed|[\d^]\S+\)))"

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from packaging.version import Version
 
-from tfmacenv.diagnose.availability import Catalog, Process, newest
-from tfmacenv.diagnose.demands import Demand
+from tfmacenv.diagnose.availability import Catalog, InstallerHost, newest
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.target import Minor, dotted, span
 
@@ -27,7 +27,7 @@ class Reason:
 class Replay:
     """One requirement, tried on any process."""
 
-    def __init__(self, demand: Demand, catalogs: Callable[[str], Catalog]) -> None:
+    def __init__(self, demand: UnmetRequirement, catalogs: Callable[[str], Catalog]) -> None:
         self.demand = demand
         self._catalogs = catalogs
         self._project = catalogs(demand.name)
@@ -39,10 +39,10 @@ class Replay:
             self._what = f"This wheel of {self._what}"
         self._lacks = f"{self._what} {'is not' if demand.wheel else 'has no wheel'} for"
 
-    def installs(self, process: Process) -> frozenset[Version]:
+    def installs(self, process: InstallerHost) -> frozenset[Version]:
         return self.wanted & self.catalog.offered(process)
 
-    def resemblance(self, process: Process) -> float:
+    def list_similarity(self, process: InstallerHost) -> float:
         """How well the process would print pip's list of versions: 1 if exactly."""
         listed = self.demand.offered
         if listed is None:
@@ -59,7 +59,7 @@ class Replay:
         differences = len((ours - since) ^ theirs)
         return (0.003 if since else 1) * (0.002 * 0.5**differences if differences else 1)
 
-    def reasons(self, process: Process) -> list[Reason]:
+    def reasons(self, process: InstallerHost) -> list[Reason]:
         """Why it fails on this process, the main reason first. Empty if it installs."""
         if self.installs(process):
             return []
@@ -69,18 +69,18 @@ class Replay:
             return [Reason("not-macos", summary)]
         if not self.wanted:
             return self._unpublished(process)
-        sound = process.sound
+        sound = process.without_faults
         rosetta = [Reason("rosetta-python", self._rosetta())] if process.rosetta else []
         native = replace(sound, arch=sound.hardware)
-        if process.blind == "index":
+        if process.fault == "index":
             summary = f"The package index listed no {self.demand.name}, though it has a wheel."
             return [Reason("index-unreachable", summary)] if self.installs(sound) else []
         if rosetta and self.installs(native):
             return rosetta
         if self.installs(sound):
             return [self._deceived(process)]
-        if rosetta and not self.wanted & self.catalog.ever(sound):
-            ever = self.wanted & self.catalog.ever(native)
+        if rosetta and not self.wanted & self.catalog.for_platform(sound):
+            ever = self.wanted & self.catalog.for_platform(native)
             return [*rosetta, *self.reasons(native)] if ever else self.reasons(native) + rosetta
         return self._missing(sound) + rosetta
 
@@ -90,11 +90,11 @@ class Replay:
             f"wheels of {self.demand.name}."
         )
 
-    def _deceived(self, process: Process) -> Reason:
-        if process.told:
+    def _deceived(self, process: InstallerHost) -> Reason:
+        if process.reported_macos:
             return Reason(
                 "macos-version-compat",
-                f"The installer takes this Mac for macOS {dotted(process.told)}, so it refuses "
+                f"The installer takes this Mac for macOS {dotted(process.reported_macos)}, so it refuses "
                 f"the wheels of {self.demand.name}, which are tagged for a later macOS.",
             )
         return Reason(
@@ -102,12 +102,12 @@ class Replay:
             f"This pip is too old to recognise the wheels of {self.demand.name} on this system.",
         )
 
-    def _unpublished(self, process: Process) -> list[Reason]:
+    def _unpublished(self, process: InstallerHost) -> list[Reason]:
         name, releases = self.demand.name, self.catalog.releases
         if not releases:
             summary = f"The package index has no project named {name}."
             return [Reason("wrong-distribution-name", summary)]
-        fitting = self.catalog.offered(process.sound) - self.catalog.yanked
+        fitting = self.catalog.offered(process.without_faults) - self.catalog.yanked
         near = [version for version in fitting if version.release[:2] == self._asked_minor()]
         note = " The plugin has its own numbering, not TensorFlow's." if name == PLUGIN else ""
         absent = Reason(
@@ -122,7 +122,10 @@ class Replay:
             return [absent]
         if (process.hardware, process.arch) == ("x86_64", "x86_64") and min(theirs) > max(releases):
             return [absent]
-        return [*self._misnamed(replace(process.sound, arch=process.hardware), theirs), absent]
+        return [
+            *self._misnamed(replace(process.without_faults, arch=process.hardware), theirs),
+            absent,
+        ]
 
     def _asked_minor(self) -> tuple[int, ...]:
         for clause in self.demand.specifier:
@@ -130,7 +133,7 @@ class Replay:
                 return Version(clause.version.removesuffix(".*")).release[:2]
         return ()
 
-    def _missing(self, process: Process) -> list[Reason]:
+    def _missing(self, process: InstallerHost) -> list[Reason]:
         """A sound installer, a published release, and still no wheel."""
         pythons = self.catalog.pythons(self.wanted, replace(process, macos=None))
         if pythons and process.macos:
@@ -152,7 +155,7 @@ class Replay:
             return [Reason("not-macos", f"{self._lacks} {process.place}.")]
         if process.arch == "arm64" and (misnamed := self._misnamed(process, self.wanted)):
             return misnamed
-        built = self._project.ever(process) - self._project.yanked
+        built = self._project.for_platform(process) - self._project.yanked
         if process.arch == "x86_64" and built and min(self.wanted) > max(built):
             last = newest(built)
             summary = f"{self._lacks} Intel Macs, whose builds end at {last}."
@@ -168,7 +171,7 @@ class Replay:
             )
         ]
 
-    def _other_python(self, process: Process, pythons: list[Minor]) -> list[Reason]:
+    def _other_python(self, process: InstallerHost, pythons: list[Minor]) -> list[Reason]:
         python, listed = process.python, span([py for py in pythons if py[0] == 3] or pythons)
         best = max(py for py in pythons if py <= (3, 12) or py == pythons[0])
         lacks = f"{self._lacks} Python {dotted(python)}"
@@ -184,12 +187,12 @@ class Replay:
             return by_age
         summary = f"{lacks} on {process.place}, where it supports {listed}."
         if by_age and process.arch == "x86_64":
-            last = max(self._project.ever(process))
+            last = max(self._project.for_platform(process))
             if min(self.installs(other)) > last:
                 return [replace(by_age[0], summary=f"{summary} Intel builds end at {last}.")]
         return [Reason("no-wheel-for-python-on-arch", summary, best)]
 
-    def _misnamed(self, process: Process, wanted: frozenset[Version]) -> list[Reason]:
+    def _misnamed(self, process: InstallerHost, wanted: frozenset[Version]) -> list[Reason]:
         """The same TensorFlow, or a patch of it, may be published under another name."""
         name = self.demand.name
         if name not in (*MAC_DISTRIBUTIONS, "tensorflow-cpu") or self.demand.wheel:
@@ -197,7 +200,7 @@ class Replay:
         minors = {version.release[:2] for version in wanted}
         for other in (candidate for candidate in MAC_DISTRIBUTIONS if candidate != name):
             catalog = self._catalogs(other)
-            found = catalog.ever(process) - catalog.yanked
+            found = catalog.for_platform(process) - catalog.yanked
             found = found & wanted or frozenset(v for v in found if v.release[:2] in minors)
             if found:
                 version = newest(found & catalog.offered(process) or found)

@@ -10,11 +10,11 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfmacenv.diagnose.demands import Demand
-from tfmacenv.diagnose.installs import Scene, misnamed
-from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.diagnose.log import LogText, shorten
+from tfmacenv.diagnose.missing_wheel import DiagnosisContext, misnamed
 from tfmacenv.diagnose.remedies import adding, finding_for, usual_fixes
-from tfmacenv.diagnose.signatures import load_knowledge
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.inventory import load_inventory
 from tfmacenv.matrix.load import load_matrix
@@ -72,8 +72,8 @@ PHRASES = (
 )
 
 
-def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding]:
-    knowledge = load_knowledge()
+def failed_builds(log: LogText, scene: DiagnosisContext, any_package: bool) -> Iterator[Finding]:
+    knowledge = load_signatures()
     failed = {
         canonicalize_name(match[1].rstrip(".")): shorten(match[0])
         for cue, pattern in reversed(_BUILDS)
@@ -87,19 +87,19 @@ def failed_builds(log: Log, scene: Scene, any_package: bool) -> Iterator[Finding
         if place := log.find(phrases):
             failed = {canonicalize_name(name): log.quote(place)}
     for name, line in failed.items():
-        if name in knowledge.misnomers:
-            yield misnamed(Demand(name, SpecifierSet(), line), scene)
+        if name in knowledge.wrong_names:
+            yield misnamed(UnmetRequirement(name, SpecifierSet(), line), scene)
         elif any_package or _is_for_tensorflow(name, log):
-            if scene.likeliest.blind == "pip":
+            if scene.likeliest.fault == "pip":
                 summary = f"This pip is too old to recognise the wheels of {name}, so it built it."
                 yield finding_for("pip-too-old", scene.usual_target, summary, line)
             summary = f"{name} has no wheel here, and building it from source failed."
             yield finding_for("source-build-failed", scene.usual_target, summary, line)
 
 
-def _is_for_tensorflow(name: str, log: Log) -> bool:
+def _is_for_tensorflow(name: str, log: LogText) -> bool:
     """A usual dependency, one traced to TensorFlow, or one of an install of TensorFlow alone."""
-    if name in load_knowledge().dependencies or name.startswith("tensorflow"):
+    if name in load_signatures().dependencies or name.startswith("tensorflow"):
         return True
     project = re.escape(name).replace(r"\-", "[-_.]")
     traced = rf"(?i)\b{project}\b[^\n]{{0,80}}(?:\(from|included because)[^\n]{{0,200}}tensorflow"
@@ -108,7 +108,7 @@ def _is_for_tensorflow(name: str, log: Log) -> bool:
     return bool(log.matches("tensorflow", traced)) or any("tensorflow" in c[0] for c in commands)
 
 
-def conda_python(log: Log, scene: Scene) -> Iterator[Finding]:
+def conda_python(log: LogText, scene: DiagnosisContext) -> Iterator[Finding]:
     """conda words a Python that is too new or too old as a conflict."""
     needs = (
         r"\b(tensorflow(?:-[a-z]{1,12})?)(?:[-=\s][^\n]{0,60}?)? (?:requires|->) "
@@ -131,17 +131,19 @@ def conda_python(log: Log, scene: Scene) -> Iterator[Finding]:
         )
 
 
-def cuda_extra(log: Log, scene: Scene) -> Iterator[Finding]:
+def cuda_extra(log: LogText, scene: DiagnosisContext) -> Iterator[Finding]:
     if scene.likeliest.os == "macos" and log.mentions("[and-cuda]"):
         found = log.find([*_CUDA, "nvidia-*has no wheels", "distribution nvidia-"])
         if found:
             why = (
                 "tensorflow[and-cuda] is for NVIDIA GPUs. On a Mac the GPU needs tensorflow-metal."
             )
-            yield misnamed(Demand("tensorflow", SpecifierSet(), log.quote(found)), scene, why)
+            yield misnamed(
+                UnmetRequirement("tensorflow", SpecifierSet(), log.quote(found)), scene, why
+            )
 
 
-def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
+def lone_stub(log: LogText, scene: DiagnosisContext) -> Iterator[Finding]:
     """The import fails although TensorFlow was installed, and what was installed is a stub."""
     place = log.find(_HOLLOW)
     process, versions = scene.likeliest, scene.clues.versions
@@ -167,7 +169,7 @@ def lone_stub(log: Log, scene: Scene) -> Iterator[Finding]:
             yield replace(finding, fix=(fix, *finding.fix), advice=())
 
 
-def unloadable_pair(scene: Scene) -> Iterator[Finding]:
+def unloadable_pair(scene: DiagnosisContext) -> Iterator[Finding]:
     """The install succeeded, and the first import will not."""
     versions = scene.clues.versions
     name = next((name for name in MAC_DISTRIBUTIONS if name in versions), None)

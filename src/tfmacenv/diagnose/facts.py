@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tfmacenv.diagnose.log import Log, shorten
+from tfmacenv.diagnose.log import LogText, shorten
 from tfmacenv.target import Arch, Minor, parse_arch, parse_macos, parse_python
 
 T = TypeVar("T")
@@ -31,8 +31,8 @@ _OWN = (
 )
 _MAC = r"(?:macosx|macOS|macos)"
 
-# Each row is (cue, pattern, value, firm). The first row that matches settles the fact. Without a
-# value, the pattern's group is parsed. A fact that is not firm is one that paths only suggest.
+# Each row is (cue, pattern, value, certain). The first row that matches settles the fact. Without a
+# value, the pattern's group is parsed. A fact that is not certain is one that paths only suggest.
 _Rule = tuple[str, str, str, bool]
 _OS: tuple[_Rule, ...] = (
     ("linux", rf"(?:{_OWN}|{_CHOSEN}-)(?:many|musl)?linux\w{{0,30}}", "linux", True),
@@ -183,20 +183,20 @@ _SHOWN = (
 
 
 @dataclass(frozen=True)
-class Clue(Generic[T]):
+class Fact(Generic[T]):
     value: T
     source: str  # the words that gave it away
-    firm: bool = True
+    certain: bool = True
 
 
 @dataclass(frozen=True)
-class Clues:
-    os: Clue[str] | None = None
-    arch: Clue[Arch] | None = None
-    hardware: Clue[Arch] | None = None
-    python: Clue[Minor] | None = None
-    macos: Clue[Minor] | None = None  # as the process saw it
-    pip: Clue[Version] | None = None
+class LogFacts:
+    os: Fact[str] | None = None
+    arch: Fact[Arch] | None = None
+    hardware: Fact[Arch] | None = None
+    python: Fact[Minor] | None = None
+    macos: Fact[Minor] | None = None  # as the process saw it
+    pip: Fact[Version] | None = None
     macos_floor: Minor = (10, 0)  # of the wheels that it accepted
     installer: str = "pip"
     conda: bool = False  # the Python is conda's
@@ -204,17 +204,17 @@ class Clues:
     versions: dict[str, Version] = field(default_factory=dict)  # of TensorFlow's distributions
 
 
-def read_clues(log: Log) -> Clues:
-    def read(rules: tuple[_Rule, ...], parse: Callable[[str], T]) -> Clue[T] | None:
-        for cue, pattern, value, firm in rules:
+def read_facts(log: LogText) -> LogFacts:
+    def read(rules: tuple[_Rule, ...], parse: Callable[[str], T]) -> Fact[T] | None:
+        for cue, pattern, value, certain in rules:
             for match in reversed(log.matches(cue, pattern)):
                 with suppress(ValueError):
-                    return Clue(parse(value or match[1]), shorten(match[0][-100:]), firm)
+                    return Fact(parse(value or match[1]), shorten(match[0][-100:]), certain)
         return None
 
     floors = log.matches("macosx", rf"{_CHOSEN}-macosx_(\d\d)_(\d\d?)_\w{{1,12}}\.whl")
     installer = read(_INSTALLERS, str)
-    return Clues(
+    return LogFacts(
         os=read(_OS, str),
         arch=read(_ARCH, parse_arch),
         hardware=read(_HARDWARE, parse_arch),
@@ -229,7 +229,7 @@ def read_clues(log: Log) -> Clues:
     )
 
 
-def _versions(log: Log) -> dict[str, Version]:
+def _versions(log: LogText) -> dict[str, Version]:
     """The releases that the log shows being installed, or lists as installed."""
     pairs = [match.groups() for match in log.matches("tensorflow", _SHOWN)]
     for line in log.matches("tensorflow", _LISTED):

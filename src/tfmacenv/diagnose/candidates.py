@@ -11,8 +11,8 @@ from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.diagnose.availability import ALL_PYTHONS, Process
-from tfmacenv.diagnose.clues import Clue, Clues
+from tfmacenv.diagnose.availability import ALL_PYTHONS, InstallerHost
+from tfmacenv.diagnose.facts import Fact, LogFacts
 from tfmacenv.target import Arch, Minor, PartialTarget
 
 _AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
@@ -30,23 +30,23 @@ _MISREPORTED = (10, 16)
 _PIP_SEES_THROUGH = Version("24.1")
 
 
-def is_from_elsewhere(clues: Clues, mac: PartialTarget) -> bool:
+def is_from_elsewhere(clues: LogFacts, mac: PartialTarget) -> bool:
     """Whether the log plainly was not written on this Mac. A container on it may be Linux."""
-    firm = {
+    certain = {
         name: clue.value
         for name in ("os", "arch", "hardware", "macos")
-        if (clue := getattr(clues, name)) and clue.firm
+        if (clue := getattr(clues, name)) and clue.certain
     }
-    macos = firm.get("macos", _MISREPORTED)
+    macos = certain.get("macos", _MISREPORTED)
     return (
-        firm.get("os") == "windows"
-        or firm.get("hardware", mac.hardware) != mac.hardware
-        or (firm.get("arch"), mac.hardware) == ("arm64", "x86_64")
+        certain.get("os") == "windows"
+        or certain.get("hardware", mac.hardware) != mac.hardware
+        or (certain.get("arch"), mac.hardware) == ("arm64", "x86_64")
         or (macos != _MISREPORTED and mac.macos is not None and macos[0] != mac.macos[0])
     )
 
 
-def suspects(clues: Clues, given: PartialTarget) -> dict[Process, float]:
+def candidate_weights(clues: LogFacts, given: PartialTarget) -> dict[InstallerHost, float]:
     """Likelihoods, in no unit."""
     known = [given.python, clues.python.value if clues.python else None]
     pythons = {
@@ -57,23 +57,23 @@ def suspects(clues: Clues, given: PartialTarget) -> dict[Process, float]:
     found = {}
     for os, arch, hardware, common in _PLATFORMS:
         weight = common * _platform_weight(os, arch, hardware, clues, given)
-        for macos, told, blind, share in _views(os, arch, clues, given):
+        for macos, told, fault, share in _views(os, arch, clues, given):
             for python, likely in pythons.items():
                 if python >= (3, 8) or (os, arch) != ("macos", "arm64") or python in known:
-                    process = Process(os, arch, hardware, python, macos, told, blind)
+                    process = InstallerHost(os, arch, hardware, python, macos, told, fault)
                     found[process] = weight * share * likely * _period(process, known)
     return found
 
 
-def _agrees(value: Any, clue: Clue[Any] | None, flag: Any) -> float:
-    if clue and clue.firm:
+def _agrees(value: Any, clue: Fact[Any] | None, flag: Any) -> float:
+    if clue and clue.certain:
         return 1 if clue.value == value else _AGAINST_LOG
     weight = _AGAINST_PATH if clue and clue.value != value else 1
     return weight * (_AGAINST_FLAG if flag is not None and flag != value else 1)
 
 
 def _platform_weight(
-    os: str, arch: Arch, hardware: Arch, clues: Clues, given: PartialTarget
+    os: str, arch: Arch, hardware: Arch, clues: LogFacts, given: PartialTarget
 ) -> float:
     # Owning a Mac says little about where a log with another system's paths was written.
     weight = _agrees(os, clues.os, None if clues.os else given.os)
@@ -85,17 +85,17 @@ def _platform_weight(
     return weight * _agrees(hardware, clues.hardware, None)
 
 
-def _period(process: Process, known: list[Minor | None]) -> float:
+def _period(process: InstallerHost, known: list[Minor | None]) -> float:
     """Old pips, old SDKs and Intel builds all go with older Pythons."""
     if process.python in known:
         return 1
-    dated = (process.told or process.blind == "pip") and process.python > (3, 10)
+    dated = (process.reported_macos or process.fault == "pip") and process.python > (3, 10)
     intel = (process.os, process.arch) == ("macos", "x86_64") and process.python > (3, 12)
     return (0.1 if dated else 1) * (0.3 if intel else 1)
 
 
 def _views(
-    os: str, arch: Arch, clues: Clues, given: PartialTarget
+    os: str, arch: Arch, clues: LogFacts, given: PartialTarget
 ) -> Iterator[tuple[Minor | None, Minor | None, str, float]]:
     """The true macOS, the one believed in, what blinds the installer, and a weight."""
     pip = clues.pip.value if clues.pip else None
@@ -115,10 +115,10 @@ def _views(
     if given.macos == _MISREPORTED:
         yield None, _MISREPORTED, "", 1
         return
-    if seen and seen.firm and given.macos and seen.value[0] < given.macos[0]:
+    if seen and seen.certain and given.macos and seen.value[0] < given.macos[0]:
         yield given.macos, seen.value, "", 1
         return
-    stated = seen.value if seen and (seen.firm or not given.macos) else given.macos
+    stated = seen.value if seen and (seen.certain or not given.macos) else given.macos
     if stated and given.macos and stated[0] == given.macos[0]:
         stated = given.macos  # a tag leaves out the minor version
     for macos, weight in ({stated: 1.0} if stated else _MACOS).items():
@@ -126,7 +126,7 @@ def _views(
         if not stated and macos and (macos < clues.macos_floor or (before_11 and arch == "arm64")):
             continue
         yield from [(macos, None, "", weight), (macos, None, "index", weight * no_list)]
-        if before_11 or clues.macos_floor >= (11, 0) or (seen and seen.firm):
+        if before_11 or clues.macos_floor >= (11, 0) or (seen and seen.certain):
             continue
         yield macos, None, "pip", weight * old_pip
         if arch == "x86_64" and (pip is None or pip < _PIP_SEES_THROUGH):
