@@ -11,7 +11,6 @@ from typing import NamedTuple
 from tfmacenv.diagnose.log import LogText
 
 LEAK, WRONG = "gpu-resource-leak", "gpu-wrong-results"
-PHRASES = ("/step", "s/it", "it/s", "loss")
 NUMBER = r"-?\d{1,40}(?:\.\d{0,20})?(?:e[+-]?\d{1,3})?"
 
 _CLIMBS = (
@@ -31,21 +30,21 @@ def numbers(text: str) -> list[float]:
     return [float(number) for number in re.findall(NUMBER, text)]
 
 
-def drifts(log: LogText) -> Iterator[Anomaly]:
-    """Call it only for a run on Metal: elsewhere the same numbers have other causes."""
-    for judge in (_slowing, _growing, _loss):
-        yield from itertools.islice(judge(log), 1)
+def drifting_numbers(log: LogText) -> Iterator[Anomaly]:
+    """Find slowing steps, growing memory and a climbing loss. Use it only for a run on Metal."""
+    for rule in (_slowing_steps, _growing_memory, _climbing_loss):
+        yield from itertools.islice(rule(log), 1)
 
 
-def _slowing(log: LogText) -> Iterator[Anomaly]:
-    # Loops of different lengths are different jobs: fit and predict do not compare.
+def _slowing_steps(log: LogText) -> Iterator[Anomaly]:
+    # Group the times by the loop's length, so that fit is not compared with predict.
     loops: dict[str, list[float]] = {}
     keras = r"(?:\b\d{1,9}/(\d{1,9})[^\S\n][^\n]{0,80}?)?\b(\d{1,9}(?:\.\d+)?) "
     keras += r"(?:(us|ms|s)/(?:step|it\b|batch)|it/s)"
     for match in log.matches("s/step|s/it|s/batch|it/s", keras):
         seconds = float(match[2]) * _SECONDS[match[3]] if match[3] else 1 / (float(match[2]) or 1)
         loops.setdefault(match[1] or "", []).append(seconds)
-    # A run that stalls in mid-epoch shows it only in its estimate. Early estimates are wild.
+    # A run that stalls in mid-epoch shows it only in its estimate. Early ones are unreliable.
     for match in log.matches("ETA:", r"\b(\d{1,9})/(\d{1,9})\s\S{1,60} - ETA: ([\d:]{4,9})")[-1:]:
         done, total = int(match[1]), int(match[2])
         left = sum(int(n or 0) * 60**at for at, n in enumerate(reversed(match[3].split(":"))))
@@ -74,7 +73,7 @@ def _slowing(log: LogText) -> Iterator[Anomaly]:
 
 
 def _sizes(line: str) -> Iterator[tuple[str, float]]:
-    """Each size in MB, with the word before it. One without a unit must be called memory."""
+    """Yield each size in MB, with its label. A bare number counts if it is labelled as memory."""
     named = r"(?i)(?<![a-z])(rss|mem|footprint|current)[a-z_\s(]{0,16}?(?:([kmg])i?b)?[\s)'\"]{0,3}"
     for match in re.finditer(rf"{named}[:=]\s?(\d{{1,13}}(?:\.\d+)?)\b(?!\.|\s?[kmgKMG%])", line):
         yield match[1], float(match[3]) * _MEGABYTES[(match[2] or "").lower()]
@@ -84,7 +83,7 @@ def _sizes(line: str) -> Iterator[tuple[str, float]]:
         yield "".join(words[-1:]), float(match[1].replace(",", "")) * _MEGABYTES[match[2].lower()]
 
 
-def _growing(log: LogText) -> Iterator[Anomaly]:
+def _growing_memory(log: LogText) -> Iterator[Anomaly]:
     not_memory = (
         r"(?i)download|\bdl\b|size|sav(?:ed|ing)|checkpoint|wr[io]te|token|param|loaded|disk"
     )
@@ -107,7 +106,8 @@ def _growing(log: LogText) -> Iterator[Anomaly]:
             )
 
 
-def _loss(log: LogText) -> Iterator[Anomaly]:
+def _loss_series(log: LogText) -> list[list[float]]:
+    """Return the training losses of each run, and of each printed history."""
     pattern = rf"(?i)Epoch (\d{{1,6}})\b|(?:(?<!\w)(?<!val\s)|train_)loss [:=]? ({NUMBER}|nan|inf)"
     runs: list[dict[int, float]] = [{}]
     epoch = None
@@ -119,16 +119,20 @@ def _loss(log: LogText) -> Iterator[Anomaly]:
         else:
             runs[-1][order if epoch is None else epoch] = float(match[2])
     histories = log.matches("loss", r"(?<!\w)loss['\"\])]{0,3}:? \[([-+\d.e,\s]{8,4000})\]")
-    for losses in [*(list(run.values()) for run in runs), *(numbers(h[1]) for h in histories)]:
-        if losses and 1e15 < losses[-1] < math.inf:  # no sound start is that bad
+    return [*(list(run.values()) for run in runs), *(numbers(h[1]) for h in histories)]
+
+
+def _climbing_loss(log: LogText) -> Iterator[Anomaly]:
+    for losses in _loss_series(log):
+        if losses and 1e15 < losses[-1] < math.inf:  # no healthy run even starts this high
             yield Anomaly(WRONG, _CLIMBS, f"The training loss reached {losses[-1]:g}.")
         if len(losses) < 2 or not math.isfinite(losses[0]):
             continue
-        low = min(loss for loss in losses if math.isfinite(loss))
+        low, last = min(filter(math.isfinite, losses)), losses[-1]
+        # `not a <= b` is also true for NaN.
         high = [not loss <= max(2 * low, low + 0.5) for loss in losses[losses.index(low) :]]
-        last = losses[-1]
         lasting = high[-2:] == [True, True] and not last <= max(3 * low, losses[0] * 1.2)
-        # Noise goes both ways. Three rises in a row, to twice the best, do not.
+        # Three rises in a row, to twice the lowest loss, are not noise.
         steady = len(losses) > 3 and all(a < b for a, b in zip(losses[-4:], losses[-3:]))
         lasting |= steady and last > max(2 * low, low + 0.15)
         if low >= 0 and (lasting or not last <= max(100 * low, 10 * losses[0])):

@@ -1,55 +1,59 @@
-"""Replaying an installer's choice of wheels, quickly enough to try it on hundreds of machines."""
+"""Which releases have a wheel for a machine. It is fast enough to try hundreds of machines."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import Literal
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tfmacenv.matrix.inventory import Wheel, load_inventory
+from tfmacenv.matrix.pair import parse_version
 from tfmacenv.matrix.tags import platform_accepts, python_accepts
-from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
+from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kinds
 
 ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
+# Why an installer sees no wheels: pip is too old for their tags, or the index gave no list.
+Fault = Literal["", "pip", "index"]
 
 
 @dataclass(frozen=True)
 class InstallerHost:
-    """An installer at work. Unlike a Target it may be on Windows, or be wrong about its Mac."""
+    """The machine and Python that an installer ran on. Unlike a Target, it may have faults."""
 
     os: str  # "macos", "linux" or "windows"
     arch: Arch
     hardware: Arch
     python: Minor
     macos: Minor | None = None  # None is any recent one
-    reported_macos: Minor | None = None  # the macOS that it believes in, if that is another
-    fault: str = ""  # "pip" if it is too old for the platform's tags, "index" if it got no list
+    reported_macos: Minor | None = None  # what the installer was told, if that is false
+    fault: Fault = ""
 
     @property
     def rosetta(self) -> bool:
         return self.os == "macos" and self.arch != self.hardware
 
     @property
-    def sound(self) -> InstallerHost:
-        """The same with a new pip, a working index and the true macOS version."""
+    def healthy(self) -> InstallerHost:
+        """The same host with a new pip, a working index and the true macOS version."""
         return replace(self, reported_macos=None, fault="")
 
     @property
     def place(self) -> str:
         if self.os == "macos":
-            return "Apple silicon" if self.arch == "arm64" else "Intel Macs"
+            return mac_kinds(self.arch)
         return "Windows" if self.os == "windows" else f"Linux on {self.arch}"
 
     def __str__(self) -> str:
         if self.os != "macos":
             return f"Python {dotted(self.python)} on {self.place}"
-        kind = "under Rosetta" if self.rosetta else f"on {mac_kind(self.hardware)}"
+        mac = "on Apple silicon" if self.hardware == "arm64" else "on an Intel Mac"
         macos = f", macOS {dotted(self.macos)}" if self.macos else ""
-        return f"Python {dotted(self.python)} {kind.replace('Intel', 'an Intel')}{macos}"
+        return f"Python {dotted(self.python)} {'under Rosetta' if self.rosetta else mac}{macos}"
 
 
 class Catalog:
@@ -62,6 +66,7 @@ class Catalog:
         self.sources = frozenset(sources)
         self.releases = set(self.sources)
         self.yanked: set[Version] = set()
+        # Releases by platform tag, then by Python tag and Requires-Python.
         self._groups: dict[str, dict[tuple[str, str], set[Version]]] = {}
         self._seen: dict[tuple[str, Arch, Minor | None, Minor], frozenset[Version]] = {}
         for wheel in wheels:
@@ -76,42 +81,37 @@ class Catalog:
         return systems == {"macosx"} and not self.sources
 
     def matching(self, specifier: SpecifierSet) -> frozenset[Version]:
-        """The releases that a requirement accepts. A yanked one must be asked for exactly."""
+        """Return the releases that a specifier accepts. A yanked one needs an exact pin."""
         exact = any(s.operator in ("==", "===") and "*" not in s.version for s in specifier)
         versions = self.releases | self.yanked if exact else self.releases
         return frozenset(specifier.filter(versions, prereleases=True))
 
-    def offered(self, process: InstallerHost) -> frozenset[Version]:
-        """The releases of which the process accepts a wheel."""
-        if process.fault:
+    def offered(self, host: InstallerHost) -> frozenset[Version]:
+        """Return the releases that have a wheel which the host accepts."""
+        if host.fault:
             return frozenset()
-        key = (process.os, process.arch, process.reported_macos or process.macos, process.python)
+        macos = host.reported_macos or host.macos
+        key = (host.os, host.arch, macos, host.python)
         if key not in self._seen:
-            self._seen[key] = frozenset().union(
-                *(
-                    versions
-                    for platform, by_python in self._groups.items()
-                    if _platform_fits(platform, *key[:3])
-                    for (tag, requires), versions in by_python.items()
-                    if python_accepts(process.python, tag, requires)
-                )
-            )
+            groups = self._fitting(host, macos)
+            accepted = (found for tags, found in groups if python_accepts(host.python, *tags))
+            self._seen[key] = frozenset().union(*accepted)
         return self._seen[key]
 
-    def pythons(self, versions: frozenset[Version], process: InstallerHost) -> list[Minor]:
-        """The Pythons with which the process could install one of the versions."""
-        return [py for py in ALL_PYTHONS if versions & self.offered(replace(process, python=py))]
+    def pythons(self, versions: frozenset[Version], host: InstallerHost) -> list[Minor]:
+        """Return the Pythons with which the host could install one of the versions."""
+        return [py for py in ALL_PYTHONS if versions & self.offered(replace(host, python=py))]
 
-    def for_platform(self, process: InstallerHost) -> frozenset[Version]:
-        """The releases for the process's platform, on any Python and macOS."""
-        return frozenset().union(
-            *(
-                versions
-                for platform, by_python in self._groups.items()
-                if _platform_fits(platform, process.os, process.arch, None)
-                for versions in by_python.values()
-            )
-        )
+    def for_platform(self, host: InstallerHost) -> frozenset[Version]:
+        """Return the releases for the host's platform, on any Python and macOS."""
+        return frozenset(v for _, versions in self._fitting(host, None) for v in versions)
+
+    def _fitting(
+        self, host: InstallerHost, macos: Minor | None
+    ) -> Iterator[tuple[tuple[str, str], set[Version]]]:
+        for platform, by_python in self._groups.items():
+            if _platform_fits(platform, host.os, host.arch, macos):
+                yield from by_python.items()
 
 
 @cache
@@ -119,8 +119,25 @@ def shipped_catalog(project: str) -> Catalog:
     return Catalog(load_inventory().wheels(project))
 
 
+def live_catalogs() -> Callable[[str], Catalog]:
+    """Return a function that asks the user's own index for a project, once."""
+    from tfmacenv.installers.index import Index, as_wheel  # slow to import
+    from tfmacenv.installers.pip_config import read_settings
+
+    index = Index(read_settings())
+
+    @cache
+    def catalog(project: str) -> Catalog:
+        files = index.files(project)
+        sdists = (file for file in files if file.package_type == "sdist" and not file.is_yanked)
+        sources = (parse_version(file.version or "") for file in sdists)
+        return Catalog(filter(None, map(as_wheel, files)), filter(None, sources), live=True)
+
+    return catalog
+
+
 def newest(versions: Iterable[Version]) -> Version:
-    """As installers choose: a pre-release only if there is nothing else."""
+    """Return the newest version. As in pip, a pre-release counts only if there is no other."""
     return max(versions, key=lambda version: (not version.is_prerelease, version))
 
 
@@ -128,6 +145,6 @@ def newest(versions: Iterable[Version]) -> Version:
 def _platform_fits(tag: str, os: str, arch: Arch, macos: Minor | None) -> bool:
     if os == "windows":
         return tag in ("any", "win_amd64")
-    if os == "linux":  # a log does not tell its glibc
+    if os == "linux":  # a log does not show the glibc version
         tag = re.sub(r"manylinux_2_\d+", "manylinux2014", tag)
     return platform_accepts(Target.of(f"{os}-{arch}").platform, macos, tag)

@@ -1,21 +1,32 @@
-"""Every process that could have written a log, and how likely each is.
+"""Every installer host that could have written a log, and how likely each is.
 
-The weights are rough orders of magnitude. What matters is their order: a fact that the log states
-beats a flag, a flag beats what a path suggests, and all three beat what is merely common.
+The weights are rough, and only their order matters. From the strongest to the weakest: a fact that
+the log states, a flag, what a path suggests, and what is common.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.diagnose.availability import ALL_PYTHONS, InstallerHost
-from tfmacenv.diagnose.facts import Fact, LogFacts
-from tfmacenv.target import Arch, Minor, PartialTarget
+from tfmacenv.diagnose.availability import (
+    ALL_PYTHONS,
+    Catalog,
+    Fault,
+    InstallerHost,
+    shipped_catalog,
+)
+from tfmacenv.diagnose.facts import Fact, LogFacts, value_of
+from tfmacenv.matrix.load import usual_python
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.target import Arch, Minor, PartialTarget, Target
 
 _AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
+# The OS, the Python's architecture, the hardware's, and how common that is.
 _PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
     ("macos", "arm64", "arm64", 1),
     ("macos", "x86_64", "x86_64", 0.3),
@@ -26,108 +37,157 @@ _PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
 )
 _MACOS: dict[Minor | None, float] = {None: 1, (11, 0): 0.04, (10, 15): 0.02}
 _RARE_PYTHONS = {(2, 7): 0.01, (3, 6): 0.03, (3, 7): 0.1, (3, 15): 0.2, (3, 16): 0.01}
-_MISREPORTED = (10, 16)
-_PIP_SEES_THROUGH = Version("24.1")
+_COMPAT_MACOS = (10, 16)  # what macOS 11 and later report to a program built with an old SDK
+_PIP_CORRECTS_COMPAT = Version("24.1")
 
 
-def is_from_elsewhere(clues: LogFacts, mac: PartialTarget) -> bool:
-    """Whether the log plainly was not written on this Mac. A container on it may be Linux."""
-    certain = {
-        name: clue.value
-        for name in ("os", "arch", "hardware", "macos")
-        if (clue := getattr(clues, name)) and clue.certain
-    }
-    macos = certain.get("macos", _MISREPORTED)
-    return (
-        certain.get("os") == "windows"
-        or certain.get("hardware", mac.hardware) != mac.hardware
-        or (certain.get("arch"), mac.hardware) == ("arm64", "x86_64")
-        or (macos != _MISREPORTED and mac.macos is not None and macos[0] != mac.macos[0])
+@dataclass(frozen=True)
+class DiagnosisContext:
+    """What is known about the machine that failed, and the data to judge it with."""
+
+    facts: LogFacts
+    given: PartialTarget  # the user's Mac, from flags or from this machine
+    matrix: Matrix
+    catalogs: Callable[[str], Catalog] = shipped_catalog
+
+    @cached_property
+    def weights(self) -> dict[InstallerHost, float]:
+        return candidate_weights(self.facts, self.given)
+
+    @cached_property
+    def likeliest(self) -> InstallerHost:
+        return by_weight(self.weights)[0]
+
+    @property
+    def python(self) -> Minor | None:
+        """The Python that the log shows, or else the one that was given."""
+        return value_of(self.facts.python) or self.given.python
+
+    def fix_target(self, host: InstallerHost | None = None) -> Target | None:
+        """Return the machine to offer fixes for, with a native Python. None is Windows."""
+        host, given = host or self.likeliest, self.given
+        if host.os == "macos":
+            target = Target.of(f"macos-{host.hardware}", host.python, host.macos)
+        elif given.os == "macos":  # the log is from a container or CI
+            target = Target.of(f"macos-{given.hardware or 'arm64'}", given.python)
+        elif host.os == "linux":
+            target = Target.of(f"linux-{host.arch}", host.python)
+        else:
+            return None
+        return replace(target, macos=given.macos or target.macos, metal_gpu=given.metal_gpu)
+
+
+def by_weight(weights: dict[InstallerHost, float]) -> list[InstallerHost]:
+    """Sort the likeliest first. Among equals, prefer the plugin's newest Python, then older."""
+    usual = usual_python()
+    return sorted(
+        weights, key=lambda h: (-weights[h], h.python > usual, abs(h.python[1] - usual[1]))
     )
 
 
-def candidate_weights(clues: LogFacts, given: PartialTarget) -> dict[InstallerHost, float]:
-    """Likelihoods, in no unit."""
-    known = [given.python, clues.python.value if clues.python else None]
+def is_from_elsewhere(facts: LogFacts, mac: PartialTarget) -> bool:
+    """Whether the log was clearly not written on this Mac. Linux may be a container on it."""
+    shown = (facts.os, facts.arch, facts.hardware, facts.macos)
+    certain: list[Any] = [fact.value if fact and fact.certain else None for fact in shown]
+    os, arch, hardware, macos = certain
+    return (
+        os == "windows"
+        or hardware not in (None, mac.hardware)
+        or (arch, mac.hardware) == ("arm64", "x86_64")
+        or (macos not in (None, _COMPAT_MACOS) and bool(mac.macos and macos[0] != mac.macos[0]))
+    )
+
+
+def candidate_weights(facts: LogFacts, given: PartialTarget) -> dict[InstallerHost, float]:
+    """Return each possible host with its relative likelihood."""
+    known = [given.python, value_of(facts.python)]
     pythons = {
-        python: _agrees(python, clues.python, given.python)
+        python: _agreement(python, facts.python, given.python)
         * (1 if python in known else _RARE_PYTHONS.get(python, 1))
         for python in dict.fromkeys([*ALL_PYTHONS, *filter(None, known)])
     }
     found = {}
     for os, arch, hardware, common in _PLATFORMS:
-        weight = common * _platform_weight(os, arch, hardware, clues, given)
-        for macos, told, fault, share in _views(os, arch, clues, given):
+        weight = common * _platform_weight(os, arch, hardware, facts, given)
+        for macos, reported, fault, share in _variants(os, arch, facts, given):
             for python, likely in pythons.items():
                 if python >= (3, 8) or (os, arch) != ("macos", "arm64") or python in known:
-                    process = InstallerHost(os, arch, hardware, python, macos, told, fault)
-                    found[process] = weight * share * likely * _period(process, known)
+                    host = InstallerHost(os, arch, hardware, python, macos, reported, fault)
+                    age = 1 if python in known else _age_weight(host)
+                    found[host] = weight * share * likely * age
     return found
 
 
-def _agrees(value: Any, clue: Fact[Any] | None, flag: Any) -> float:
-    if clue and clue.certain:
-        return 1 if clue.value == value else _AGAINST_LOG
-    weight = _AGAINST_PATH if clue and clue.value != value else 1
+def _agreement(value: Any, fact: Fact[Any] | None, flag: Any) -> float:
+    """Return 1 if a value agrees with the log and the flag, and a small weight if not."""
+    if fact and fact.certain:
+        return 1 if fact.value == value else _AGAINST_LOG
+    weight = _AGAINST_PATH if fact and fact.value != value else 1
     return weight * (_AGAINST_FLAG if flag is not None and flag != value else 1)
 
 
 def _platform_weight(
-    os: str, arch: Arch, hardware: Arch, clues: LogFacts, given: PartialTarget
+    os: str, arch: Arch, hardware: Arch, facts: LogFacts, given: PartialTarget
 ) -> float:
-    # Owning a Mac says little about where a log with another system's paths was written.
-    weight = _agrees(os, clues.os, None if clues.os else given.os)
+    # Someone who owns a Mac may still paste a log from another system.
+    weight = _agreement(os, facts.os, None if facts.os else given.os)
     if os != "macos":
-        return weight * _agrees(arch, clues.arch, None if given.os == "macos" else given.arch)
-    weight *= _agrees(arch, clues.arch, given.arch)
-    if given.hardware:  # the one thing that people do know
+        return weight * _agreement(arch, facts.arch, None if given.os == "macos" else given.arch)
+    weight *= _agreement(arch, facts.arch, given.arch)
+    if given.hardware:  # people are rarely wrong about their hardware
         return weight * (1 if hardware == given.hardware else _AGAINST_LOG**2)
-    return weight * _agrees(hardware, clues.hardware, None)
+    return weight * _agreement(hardware, facts.hardware, None)
 
 
-def _period(process: InstallerHost, known: list[Minor | None]) -> float:
-    """Old pips, old SDKs and Intel builds all go with older Pythons."""
-    if process.python in known:
-        return 1
-    dated = (process.reported_macos or process.fault == "pip") and process.python > (3, 10)
-    intel = (process.os, process.arch) == ("macos", "x86_64") and process.python > (3, 12)
-    return (0.1 if dated else 1) * (0.3 if intel else 1)
+def _age_weight(host: InstallerHost) -> float:
+    """Return a lower weight for a new Python with an old pip, an old SDK or an Intel build."""
+    old_tools = (host.reported_macos or host.fault == "pip") and host.python > (3, 10)
+    intel = (host.os, host.arch) == ("macos", "x86_64") and host.python > usual_python()
+    return (0.1 if old_tools else 1) * (0.3 if intel else 1)
 
 
-def _views(
-    os: str, arch: Arch, clues: LogFacts, given: PartialTarget
-) -> Iterator[tuple[Minor | None, Minor | None, str, float]]:
-    """The true macOS, the one believed in, what blinds the installer, and a weight."""
-    pip = clues.pip.value if clues.pip else None
-    # The first pips to know macOS 11's tags, and manylinux2014.
-    needed = "19.3" if os != "macos" else "21.0.1" if arch == "arm64" else "20.3"
-    old_pip = 0.001 if pip is None else 5 if pip < Version(needed) else 0
-    no_list = 0.1 if clues.own_index else 0.02
+def _variants(
+    os: str, arch: Arch, facts: LogFacts, given: PartialTarget
+) -> Iterator[tuple[Minor | None, Minor | None, Fault, float]]:
+    """Yield a platform's possible states: the true macOS, the reported one, a fault, a weight."""
+    pip, seen = value_of(facts.pip), facts.macos
+    old_pip = _old_pip_weight(pip, os, arch)
+    no_index = 0.1 if facts.own_index else 0.02
     if os != "macos":
-        yield from [(None, None, "", 1), (None, None, "index", no_list)]
+        yield from [(None, None, "", 1), (None, None, "index", no_index)]
         if os == "linux" and pip:
             yield None, None, "pip", old_pip
-        return
-    seen = clues.macos
-    if seen and seen.value == _MISREPORTED:
-        yield given.macos if given.macos != _MISREPORTED else None, _MISREPORTED, "", 1
-        return
-    if given.macos == _MISREPORTED:
-        yield None, _MISREPORTED, "", 1
-        return
-    if seen and seen.certain and given.macos and seen.value[0] < given.macos[0]:
-        yield given.macos, seen.value, "", 1
-        return
-    stated = seen.value if seen and (seen.certain or not given.macos) else given.macos
-    if stated and given.macos and stated[0] == given.macos[0]:
-        stated = given.macos  # a tag leaves out the minor version
-    for macos, weight in ({stated: 1.0} if stated else _MACOS).items():
-        before_11 = macos is not None and macos < (11, 0)
-        if not stated and macos and (macos < clues.macos_floor or (before_11 and arch == "arm64")):
-            continue
-        yield from [(macos, None, "", weight), (macos, None, "index", weight * no_list)]
-        if before_11 or clues.macos_floor >= (11, 0) or (seen and seen.certain):
-            continue
-        yield macos, None, "pip", weight * old_pip
-        if arch == "x86_64" and (pip is None or pip < _PIP_SEES_THROUGH):
-            yield macos, _MISREPORTED, "", weight * (0.8 if clues.conda else 0.15)
+    elif reported := _misreported_macos(seen, given.macos):
+        yield None if given.macos == _COMPAT_MACOS else given.macos, reported, "", 1
+    else:
+        knows_new_tags = facts.macos_floor >= (11, 0) or (seen and seen.certain)
+        for macos, weight in _macos_weights(arch, facts, given.macos).items():
+            yield from [(macos, None, "", weight), (macos, None, "index", weight * no_index)]
+            if knows_new_tags or (macos and macos < (11, 0)):
+                continue
+            yield macos, None, "pip", weight * old_pip
+            if arch == "x86_64" and (pip is None or pip < _PIP_CORRECTS_COMPAT):
+                yield macos, _COMPAT_MACOS, "", weight * (0.8 if facts.conda else 0.15)
+
+
+def _old_pip_weight(pip: Version | None, os: str, arch: Arch) -> float:
+    # The first releases of pip that know manylinux2014, and macOS 11's tags.
+    needed = "19.3" if os != "macos" else "21.0.1" if arch == "arm64" else "20.3"
+    return 0.001 if pip is None else 5 if pip < Version(needed) else 0
+
+
+def _misreported_macos(seen: Fact[Minor] | None, given: Minor | None) -> Minor | None:
+    """Return the macOS version that the installer was told, if it is known to be false."""
+    if _COMPAT_MACOS in (value_of(seen), given):
+        return _COMPAT_MACOS
+    return seen.value if seen and seen.certain and given and seen.value[0] < given[0] else None
+
+
+def _macos_weights(arch: Arch, facts: LogFacts, given: Minor | None) -> dict[Minor | None, float]:
+    """Return the stated macOS version, or else all that are possible."""
+    seen = facts.macos
+    stated = seen.value if seen and (seen.certain or not given) else given
+    if stated:  # a wheel tag leaves out the minor version, which the flag may have
+        return {given if given and given[0] == stated[0] else stated: 1}
+    oldest = max(facts.macos_floor, (11, 0) if arch == "arm64" else (10, 0))
+    return {macos: weight for macos, weight in _MACOS.items() if not macos or macos >= oldest}

@@ -23,26 +23,26 @@ _SUMMARIES: dict[Kind, str] = {
 
 
 def explain_failure(error: InstallerFailed, matrix: Matrix) -> InstallError:
-    """The same error with its cause first, if that is known."""
+    """Return the same error with its cause first, if that is known."""
     general, *notes = error.findings
-    own = _own_cause(error.failure)
-    found = [own] if own else explain_output(error.output, error.target, matrix)
+    known = _engine_cause(error.failure)
+    found = [known] if known else explain_output(error.output, error.target, matrix)
     causes = [finding for finding in found if finding.severity == "error"]
     if not causes:
         return InstallError.of(*error.findings, result=error.result)
-    # An installer's account of a conflict is a chain of reasons, and one link of it says little.
+    # An installer explains a conflict over many lines, so show them all and not just one.
     evidence = () if error.failure.unsolvable else causes[0].evidence
     cause = replace(
         causes[0],
         evidence=evidence or general.evidence,
-        fix=general.fix or causes[0].fix,  # ours were tried with the user's packages
+        fix=general.fix or causes[0].fix,  # the former were tried with the user's packages
         advice=(*causes[0].advice, *general.advice),
     )
     return InstallError.of(cause, *causes[1:], *notes, result=error.result)
 
 
-def _own_cause(failure: InstallFailure) -> Finding | None:
-    """The causes that the wheel inventory cannot know, since it lists only TensorFlow's."""
+def _engine_cause(failure: InstallFailure) -> Finding | None:
+    """Return a cause that the engine identified, and that TensorFlow's wheels cannot explain."""
     kind, name = failure.kind, failure.package or ""
     absent = f"No package index that pip is set to use has {name}{failure.specifier}."
     if kind == "package-not-found":

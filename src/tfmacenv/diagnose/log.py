@@ -1,4 +1,4 @@
-"""A log as it was printed, whatever terminals, CI systems and chat windows did to it."""
+"""A log's text, cleaned of what terminals, CI systems and chat windows added to it."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ _GAP = 300
 
 
 def squash(text: str) -> str:
-    """Text as phrases are compared: without letter case, spaces, line breaks or quotes."""
+    """Remove letter case, spaces, line breaks and quotes, so that phrases can be compared."""
     text = "".join(text.lower().split())
     for mark in IGNORED:
         text = text.replace(mark, "")
@@ -65,10 +65,10 @@ def squash(text: str) -> str:
 
 
 class LogText:
-    """`text` is for regular expressions, and `find` for phrases."""
+    """A cleaned log. Search it for phrases with `find`, and for patterns with `matches`."""
 
     def __init__(self, raw: str) -> None:
-        lines = (" ".join(line.split()) for line in _unwrapped(_plain(raw).split("\n")))
+        lines = (" ".join(line.split()) for line in _unwrapped(_unescaped(raw).split("\n")))
         # With no long runs of space and no endless words, no pattern can backtrack far.
         self.text = _LONG_WORD.sub(r"\1", redact("\n".join(filter(None, lines))))
         self._pieces: list[str] = _PIECE.findall(self.text)
@@ -80,8 +80,9 @@ class LogText:
         return any(squash(phrase) in self._squashed for phrase in phrases)
 
     def matches(self, cue: str, pattern: str) -> list[re.Match[str]]:
-        """A pattern's matches, if one of the `|`-separated cues occurs: compiling is slow.
+        """Return a pattern's matches, if one of the `|`-separated cues occurs in the log.
 
+        The cues save time, because compiling a pattern is slow.
         A space in the pattern stands for any white space, or for none where a line was wrapped.
         """
         if not self.mentions(*cue.split("|")):
@@ -89,7 +90,7 @@ class LogText:
         return list(re.finditer(pattern.replace(" ", r"\s*"), self.text, re.MULTILINE))
 
     def find(self, phrases: Iterable[str], start: int = 0) -> range | None:
-        """The last place of the first phrase that occurs. `*` skips up to 300 characters."""
+        """Find the last place of the first phrase that occurs. `*` skips up to 300 characters."""
         for phrase in phrases:
             head, *parts = squash(phrase).split("*")
             if not all(part in self._squashed for part in parts):
@@ -107,23 +108,23 @@ class LogText:
         return None
 
     def quote(self, place: range) -> str:
-        """The line that holds what `find` found."""
+        """Return the line that holds what `find` found."""
         first, last = (bisect.bisect_right(self._ends, at) for at in (place[0], place[-1]))
         return shorten(" ".join(self._pieces[first : last + 1]))
 
     def line(self, at: int) -> str:
-        """The line that holds a place in `text`."""
+        """Return the line that holds a position in `text`."""
         before = self.text[max(0, at - 150) : at].rpartition("\n")[2]
         return shorten(before + self.text[at : at + 2000].partition("\n")[0])
 
 
 def shorten(text: str) -> str:
-    """A piece of the log as evidence."""
+    """Shorten a piece of the log, to show it as evidence."""
     text = _SITE.sub(".../", " ".join(text[:2000].split()))
     return text if len(text) <= 320 else f"{text[:200]} ... {text[-110:]}"
 
 
-def _plain(text: str) -> str:
+def _unescaped(text: str) -> str:
     if text.lstrip().startswith(("{", "[{")) or text.count("\\n") > text.count("\n") + 1:
         # A notebook, a JSON log or a repr: the output is inside strings.
         text = re.sub(r'\\n(?:",\n {0,40}")?', "\n", text).replace('\\"', '"').replace("\\t", " ")
@@ -135,11 +136,11 @@ def _plain(text: str) -> str:
 
 
 def _unwrapped(lines: list[str]) -> list[str]:
-    """The lines without their margins, joined where a terminal or a hyphen broke them."""
+    """Remove the lines' margins, and join the lines that a terminal or a hyphen broke."""
     bodies = [_MARGIN.sub("", line, count=1).rstrip() for line in lines]
     widths = [len(line.rstrip()) for line in lines]
     # A terminal does not indent the rest of a word.
-    sequels = [
+    continuations = [
         "" if line[:2].isspace() and line.strip() == body else body
         for line, body in zip(lines, bodies)
     ]
@@ -149,14 +150,14 @@ def _unwrapped(lines: list[str]) -> list[str]:
     if 40 <= widest <= 250 and (counts[widest] > 1 or widest in _TERMINAL_WIDTHS):
         full = {widest}
     parts = [
-        body if following and _goes_on(body, following, width in full) else f"{body}\n"
-        for body, width, following in zip(bodies, widths, [*sequels[1:], ""])
+        body if following and _was_wrapped(body, following, width in full) else f"{body}\n"
+        for body, width, following in zip(bodies, widths, [*continuations[1:], ""])
     ]
     return "".join(parts).splitlines()
 
 
 def _is_next_row(line: str, following: str) -> bool:
-    """The rows of a table or of a loop's output are equally wide, and begin or end alike."""
+    """Whether two lines begin or end alike, as the rows of a table or of a loop's output do."""
     ends = [_LAST_FIGURE.search(row[-40:]) for row in (line, following)]
     if ends[0] and ends[1] and ends[0][1] == ends[1][1]:
         return True
@@ -164,8 +165,8 @@ def _is_next_row(line: str, following: str) -> bool:
     return len(set(shape)) > 1 and shape == following[:10].translate(_SHAPE)
 
 
-def _goes_on(line: str, following: str, full: bool) -> bool:
-    """Whether a word was cut. In doubt no: a line may be as wide as a terminal by chance."""
+def _was_wrapped(line: str, following: str, full: bool) -> bool:
+    """Whether the line break cut a word. `full` means that the line fills a terminal's width."""
     if full and "://" in line.rpartition(" ")[2] and "@" in following.partition(" ")[0]:
         return True  # a password is masked only when its URL is whole
     if _NEW_WORD.match(following) or _is_next_row(line, following):

@@ -10,9 +10,11 @@ import os
 import re
 import string
 from collections.abc import Container, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
-from tfmacenv.diagnose.log import COLOUR, IGNORED, squash
+from tfmacenv.diagnose.log import COLOUR, IGNORED, LogText, squash
+from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB
 
@@ -28,8 +30,20 @@ _LETTERS = bytes(
 _IGNORED = (string.whitespace + IGNORED).encode("ascii", "ignore")
 
 
+def read_log(chunks: Iterable[str]) -> LogText:
+    return LogText(excerpt(chunks, load_signatures().kept))
+
+
+def read_file(path: Path) -> Iterator[str]:
+    try:
+        with path.open("rb") as file:
+            yield from read_chunks(file, str(path))
+    except OSError as error:
+        raise InputError(f"Cannot read the log {path}: {error.strerror}.") from error
+
+
 def read_chunks(file: IO[bytes], name: str) -> Iterator[str]:
-    """The text of a stream in UTF-8, -16 or -32. Binary and oversized input is refused."""
+    """Yield the text of a stream in UTF-8, -16 or -32. Refuse binary and oversized input."""
     too_large = InputError(
         f"{name} is larger than the limit of {LOG_LIMIT // MB} MB.",
         advice=["Pass its end instead: tail -c 100000000 LOG | tfmacenv diagnose -"],
@@ -71,9 +85,9 @@ def split(text: str) -> Iterator[str]:
 
 
 def excerpt(chunks: Iterable[str], phrases: Sequence[str]) -> str:
-    """A short log whole. Of a long one: its ends, an even sample, and each phrase's surroundings.
+    """Return a short log whole. Of a long one, keep the ends, a sample, and text near `phrases`.
 
-    Only a phrase's first and last two places are kept, so the size of the result is bounded.
+    Only a phrase's first place and its last two are kept, which limits the size of the result.
     """
     rest = iter(chunks)
     start = list(itertools.islice(rest, 2))
@@ -88,7 +102,7 @@ def excerpt(chunks: Iterable[str], phrases: Sequence[str]) -> str:
     for chunk in itertools.chain(start, rest):
         fresh = [chunk[at : at + _BLOCK] for at in range(0, len(chunk), _BLOCK)]
         kept.update(enumerate(fresh[: 1 if count else _ENDS], count))
-        # The last blocks are searched again, for a phrase that straddles two chunks.
+        # The last blocks are searched again, for a phrase that spans two chunks.
         before, count = blocks[-_ENDS:], count + len(fresh)
         blocks = before + fresh
         searched = before[-3:] + fresh
@@ -111,10 +125,10 @@ def _words(data: bytes) -> set[bytes]:
 def _find(
     cues: dict[bytes, set[bytes]], blocks: list[str], seen: Container[bytes]
 ) -> Iterator[tuple[bytes, int]]:
-    """Each cue's last block, and its first if it is new. The vocabulary rules most cues out."""
+    """Yield each cue with the last block that has it, and also the first unless it was `seen`."""
     plain = [COLOUR.sub("", block).encode("ascii", "ignore") for block in blocks]
     vocabulary = _words(b"".join(plain))
-    # One word of a long cue may have been cut in two by a wrapped line.
+    # For speed, skip cues whose words do not occur. A wrapped line may cut one word of a long cue.
     likely = [cue for cue, words in cues.items() if len(words - vocabulary) <= (len(words) > 3)]
     if not likely:
         return
@@ -128,7 +142,7 @@ def _find(
 
 
 def _join(kept: dict[int, str], count: int) -> str:
-    """The blocks in order, without the lines (or else the words) that a gap has cut."""
+    """Join the kept blocks in order, dropping the partial lines or words next to a gap."""
     parts = []
     for number in sorted(kept):
         block = kept[number]

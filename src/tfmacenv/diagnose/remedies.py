@@ -1,4 +1,4 @@
-"""Commands to offer. Each `tfmacenv create` is first put to the resolver, for that Mac."""
+"""The commands to offer. Each `tfmacenv create` is first checked with the resolver."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ from itertools import chain, islice
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.actions import Create
-from tfmacenv.diagnose.availability import InstallerHost
+from tfmacenv.actions import Create, Pip
+from tfmacenv.diagnose.candidates import DiagnosisContext
 from tfmacenv.diagnose.replay import Reason
-from tfmacenv.diagnose.signatures import Cause, load_signatures
+from tfmacenv.diagnose.signatures import Cause, FixTemplate, load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding, Fix, Shell
-from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import best_first
 from tfmacenv.resolver.select import Selection
@@ -25,9 +25,7 @@ from tfmacenv.resolver.suggest import offer, search
 from tfmacenv.target import Target, dotted
 
 _TEXT = "tensorflow-text"
-# A new environment changes nothing about these.
-_NOT_BY_CREATE = ("index-unreachable", "not-macos", "pip-too-old")
-
+_NOT_FIXED_BY_CREATE = ("index-unreachable", "not-macos", "pip-too-old")
 _ADD = {
     "poetry": "poetry add",
     "pdm": "pdm add",
@@ -35,126 +33,112 @@ _ADD = {
     "uv": "uv add",
     "uv pip": "uv pip install",
 }
-_SETTINGS = {
-    "pip": "python -m pip config list",
-    "poetry": "poetry config --list",
-    "pdm": "pdm config",
-    "conda": "conda config --show-sources",
-}
-
-
-def adding(installer: str, name: str, version: Version, label: str) -> Fix:
-    """Install a release with the user's own tool."""
-    return Fix(Shell(f"{_ADD.get(installer, 'python -m pip install')} {name}=={version}"), label)
-
-
-def in_own_words(fixes: Iterable[Fix], installer: str) -> Iterator[Fix]:
-    """pip's settings are no help with an installer that does not read them."""
-    for fix in fixes:
-        if fix.command != _SETTINGS["pip"]:
-            yield fix
-        elif installer in _SETTINGS:
-            yield replace(fix, action=Shell(_SETTINGS[installer]))
-
-
-def native(process: InstallerHost) -> Target | None:
-    """The machine of the process, with a native Python of the same version."""
-    if process.os == "macos":
-        return Target("macos", process.hardware, process.hardware, process.python, process.macos)
-    return Target.of(f"linux-{process.arch}", process.python) if process.os == "linux" else None
 
 
 def finding_for(
-    id: str, target: Target | None, summary: str, *evidence: str, fix: Iterable[Fix] | None = None
+    context: DiagnosisContext, id: str, summary: str, *evidence: str, fix: list[Fix] | None = None
 ) -> Finding:
-    """A finding with its cause's advice and commands. `fix` replaces the fixed ones."""
+    """Return an error with its cause's advice, and its cause's fixes unless `fix` is given."""
     cause = load_signatures().causes[id]
-    fixes = (*(cause.fix if fix is None else fix), *_profile_fixes(cause, target))
-    return Finding(id, "error", summary, evidence, fixes, cause.advice)
+    if fix is None:
+        fix = shell_fixes(cause.fix) + CreateFixes.of(context).for_cause(cause)
+    return Finding(id, "error", summary, tuple(filter(None, evidence)), tuple(fix), cause.advice)
 
 
-def _profile_fixes(cause: Cause, target: Target | None) -> list[Fix]:
-    """The cause's own profiles, where they fit."""
+def shell_fixes(
+    templates: Iterable[FixTemplate], installer: str = "pip", requirement: str = ""
+) -> list[Fix]:
+    """Fill in the commands of signatures.toml that suit the installer."""
     return [
-        _offer(found, label)
-        for name, label in cause.create.items()
-        for found in _search(target, [Spec(name)])
+        Fix(Shell(template.run.replace("{requirement}", shlex.quote(requirement))), template.label)
+        for template in templates
+        if template.installer in ("", installer)
     ]
+
+
+def install_fix(installer: str, name: str, version: Version, label: str) -> Fix:
+    """Offer to install a release with the user's own installer."""
+    pin = f"{name}=={version}"
+    if installer in _ADD:
+        return Fix(Shell(f"{_ADD[installer]} {pin}"), label)
+    return Fix(Pip(None, "install", (pin,)), label)
 
 
 def wheel_fixes(
-    cause: Cause,
-    reason: Reason,
-    demand: UnmetRequirement,
-    version: Version | None,
-    target: Target | None,
+    create: CreateFixes, reason: Reason, unmet: UnmetRequirement, version: Version | None = None
 ) -> list[Fix]:
-    """`version` is the newest release that the demand accepts, if it limits them."""
-    wanted = shlex.quote(str(demand))
-    fixes = [
-        replace(f, action=Shell(f.command.replace("{requirement}", wanted))) for f in cause.fix
-    ]
-    name = demand.name
-    if reason.instead:
-        name, version = reason.instead
-    if target is None or cause.id in _NOT_BY_CREATE:
+    """Return the fixes for a missing wheel. `version` is the release to keep, if possible."""
+    cause = load_signatures().causes[reason.cause]
+    fixes = shell_fixes(cause.fix, requirement=str(unmet))
+    name, version = reason.instead or (unmet.name, version)
+    if create.target is None or cause.id in _NOT_FIXED_BY_CREATE:
         return fixes
-    ours = name in (*DISTRIBUTIONS, PLUGIN, *load_signatures().wrong_names)
+    is_tensorflow = name in (*PAIR_NAMES, *load_signatures().wrong_names)
     if name == _TEXT:
-        fixes += map(_offer, islice(_search(target, _with_text(version)), 1))
-    elif ours and cause.create:
-        fixes += _profile_fixes(cause, target)
-    elif ours or cause.id == "rosetta-python":
-        fixes += _nearest(target, name, version)
+        fixes += create.with_text(version)
+    elif is_tensorflow and cause.create:
+        fixes += create.for_cause(cause)
+    elif is_tensorflow or cause.id == "rosetta-python":
+        fixes += create.nearest(name, version)
     elif reason.python:
         fixes.append(Fix.of(f"python{dotted(reason.python)}", "-m", "venv", ".venv"))
     return fixes
 
 
-def usual_fixes(target: Target | None) -> list[Fix]:
-    """For when no particular release is wanted."""
-    return _nearest(target, PLUGIN, None) if target else []
+class CreateFixes:
+    """The `tfmacenv create` commands that work on a target. Without a target there are none."""
 
+    def __init__(self, matrix: Matrix, target: Target | None) -> None:
+        self.matrix, self.target = matrix, target
 
-def _with_text(version: Version | None) -> Iterator[Spec]:
-    """tensorflow-text is compiled against the TensorFlow of its own minor version."""
-    spec = Spec(requirements=(_TEXT,)).with_requirement(Requirement(_TEXT))
-    if version:
-        yield replace(spec, tensorflow=f"{version.major}.{version.minor}")
-    yield spec
+    @classmethod
+    def of(cls, context: DiagnosisContext) -> CreateFixes:
+        return cls(context.matrix, context.fix_target())
 
+    def for_cause(self, cause: Cause) -> list[Fix]:
+        """Offer the profiles that the cause names."""
+        return [
+            self._offer(found, label)
+            for profile, label in cause.create.items()
+            for found in self._first([Spec(profile)])
+        ]
 
-def _nearest(target: Target, name: str, version: Version | None) -> list[Fix]:
-    """A command that keeps the release, then one that keeps the Python if that one does not."""
-    specs = chain(_same_release(target, name, version), [Spec(DEFAULT_PROFILE)])
-    found = list(islice(_search(target, specs), 1))
-    if not found or found[0].target.python != target.python:
-        found += islice(search(load_matrix(), target, [Spec(DEFAULT_PROFILE), Spec("cpu")]), 1)
-    return [_offer(selection) for selection in found]
+    def with_text(self, version: Version | None) -> list[Fix]:
+        """Offer tensorflow-text with the TensorFlow of the same minor version, which it needs."""
+        spec = Spec(requirements=(_TEXT,)).with_requirement(Requirement(_TEXT))
+        same = [replace(spec, tensorflow=f"{version.major}.{version.minor}")] if version else []
+        return [self._offer(found) for found in self._first([*same, spec])]
 
+    def nearest(self, name: str = "", version: Version | None = None) -> list[Fix]:
+        """Offer to keep the release. If that needs another Python, also offer to keep Python."""
+        if not self.target:
+            return []
+        usual = Spec(DEFAULT_PROFILE)
+        same = self._same_release(name, version, self.target) if version else ()
+        found = self._first(chain(same, [usual]))
+        if not found or found[0].target.python != self.target.python:
+            found += islice(search(self.matrix, self.target, [usual, Spec("cpu")]), 1)
+        return [self._offer(selection) for selection in found]
 
-def _same_release(target: Target, name: str, version: Version | None) -> Iterator[Spec]:
-    if version is None:
-        return
-    if name == PLUGIN:
-        for usual in _search(target, [Spec(DEFAULT_PROFILE)]):
-            if usual.stack.metal == version:
-                yield usual.spec
-        stacks = load_matrix().stacks
-        rows = [s for s in stacks if (s.metal, s.arch, s.broken) == (version, target.arch, "")]
-        for stack in best_first(rows):
-            yield Spec(tensorflow=str(stack.tensorflow), metal=str(version))
-    elif name in DISTRIBUTIONS:
-        for profile in (None, "cpu"):
-            yield Spec(profile, str(version))
-            yield Spec(profile, f"{version.major}.{version.minor}")
+    def _same_release(self, name: str, version: Version, target: Target) -> Iterator[Spec]:
+        if name == PLUGIN:
+            for usual in self._first([Spec(DEFAULT_PROFILE)]):
+                if usual.stack.metal == version:
+                    yield usual.spec
+            rows = [s for s in self.matrix.stacks if s.arch == target.arch and not s.broken]
+            for stack in best_first([row for row in rows if row.metal == version]):
+                yield Spec(tensorflow=str(stack.tensorflow), metal=str(version))
+        elif name in DISTRIBUTIONS:
+            for profile in (None, "cpu"):
+                yield Spec(profile, str(version))
+                yield Spec(profile, f"{version.major}.{version.minor}")
 
+    def _first(self, specs: Iterable[Spec]) -> list[Selection]:
+        """Return the first spec that fits, on any Python, as a list of one or none."""
+        found = search(self.matrix, self.target, specs, "newest") if self.target else ()
+        return list(islice(found, 1))
 
-def _search(target: Target | None, specs: Iterable[Spec]) -> Iterator[Selection]:
-    return search(load_matrix(), target, specs, "newest") if target else iter(())
-
-
-def _offer(found: Selection, label: str = "") -> Fix:
-    if found.spec.profile == DEFAULT_PROFILE:
-        found = replace(found, spec=replace(found.spec, profile=None))
-    return offer(found, Create(), found.target, label)
+    def _offer(self, found: Selection, label: str = "") -> Fix:
+        profile = None if found.spec.profile == DEFAULT_PROFILE else found.spec.profile
+        spec = replace(found.spec, profile=profile, matrix=self.matrix.team_file)
+        return offer(replace(found, spec=spec), Create(), found.target, label)

@@ -1,4 +1,4 @@
-"""Printed results that no sound device could have computed."""
+"""Printed results that a working GPU cannot have computed."""
 
 from __future__ import annotations
 
@@ -9,21 +9,22 @@ from collections.abc import Iterator
 from tfmacenv.diagnose.anomalies import NUMBER, WRONG, Anomaly, numbers
 from tfmacenv.diagnose.log import LogText, shorten
 
-PHRASES = ("tf.sort", "top_k", "random.uniform", "random.normal", "relu", "allclose")
-
 _ARRAY = r"\[{1,4}([-+\d.e,\s]{3,600})\]"
 _OUTPUT = r"(?i)predict|[cg]pu|eager|graph|model\("
 _REFERENCES = ("cpu", "eager", "direct", "without")
 _NO_RELU = "A ReLU gave negative values, so the GPU skipped it."
+_DIFFERS = "The GPU's results differ from the reference by far more than rounding."
 
 
 def impossible_values(log: LogText) -> Iterator[Anomaly]:
-    """On a Mac these show that the plugin was at work, even if the log does not name it."""
-    for judge in (_zeroed, _repeated, _negative_relu, _relu_output, _disagreement):
-        yield from itertools.islice(judge(log), 1)
+    """Yield the first wrong result. On a Mac it points to the plugin, even if that is not named."""
+    rules = [_zeroed_sort, _repeated_random, _negative_relu, _relu_output]
+    if log.mentions("cpu", "eager", "predict(", "without"):
+        rules += [_printed_difference, _labelled_results, _results_by_device]
+    return itertools.islice((anomaly for rule in rules for anomaly in rule(log)), 1)
 
 
-def _zeroed(log: LogText) -> Iterator[Anomaly]:
+def _zeroed_sort(log: LogText) -> Iterator[Anomaly]:
     named = log.matches("sort|top_k|topk", r"(?i)sort|top_?k")
     for match in log.matches("[", r"\[([-+\d.e,\s]{33,2000})\]") if named else ():
         values = numbers(match[1])
@@ -40,7 +41,7 @@ def _zeroed(log: LogText) -> Iterator[Anomaly]:
             )
 
 
-def _repeated(log: LogText) -> Iterator[Anomaly]:
+def _repeated_random(log: LogText) -> Iterator[Anomaly]:
     if not log.mentions("random.", "dropout") or log.mentions("stateless"):
         return
     draw = r"(?:tf\.Tensor\(|numpy=|^) (?:array\()?([\[\s]{0,9}-?\d\.\d{4}[-+\d.e,\s\[\]]{0,400})"
@@ -80,7 +81,7 @@ def _negative_relu(log: LogText) -> Iterator[Anomaly]:
 
 
 def _relu_output(log: LogText) -> Iterator[Anomaly]:
-    """A model that ends in a ReLU, then a call of it, then a negative number."""
+    """Find a negative number in the output of a model whose last layer is a ReLU."""
     layers = log.matches(
         "relu", r"(?i)(?<![a-z_])relu\b|\b(?:Dense|Conv\dD|\w{0,20}Normalization)\("
     )
@@ -96,25 +97,26 @@ def _relu_output(log: LogText) -> Iterator[Anomaly]:
             yield Anomaly(WRONG, _NO_RELU, shorten(match[0]))
 
 
-def _disagreement(log: LogText) -> Iterator[Anomaly]:
-    if not log.mentions("cpu", "eager", "predict(", "without"):
-        return
-    summary = "The GPU's results differ from the reference by far more than rounding."
+def _printed_difference(log: LogText) -> Iterator[Anomaly]:
+    """Find a comparison with the reference that the user's own code made."""
     difference = rf"(?i)max[\w\s.]{{0,12}}?(?:diff|err)[\w\s()|,/-]{{0,40}}?[:=] ({NUMBER})"
     # Both sides of the subtraction must be outputs: against the labels, a gap is normal.
     subtracted = rf"abs\(([^\n]{{1,160}})\n(?:Out\S{{1,8}} )?(?:\S{{1,20}}\()?({NUMBER})"
     for match in log.matches("abs(", subtracted):
         outputs = [re.search(_OUTPUT, side) for side in match[1].split("-")]
         if len(outputs) > 1 and all(outputs) and float(match[2]) > 0.05:
-            yield Anomaly(WRONG, summary, shorten(match[0]))
+            yield Anomaly(WRONG, _DIFFERS, shorten(match[0]))
     for match in log.matches("diff|err", difference):
         if float(match[1]) > 0.05:
-            yield Anomaly(WRONG, summary, shorten(match[0]))
+            yield Anomaly(WRONG, _DIFFERS, shorten(match[0]))
     compared = r"(?i)(?:allclose|array_equal)\(([^\n]{0,200})\n(?:np\.)?False"
     for match in log.matches("allclose|array_equal", compared):
         if re.search("(?i)cpu.*(?:gpu|metal)|(?:gpu|metal).*cpu", match[1]):
             yield Anomaly(WRONG, "The GPU's results differ from the CPU's.", shorten(match[0]))
-    # The same label and as many numbers, once for each device.
+
+
+def _labelled_results(log: LogText) -> Iterator[Anomaly]:
+    """Find different results that are printed with the same label, once for each device."""
     labelled = (
         r"(?i)^([^\n\d]{0,30}?)(?<![a-z])(cpu|gpu|metal|eager|direct|graph|predict|tf\.function"
         r"|with(?:out)?\s(?:the\s)?(?:tensorflow-)?(?:metal|gpu))"
@@ -131,8 +133,11 @@ def _disagreement(log: LogText) -> Iterator[Anomaly]:
         other = results.get((label, False)) if is_reference else None
         # One bare number for each device may be anything, such as a time.
         if other and (label or "[" in other[4]) and _differ(reference[4], other[4]):
-            yield Anomaly(WRONG, summary, shorten(f"{reference[0]} against {other[0]}"))
-    # An array after a statement or heading for one device, and another for the other.
+            yield Anomaly(WRONG, _DIFFERS, shorten(f"{reference[0]} against {other[0]}"))
+
+
+def _results_by_device(log: LogText) -> Iterator[Anomaly]:
+    """Find different arrays that follow a statement or a heading for each device."""
     placed = rf"(?i)device\(['\"/\w:]{{0,30}}?(cpu|gpu)[\d:'\"]{{0,4}}\):([^\[]{{1,300}}){_ARRAY}"
     headed = rf"(?i)\b(cpu|gpu)\b[^\w\n]{{0,20}}\n([^\[\n]{{0,60}}){_ARRAY}"
     runs = log.matches("device(", placed) or log.matches("gpu", headed)
@@ -141,13 +146,13 @@ def _disagreement(log: LogText) -> Iterator[Anomaly]:
         drawn = re.search(r"random|Dense\(", first[2])
         other_device = first[1].lower() != second[1].lower()
         if other_device and same_call and not drawn and _differ(first[3], second[3]):
-            yield Anomaly(WRONG, summary, shorten(f"[{first[3]}] against [{second[3]}]"))
+            yield Anomaly(WRONG, _DIFFERS, shorten(f"[{first[3]}] against [{second[3]}]"))
 
 
 def _differ(one: str, other: str) -> bool:
-    """As many numbers, and not the same ones."""
+    """Whether two texts hold equally many numbers, with clearly different values."""
     ours, theirs = numbers(one), numbers(other)
-    # A lone number is a score, in which two runs differ a little anyway.
+    # A single number is a score, which differs a little between any two runs.
     scale = max([1e-4 if len(ours) > 1 else 1, *map(abs, ours)])
     far = (abs(a - b) > 0.05 * min(scale, max(1, abs(a))) for a, b in zip(ours, theirs))
     return len(ours) == len(theirs) and any(far)

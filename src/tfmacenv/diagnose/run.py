@@ -1,0 +1,92 @@
+"""`tfmacenv diagnose`, below the command line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from tfmacenv.diagnose.availability import live_catalogs, shipped_catalog
+from tfmacenv.diagnose.candidates import DiagnosisContext, is_from_elsewhere
+from tfmacenv.diagnose.explain import explain_log, first_cause
+from tfmacenv.diagnose.facts import LogFacts, read_facts
+from tfmacenv.diagnose.missing_wheel import judge_requirement
+from tfmacenv.diagnose.reading import read_log
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
+from tfmacenv.errors import InputError
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.host import machine
+from tfmacenv.matrix.inventory import PROJECTS
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.target import PartialTarget
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    findings: list[Finding]
+    facts: LogFacts
+    unmet: list[UnmetRequirement]
+    empty_log: bool = False
+
+    @property
+    def cause(self) -> str | None:
+        return first_cause(self.findings)
+
+    def to_json(self) -> dict[str, Any]:
+        requirements = [str(unmet) for unmet in self.unmet]
+        return {"cause": self.cause, "requirements": requirements, "log": self.facts.to_json()}
+
+
+def diagnose(
+    chunks: Iterable[str],
+    requirement: str | None,
+    flags: PartialTarget,
+    matrix: Matrix,
+    online: bool = False,
+) -> Diagnosis:
+    """Explain the log in `chunks`. With a `requirement`, say instead whether that installs."""
+    if flags.describes_a_mac:
+        machine.complete_target(flags)  # refuses an impossible Mac
+    log = read_log(chunks)
+    facts = read_facts(log)
+    catalogs = live_catalogs() if online else shipped_catalog
+    context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, catalogs)
+    if requirement is not None:
+        asked = _parse_requirement(requirement, online)
+        return Diagnosis(judge_requirement(asked, context), facts, [asked])
+    unmet = read_unmet(log)
+    return Diagnosis(explain_log(log, unmet, context), facts, unmet, empty_log=not log.text)
+
+
+def _users_mac(flags: PartialTarget, facts: LogFacts) -> PartialTarget:
+    """Return what the flags say, completed from this Mac unless the log is from another."""
+    if not flags.describes_a_mac and (here := machine.read_machine()).is_mac:
+        this_mac = PartialTarget("macos", hardware=here.hardware, macos=here.macos)
+        if not is_from_elsewhere(facts, this_mac):
+            return replace(this_mac, python=flags.python, arch=flags.arch)
+    # An Intel Python does not imply an Intel Mac: it may run under Rosetta.
+    hardware = flags.hardware or ("arm64" if flags.arch == "arm64" else None)
+    is_mac = flags.describes_a_mac or (flags.arch and not flags.interpreter)
+    return replace(flags, os="macos" if is_mac else None, hardware=hardware)
+
+
+def _parse_requirement(text: str, online: bool) -> UnmetRequirement:
+    try:
+        parsed = Requirement(text.strip())
+    except (InvalidRequirement, RecursionError):
+        parsed = None
+    if parsed is None or parsed.url:
+        summary = f"{text!r} is not a requirement such as tensorflow-macos==2.9.0."
+        raise InputError(summary, id="bad-usage")
+    asked = UnmetRequirement(canonicalize_name(parsed.name), parsed.specifier)
+    if not online and asked.name not in (*PROJECTS, *load_signatures().wrong_names):
+        raise InputError(
+            f"tfmacenv has no list of the wheels of {asked.name}, but can ask the index.",
+            id="unknown-package",
+            fix=[Fix.of("tfmacenv", "diagnose", "--requirement", asked, "--online")],
+        )
+    return asked
