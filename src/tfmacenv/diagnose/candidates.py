@@ -1,0 +1,193 @@
+"""Every installer host that could have written a log, and how likely each is.
+
+The weights are rough, and only their order matters. From the strongest to the weakest: a fact that
+the log states, a flag, what a path suggests, and what is common.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from packaging.version import Version
+
+from tfmacenv.diagnose.availability import (
+    ALL_PYTHONS,
+    Catalog,
+    Fault,
+    InstallerHost,
+    shipped_catalog,
+)
+from tfmacenv.diagnose.facts import Fact, LogFacts, value_of
+from tfmacenv.matrix.load import usual_python
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.target import Arch, Minor, PartialTarget, Target
+
+_AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
+# The OS, the Python's architecture, the hardware's, and how common that is.
+_PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
+    ("macos", "arm64", "arm64", 1),
+    ("macos", "x86_64", "x86_64", 0.3),
+    ("macos", "x86_64", "arm64", 0.25),
+    ("linux", "x86_64", "x86_64", 0.1),
+    ("linux", "arm64", "arm64", 0.03),
+    ("windows", "x86_64", "x86_64", 0.03),
+)
+_MACOS: dict[Minor | None, float] = {None: 1, (11, 0): 0.04, (10, 15): 0.02}
+_RARE_PYTHONS = {(2, 7): 0.01, (3, 6): 0.03, (3, 7): 0.1, (3, 15): 0.2, (3, 16): 0.01}
+_COMPAT_MACOS = (10, 16)  # what macOS 11 and later report to a program built with an old SDK
+_PIP_CORRECTS_COMPAT = Version("24.1")
+
+
+@dataclass(frozen=True)
+class DiagnosisContext:
+    """What is known about the machine that failed, and the data to judge it with."""
+
+    facts: LogFacts
+    given: PartialTarget  # the user's Mac, from flags or from this machine
+    matrix: Matrix
+    catalogs: Callable[[str], Catalog] = shipped_catalog
+
+    @cached_property
+    def weights(self) -> dict[InstallerHost, float]:
+        return candidate_weights(self.facts, self.given)
+
+    @cached_property
+    def likeliest(self) -> InstallerHost:
+        return by_weight(self.weights)[0]
+
+    @property
+    def python(self) -> Minor | None:
+        """The Python that the log shows, or else the one that was given."""
+        return value_of(self.facts.python) or self.given.python
+
+    def fix_target(self, host: InstallerHost | None = None) -> Target | None:
+        """Return the machine to offer fixes for, with a native Python. None is Windows."""
+        host, given = host or self.likeliest, self.given
+        if host.os == "macos":
+            target = Target.of(f"macos-{host.hardware}", host.python, host.macos)
+        elif given.os == "macos":  # the log is from a container or CI
+            target = Target.of(f"macos-{given.hardware or 'arm64'}", given.python)
+        elif host.os == "linux":
+            target = Target.of(f"linux-{host.arch}", host.python)
+        else:
+            return None
+        return replace(target, macos=given.macos or target.macos, metal_gpu=given.metal_gpu)
+
+
+def by_weight(weights: dict[InstallerHost, float]) -> list[InstallerHost]:
+    """Sort the likeliest first. Among equals, prefer the plugin's newest Python, then older."""
+    usual = usual_python()
+    return sorted(
+        weights, key=lambda h: (-weights[h], h.python > usual, abs(h.python[1] - usual[1]))
+    )
+
+
+def is_from_elsewhere(facts: LogFacts, mac: PartialTarget) -> bool:
+    """Whether the log was clearly not written on this Mac. Linux may be a container on it."""
+    shown = (facts.os, facts.arch, facts.hardware, facts.macos)
+    certain: list[Any] = [fact.value if fact and fact.certain else None for fact in shown]
+    os, arch, hardware, macos = certain
+    return (
+        os == "windows"
+        or hardware not in (None, mac.hardware)
+        or (arch, mac.hardware) == ("arm64", "x86_64")
+        or (macos not in (None, _COMPAT_MACOS) and bool(mac.macos and macos[0] != mac.macos[0]))
+    )
+
+
+def candidate_weights(facts: LogFacts, given: PartialTarget) -> dict[InstallerHost, float]:
+    """Return each possible host with its relative likelihood."""
+    known = [given.python, value_of(facts.python)]
+    pythons = {
+        python: _agreement(python, facts.python, given.python)
+        * (1 if python in known else _RARE_PYTHONS.get(python, 1))
+        for python in dict.fromkeys([*ALL_PYTHONS, *filter(None, known)])
+    }
+    found = {}
+    for os, arch, hardware, common in _PLATFORMS:
+        weight = common * _platform_weight(os, arch, hardware, facts, given)
+        for macos, reported, fault, share in _variants(os, arch, facts, given):
+            for python, likely in pythons.items():
+                if python >= (3, 8) or (os, arch) != ("macos", "arm64") or python in known:
+                    host = InstallerHost(os, arch, hardware, python, macos, reported, fault)
+                    age = 1 if python in known else _age_weight(host)
+                    found[host] = weight * share * likely * age
+    return found
+
+
+def _agreement(value: Any, fact: Fact[Any] | None, flag: Any) -> float:
+    """Return 1 if a value agrees with the log and the flag, and a small weight if not."""
+    if fact and fact.certain:
+        return 1 if fact.value == value else _AGAINST_LOG
+    weight = _AGAINST_PATH if fact and fact.value != value else 1
+    return weight * (_AGAINST_FLAG if flag is not None and flag != value else 1)
+
+
+def _platform_weight(
+    os: str, arch: Arch, hardware: Arch, facts: LogFacts, given: PartialTarget
+) -> float:
+    # Someone who owns a Mac may still paste a log from another system.
+    weight = _agreement(os, facts.os, None if facts.os else given.os)
+    if os != "macos":
+        return weight * _agreement(arch, facts.arch, None if given.os == "macos" else given.arch)
+    weight *= _agreement(arch, facts.arch, given.arch)
+    if given.hardware:  # people are rarely wrong about their hardware
+        return weight * (1 if hardware == given.hardware else _AGAINST_LOG**2)
+    return weight * _agreement(hardware, facts.hardware, None)
+
+
+def _age_weight(host: InstallerHost) -> float:
+    """Return a lower weight for a new Python with an old pip, an old SDK or an Intel build."""
+    old_tools = (host.reported_macos or host.fault == "pip") and host.python > (3, 10)
+    intel = (host.os, host.arch) == ("macos", "x86_64") and host.python > usual_python()
+    return (0.1 if old_tools else 1) * (0.3 if intel else 1)
+
+
+def _variants(
+    os: str, arch: Arch, facts: LogFacts, given: PartialTarget
+) -> Iterator[tuple[Minor | None, Minor | None, Fault, float]]:
+    """Yield a platform's possible states: the true macOS, the reported one, a fault, a weight."""
+    pip, seen = value_of(facts.pip), facts.macos
+    old_pip = _old_pip_weight(pip, os, arch)
+    no_index = 0.1 if facts.own_index else 0.02
+    if os != "macos":
+        yield from [(None, None, "", 1), (None, None, "index", no_index)]
+        if os == "linux" and pip:
+            yield None, None, "pip", old_pip
+    elif reported := _misreported_macos(seen, given.macos):
+        yield None if given.macos == _COMPAT_MACOS else given.macos, reported, "", 1
+    else:
+        knows_new_tags = facts.macos_floor >= (11, 0) or (seen and seen.certain)
+        for macos, weight in _macos_weights(arch, facts, given.macos).items():
+            yield from [(macos, None, "", weight), (macos, None, "index", weight * no_index)]
+            if knows_new_tags or (macos and macos < (11, 0)):
+                continue
+            yield macos, None, "pip", weight * old_pip
+            if arch == "x86_64" and (pip is None or pip < _PIP_CORRECTS_COMPAT):
+                yield macos, _COMPAT_MACOS, "", weight * (0.8 if facts.conda else 0.15)
+
+
+def _old_pip_weight(pip: Version | None, os: str, arch: Arch) -> float:
+    # The first releases of pip that know manylinux2014, and macOS 11's tags.
+    needed = "19.3" if os != "macos" else "21.0.1" if arch == "arm64" else "20.3"
+    return 0.001 if pip is None else 5 if pip < Version(needed) else 0
+
+
+def _misreported_macos(seen: Fact[Minor] | None, given: Minor | None) -> Minor | None:
+    """Return the macOS version that the installer was told, if it is known to be false."""
+    if _COMPAT_MACOS in (value_of(seen), given):
+        return _COMPAT_MACOS
+    return seen.value if seen and seen.certain and given and seen.value[0] < given[0] else None
+
+
+def _macos_weights(arch: Arch, facts: LogFacts, given: Minor | None) -> dict[Minor | None, float]:
+    """Return the stated macOS version, or else all that are possible."""
+    seen = facts.macos
+    stated = seen.value if seen and (seen.certain or not given) else given
+    if stated:  # a wheel tag leaves out the minor version, which the flag may have
+        return {given if given and given[0] == stated[0] else stated: 1}
+    oldest = max(facts.macos_floor, (11, 0) if arch == "arm64" else (10, 0))
+    return {macos: weight for macos, weight in _MACOS.items() if not macos or macos >= oldest}

@@ -1,0 +1,141 @@
+"""Findings about the packages that a log reports as installed or built."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tfmacenv.diagnose.candidates import DiagnosisContext
+from tfmacenv.diagnose.log import LogText, shorten
+from tfmacenv.diagnose.missing_wheel import wrong_name
+from tfmacenv.diagnose.remedies import CreateFixes, finding_for, install_fix
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.diagnose.unmet import UnmetRequirement, name_pattern
+from tfmacenv.findings import Finding
+from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.target import dotted, parse_python, span
+
+
+def installed_versions(log: LogText) -> dict[str, str]:
+    """Return the versions of TensorFlow and the plugin that the log shows as installed."""
+    names = "tensorflow(?:[-_]m[a-z]{4})?"
+
+    def pattern(fragment: str) -> str:
+        return load_signatures().expand(fragment).replace("{names}", names)
+
+    found = [match.groups() for match in log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))]
+    for line in log.matches("tensorflow", pattern("{PACKAGE_LINE}")):
+        found += re.findall(pattern("{LISTED_RELEASE}"), line[1])
+    return {canonicalize_name(name): version for name, version in found}
+
+
+def failed_builds(log: LogText, context: DiagnosisContext, any_package: bool) -> Iterator[Finding]:
+    """Report failed source builds: of TensorFlow's dependencies, or of `any_package`."""
+    for name, line in _failed_packages(log).items():
+        if name in load_signatures().wrong_names:
+            yield wrong_name(UnmetRequirement(name, SpecifierSet(), line), context)
+        elif any_package or _is_for_tensorflow(name, log):
+            if context.likeliest.fault == "pip":
+                summary = f"This pip is too old to recognise the wheels of {name}, so it built it."
+                yield finding_for(context, "pip-too-old", summary, line)
+            summary = f"{name} has no wheel here, and building it from source failed."
+            yield finding_for(context, "source-build-failed", summary, line)
+
+
+def _failed_packages(log: LogText) -> dict[str, str]:
+    """Return each package whose build failed, with the line that says so."""
+    known = load_signatures()
+    for name in ("tensorflow-gpu", "h5py"):
+        if place := log.find(known.phrases[f"{name}-build"]):
+            return {name: log.quote(place)}
+    failed: dict[str, str] = {
+        canonicalize_name(match[1].rstrip(".")): shorten(match[0])
+        for rule in reversed(known.readers["failed-build"])
+        for match in rule.matches(log)
+    }
+    if not failed and (place := log.find(known.phrases["build-failed"])):
+        # The message names no package, so take the last one that was fetched.
+        for rule in known.readers["fetched"]:
+            fetched = rule.matches(log)
+            for match in ([match for match in fetched if match[1]] or fetched)[-1:]:
+                failed[canonicalize_name(match[1] or match[2])] = log.quote(place)
+    return failed
+
+
+def _is_for_tensorflow(name: str, log: LogText) -> bool:
+    """Whether the package was being installed because of TensorFlow."""
+    if name in load_signatures().dependencies or name.startswith("tensorflow"):
+        return True
+    required_by = r"[^\n]{0,80}(?:\(from|included because)[^\n]{0,200}tensorflow"
+    if log.matches("tensorflow", rf"(?i)\b{name_pattern(name)}\b{required_by}"):
+        return True
+    only_tensorflow = r"(?:install|add)(?:\s(?:-U|--[\w-]{1,30}|['\"]?tensorflow\S{0,40})){1,8}$"
+    return any("tensorflow" in match[0] for match in log.matches("tensorflow", only_tensorflow))
+
+
+def conda_python(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
+    """Report a Python that is too new or too old, which conda calls a conflict."""
+    readers = load_signatures().readers
+    (needed,), (own,) = readers["conda-needs-python"], readers["conda-has-python"]
+    if not (ranges := needed.matches(log)):
+        return
+    stated = own.matches(log)
+    python = parse_python(stated[0][1]) if stated else context.given.python
+    bounds = re.findall(r">=3\.(\d\d?),<3\.(\d\d?)", " ".join(match[2] for match in ranges))
+    built = [(3, minor) for low, high in bounds for minor in range(int(low), int(high))]
+    if built and python and python not in built:
+        cause = "python-too-new" if python > min(built) else "python-too-old"
+        line, name = shorten(ranges[-1][0]), ranges[-1][1]
+        summary = f"conda's {name} is for Python {span(built)}, and this is {dotted(python)}."
+        yield finding_for(context, cause, summary, line, fix=CreateFixes.of(context).nearest())
+
+
+def cuda_extra(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
+    """Report an install of tensorflow[and-cuda] on a Mac."""
+    place = log.mentions("[and-cuda]") and log.find(load_signatures().phrases["cuda-missing"])
+    if place and context.likeliest.os == "macos":
+        why = "tensorflow[and-cuda] is for NVIDIA GPUs. On a Mac the GPU needs tensorflow-metal."
+        unmet = UnmetRequirement("tensorflow", SpecifierSet(), log.quote(place))
+        yield wrong_name(unmet, context, why)
+
+
+def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
+    """Report an import that fails because only TensorFlow's empty stub was installed."""
+    place = log.find(load_signatures().phrases["tensorflow-empty"])
+    host, installer = context.likeliest, context.facts.installer
+    if not place or (host.os, host.arch) != ("macos", "arm64"):
+        return
+    versions = installed_versions(log)
+    if not versions and installer not in ("pip", "conda"):
+        # A locking installer may print only what it was asked for.
+        (asked,) = load_signatures().readers["requested-tensorflow"]
+        versions = {"tensorflow": match[1] or match[2] for match in asked.matches(log)}
+    for name, other in (MAC_DISTRIBUTIONS, MAC_DISTRIBUTIONS[::-1]):
+        if name not in versions or other in versions:
+            continue
+        version = Version(versions[name])
+        if any(w.stub and "macosx" in w.platform for w in load_inventory().release(name, version)):
+            summary = (
+                f"On Apple silicon {name} {version} is an empty stub, and the installer "
+                f"left out {other}, which holds the code."
+            )
+            found = finding_for(context, "installer-metadata-mismatch", summary, log.quote(place))
+            add = install_fix(installer, other, version, "Add it")
+            yield replace(found, fix=(add, *found.fix), advice=())
+
+
+def unloadable_pair(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
+    """Report an installed plugin that cannot load with the installed TensorFlow."""
+    versions = installed_versions(log)
+    name = next((name for name in MAC_DISTRIBUTIONS if name in versions), None)
+    plugin = context.matrix.plugin(Version(versions[PLUGIN])) if PLUGIN in versions else None
+    if name and plugin and not plugin.links.contains(versions[name], prereleases=True):
+        summary = f"{PLUGIN} {plugin.version} cannot load into TensorFlow {versions[name]}."
+        evidence = f"It loads with TensorFlow {plugin.links}."
+        yield finding_for(context, "plugin-abi-mismatch", summary, evidence)

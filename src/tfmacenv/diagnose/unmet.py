@@ -1,0 +1,142 @@
+"""Reading the requirements that an installer could not meet. signatures.toml has its wordings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from tfmacenv.diagnose.log import LogText, shorten
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.matrix.inventory import Wheel
+from tfmacenv.matrix.pair import parse_version
+
+_MAX_PROJECTS = 8  # of TensorFlow's, and as many others: each costs a search of the log
+
+
+@dataclass(frozen=True)
+class UnmetRequirement:
+    name: str
+    specifier: SpecifierSet
+    source: str = ""  # the installer's message
+    offered: frozenset[Version] | None = None  # pip's "from versions", if it printed that
+    wheel: Wheel | None = None  # when one file was asked for
+    conda: bool = False
+    any_platform: bool = False  # the installer checked only Requires-Python
+    pythons: SpecifierSet | None = None  # that Requires-Python, if it printed it
+    unpublished: bool = False  # the installer says that no release matches
+    doubtful: bool = False  # the installer may have failed for another reason
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.specifier}"
+
+
+def read_unmet(log: LogText) -> list[UnmetRequirement]:
+    """Return one requirement per project, TensorFlow's first. The last of several tries counts."""
+    found: dict[str, UnmetRequirement] = {}
+    for unmet in (*_refused_wheels(log), *_not_found(log), *_not_found_by_conda(log)):
+        found.setdefault(unmet.name, unmet)
+    names = sorted(found, key=lambda name: "tensorflow" not in name)
+    return [found[name] for name in names[: 2 * _MAX_PROJECTS]]
+
+
+def guess_unmet(log: LogText) -> list[UnmetRequirement]:
+    """Return every TensorFlow requirement in a failure whose wording is not known."""
+    readers = load_signatures().readers
+    (failure,), (requirement,) = readers["any-failure"], readers["any-requirement"]
+    found: dict[str, UnmetRequirement] = {}
+    for last in failure.matches(log)[-1:]:
+        source = log.line(last.start())
+        for match in requirement.matches(log):
+            name = canonicalize_name(match["name"])
+            if match["spec"] or name not in found:
+                specifier = _specifier(match["spec"] or "")
+                found[name] = UnmetRequirement(name, specifier, source, doubtful=True)
+    return list(found.values())[:_MAX_PROJECTS]
+
+
+def name_pattern(name: str) -> str:
+    """Return a regular expression for the spellings of a project's name."""
+    return re.escape(name).replace(r"\-", "[-_.]")
+
+
+def _refused_wheels(log: LogText) -> Iterator[UnmetRequirement]:
+    for rule in load_signatures().readers["unmet-wheel"]:
+        for match in reversed(rule.matches(log)):
+            with suppress(ValueError):
+                name, version, _, _ = parse_wheel_filename(match["file"])
+                *_, python, abi, platform = match["file"].removesuffix(".whl").split("-")
+                wheel = Wheel(name, version, f"{python}-{abi}", platform)
+                specifier = _specifier(str(version))
+                yield UnmetRequirement(name, specifier, shorten(match[0]), wheel=wheel)
+
+
+def _not_found(log: LogText) -> Iterator[UnmetRequirement]:
+    ours: set[str] = set()
+    others: set[str] = set()
+    for rule in load_signatures().readers["unmet"]:
+        for match in reversed(rule.matches(log)):
+            parts = match.groupdict()
+            name = canonicalize_name(parts["name"].rstrip("."))
+            seen = ours if "tensorflow" in name else others
+            if name in seen or len(seen) == _MAX_PROJECTS:
+                continue
+            seen.add(name)
+            spec = parts.get("spec")
+            if (not parts.get("offered") and not spec) or "part-of-range" in rule.flags:
+                spec = _requested_versions(log, name, spec)
+            yield UnmetRequirement(
+                name=name,
+                specifier=_specifier(spec or ""),
+                source=shorten(match[0]),
+                offered=_version_list(parts.get("offered")),
+                any_platform="requires-python" in rule.flags and "Python" in match[0],
+                pythons=_specifier(parts["pythons"]) if parts.get("pythons") else None,
+                unpublished="unpublished" in rule.flags,
+                doubtful="doubtful" in rule.flags,
+            )
+
+
+def _not_found_by_conda(log: LogText) -> Iterator[UnmetRequirement]:
+    for rule in load_signatures().readers["unmet-conda"]:
+        for match in rule.matches(log):
+            for item in re.finditer(r"\b(tensorflow[\w-]*)(?:==?(\d[\d.]*\d))?", match["list"]):
+                name = canonicalize_name(item[1])
+                specifier = _specifier(f"{item[2]}.*" if item[2] else "")
+                yield UnmetRequirement(name, specifier, shorten(match[0]), conda=True)
+
+
+def _requested_versions(log: LogText, name: str, default: str | None) -> str | None:
+    """Search the rest of the log for the versions of a project that the user asked for."""
+    requirement = rf"\b{name_pattern(name)}" + load_signatures().expand("{REQUESTED_VERSIONS}")
+    for lead in ("(?:you require|user requested|depends on|requires)", ""):
+        if found := log.matches(name[:4], f"{lead} {requirement}"):
+            named = [match[1] for match in found if match[1]]
+            if named or lead:
+                return named[-1] if named else None
+    return default
+
+
+def _specifier(text: str) -> SpecifierSet:
+    """Parse PEP 440, or Poetry's bare versions, ^ and ~. Other text allows every release."""
+    text = "".join(text.split()).rstrip(".")
+    if short := re.fullmatch(r"([\^~])(\d{1,4})(?:\.(\d{1,4}))?[\d.]*", text):
+        whole_major = short[3] is None or (short[1] == "^" and short[2] != "0")
+        text = f">={text[1:]},=={short[2]}{'' if whole_major else '.' + short[3]}.*"
+    try:
+        return SpecifierSet(f"=={text}" if text[:1].isdigit() else text)
+    except InvalidSpecifier:
+        return SpecifierSet()
+
+
+def _version_list(text: str | None) -> frozenset[Version] | None:
+    """Parse pip's "from versions" list. Return None if it is absent or was shortened."""
+    if text is None or "..." in text or "\u2026" in text:
+        return None
+    words = "".join(text.split()).split(",")
+    return frozenset(filter(None, (parse_version(word[:40]) for word in words)))
