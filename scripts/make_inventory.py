@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from tfmacenv.files import shipped
-from tfmacenv.installers.index import Index
+from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.inventory import PROJECTS, Wheel
 
@@ -35,7 +35,7 @@ def render(wheels: list[Wheel]) -> str:
 def main() -> None:
     index = Index(replace(read_settings(), extra_index_urls=(), find_links=()))
     for project in PROJECTS:
-        wheels = index.wheels(project)
+        wheels = list(filter(None, map(as_wheel, index.files(project))))
         path = shipped(f"generated/inventory/{project}.toml")
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(render(wheels))

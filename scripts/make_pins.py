@@ -66,7 +66,7 @@ def pin_release(matrix: Matrix, engine: Engine, tensorflow: Version) -> list[str
     failures = []
     for (target, distribution), row in targets(rows).items():
         bounds = matrix.bounds_for(row, row.arch)
-        problem = ResolveRequest(
+        request = ResolveRequest(
             target,
             [f"{distribution}=={tensorflow}", *row.adds, *plugin_needs(tensorflow)],
             [str(bound.requirement) for bound in bounds],
@@ -74,7 +74,7 @@ def pin_release(matrix: Matrix, engine: Engine, tensorflow: Version) -> list[str
             row.build,
         )
         try:
-            pins = {package.name: package.version for package in engine.resolve(problem)}
+            pins = {package.name: package.version for package in engine.resolve(request)}
         except InstallerFailed as failure:
             # A twin that cannot be had is simply not offered. A Mac's row must be corrected.
             verdict = "FAILED" if target.is_mac else "no twin"

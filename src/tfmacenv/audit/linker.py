@@ -5,15 +5,16 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
 from packaging.version import Version
 from pypi_simple import DistributionPackage
 
 from tfmacenv import __version__
 from tfmacenv.errors import InstallError
+from tfmacenv.file_lock import locked_folder
 from tfmacenv.files import cache_dir, write_atomic
 from tfmacenv.findings import Progress
 from tfmacenv.installers.index import Index, as_wheel
@@ -60,57 +61,48 @@ def link_all(
 ) -> dict[Release, MissingByPlugin]:
     """Check the `wanted` TensorFlow releases against every plugin among `releases`."""
     folder = cache_dir() / "audit"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "lock"):
-        linker = _Linker(index, releases, folder)
-        results = {}
+    linker, results = _Linker(index, releases, folder), {}
+    with locked_folder(folder, progress):
         for number, release in enumerate(wanted, 1):
             progress(f"Linking {release} for {release.arch} ({number} of {len(wanted)})")
             results[release] = linker.missing(release)
-        return results
+    return results
 
 
+@dataclass
 class _Linker:
     """Links releases. It caches the results and the plugins, but not TensorFlow's big wheels."""
 
-    def __init__(
-        self, index: Index, releases: Mapping[Release, DistributionPackage], folder: Path
-    ) -> None:
-        self._index, self._releases, self._folder = index, releases, folder
+    index: Index
+    releases: Mapping[Release, DistributionPackage]
+    folder: Path
 
     def missing(self, release: Release, follow_stub: bool = True) -> MissingByPlugin:
-        file = self._releases[release]
-        candidates = {
-            other.version: plugin
-            for other, plugin in self._releases.items()
-            if (other.arch, other.distribution) == (release.arch, PLUGIN)
-        }
+        file = self.releases[release]
+        builds = [r for r in self.releases if (r.arch, r.distribution) == (release.arch, PLUGIN)]
+        wheels = [self.releases[each] for each in (release, *builds)]
         # Another wheel, another plugin or another tfmacenv may give another result.
-        key = [__version__, *map(_identity, (file, *candidates.values()))]
-        path = self._folder / f"{release.distribution}-{release.version}-{release.arch}.json"
+        key = [__version__, *(f"{wheel.filename} {_sha256(wheel)}" for wheel in wheels)]
+        path = self.folder / f"{release.distribution}-{release.version}-{release.arch}.json"
         record = _read_cached(path, key)
         if record is None:
-            record = {"schema": 1, "key": key, **self._link_plugins(release, file, candidates)}
+            record = {"schema": 1, "key": key, **self._link_plugins(release, builds)}
             write_atomic(path, json.dumps(record))
         if "missing" in record:
             return {Version(version): names for version, names in record["missing"].items()}
         # Use the other distribution, not the stub's metadata: tensorflow-macos 2.15.1 needs itself.
         [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
         real = release._replace(distribution=other)
-        if not follow_stub or real not in self._releases:
+        if not follow_stub or real not in self.releases:
             raise InstallError(
                 f"{file.filename} is a stub for {real}, which has no real wheel on the index.",
                 id="installer-metadata-mismatch",
             )
         return self.missing(real, follow_stub=False)
 
-    def _link_plugins(
-        self,
-        release: Release,
-        file: DistributionPackage,
-        candidates: Mapping[Version, DistributionPackage],
-    ) -> dict[str, Any]:
-        scratch = self._folder / "download"  # fixed, so that a killed run's wheel is removed later
+    def _link_plugins(self, release: Release, builds: Sequence[Release]) -> dict[str, Any]:
+        file = self.releases[release]
+        scratch = self.folder / "download"  # fixed, so that a killed run's wheel is removed later
         try:
             tree = Wheels([self._fetch(file, scratch)])
             if not tree.listing("tensorflow"):
@@ -122,26 +114,23 @@ class _Linker:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
         missing = {}
-        for version, plugin in candidates.items():
-            wheel = self._fetch(plugin, self._folder / "plugins" / (_sha256(plugin) or "unhashed"))
-            missing[str(version)] = _missing(loader, Wheels([wheel]), release.arch)
+        for build in builds:
+            plugin = self.releases[build]
+            wheel = self._fetch(plugin, self.folder / "plugins" / (_sha256(plugin) or "unhashed"))
+            missing[str(build.version)] = _missing(loader, Wheels([wheel]), release.arch)
         return {"missing": missing}
 
     def _fetch(self, file: DistributionPackage, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         path = folder / Path(file.filename).name
         if not path.exists():
-            self._index.download(file.url, path, _sha256(file))
+            self.index.download(file.url, path, _sha256(file))
         return path
 
 
 def _sha256(file: DistributionPackage) -> str | None:
     digest = file.digests.get("sha256", "")
     return digest if digest.isalnum() else None
-
-
-def _identity(file: DistributionPackage) -> str:
-    return f"{file.filename} {_sha256(file)}"
 
 
 def _read_cached(path: Path, key: list[str]) -> dict[str, Any] | None:

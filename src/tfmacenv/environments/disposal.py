@@ -93,20 +93,14 @@ class Disposal:
         self._unmoved.clear()
 
     def findings(self) -> Iterator[Finding]:
+        venv = short_path(self.venv)
         if self._carried:
-            summary = f"Your own files were carried into the new {short_path(self.venv)}."
+            summary = f"Your own files were carried into the new {venv}."
             yield Finding("files-carried", "info", summary, tuple(self._carried))
         if self._kept and self._set_aside:
-            yield Finding(
-                "files-set-aside",
-                "warning",
-                f"Files of your own from {short_path(self.venv)} are now in "
-                f"{short_path(self._kept)}.",
-                tuple(self._set_aside),
-                advice=(
-                    "In the venv they could clash with its packages. Copy back what you need.",
-                ),
-            )
+            summary = f"Files of your own from {venv} are now in {short_path(self._kept)}."
+            advice = ("In the venv they could clash with its packages. Copy back what you need.",)
+            yield Finding("files-set-aside", "warning", summary, tuple(self._set_aside), (), advice)
         elif self._kept:
             (self._kept / ".gitignore").unlink(missing_ok=True)
             for folder, _, _ in os.walk(self._kept, topdown=False):  # made for moves that failed

@@ -134,14 +134,8 @@ class _Sorter:
             return True
         if not folder and written_by_creator(Path(entry.path)):
             return True
-        if folder == "bin/" and _ACTIVATION.fullmatch(name):
-            return name not in self._edited
-        if folder == "bin/" and (python := _PYTHON.fullmatch(name)):
-            own = not python[1] or (self._venv / f"lib/python{python[1]}").is_dir()
-            # A creator links or copies the binary. A script of that name is the user's wrapper.
-            return entry.is_symlink() or (own and b"\0" in _head(Path(entry.path)))
-        if folder == "bin/" and _PIP.fullmatch(name):
-            return not entry.is_symlink() and bool(_RUNS_PIP.search(_head(Path(entry.path))))
+        if folder == "bin/" and any(kind.fullmatch(name) for kind in (_ACTIVATION, _PYTHON, _PIP)):
+            return self._is_standard_script(entry)
         if folder in self.contents.sites and _IN_SITE.fullmatch(name):
             return True
         with suppress(OSError):
@@ -152,6 +146,16 @@ class _Sorter:
             if listed := self._folded.get((folder + name).casefold()):
                 return os.path.samestat(stat, os.lstat(self._venv / listed))
         return False
+
+    def _is_standard_script(self, entry: os.DirEntry[str]) -> bool:
+        """Whether a file in bin/ is an activation script, Python or pip, as the tool wrote it."""
+        if _ACTIVATION.fullmatch(entry.name):
+            return entry.name not in self._edited
+        if python := _PYTHON.fullmatch(entry.name):
+            own = not python[1] or (self._venv / f"lib/python{python[1]}").is_dir()
+            # A venv tool links or copies the binary. A script of that name is the user's wrapper.
+            return entry.is_symlink() or (own and b"\0" in _head(entry))
+        return not entry.is_symlink() and bool(_RUNS_PIP.search(_head(entry)))
 
 
 def written_by_creator(path: Path) -> bool:
@@ -184,11 +188,11 @@ def _edited_scripts(folder: Path) -> set[str]:
     }
 
 
-def _head(path: Path) -> bytes:
-    """The start of a file. Empty if it is unreadable, or no regular file."""
+def _head(entry: os.DirEntry[str]) -> bytes:
+    """Return the start of a file, or nothing if it is unreadable or not a regular file."""
     with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
+        if entry.is_file():
+            with open(entry.path, "rb") as file:
                 return file.read(4096)
     return b""
 

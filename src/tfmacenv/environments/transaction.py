@@ -7,7 +7,6 @@ then do the user's files leave the old venv.
 
 from __future__ import annotations
 
-import fcntl
 import math
 import os
 import shutil
@@ -24,6 +23,7 @@ from tfmacenv.environments.disposal import Disposal, delete_disposable
 from tfmacenv.environments.environment import UNFINISHED, is_venv
 from tfmacenv.environments.ownership import sort_files
 from tfmacenv.errors import InputError, InstallError
+from tfmacenv.file_lock import wait_for_lock
 from tfmacenv.files import os_error, short_path
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
@@ -57,7 +57,7 @@ class VenvTransaction:
         """Whether there is nothing to replace: no folder, an empty one, or a half-built venv."""
         if not self.path.is_dir():
             return not os.path.lexists(self.path)
-        return self._mark.exists() or self._names() <= _FINDER_FILES
+        return self._mark.exists() or set(os.listdir(self.path)) <= _FINDER_FILES
 
     def outside(self, python: Interpreter | None) -> Interpreter | None:
         """The venv's own Python is moved away with it, so this gives the one that it links to."""
@@ -88,15 +88,10 @@ class VenvTransaction:
             advice=["Give another PATH, or move what you want to keep and delete it."],
         )
 
-    def _names(self) -> set[str]:
-        return set(os.listdir(self.path))
-
     def _holds(self, place: Path) -> bool:
         """By identity, since a Mac's disk takes any letter case."""
         real = Path(os.path.realpath(place))
-        return any(
-            folder.exists() and folder.samefile(self.path) for folder in (real, *real.parents)
-        )
+        return any(path.exists() and path.samefile(self.path) for path in (real, *real.parents))
 
     def recover(self, progress: Progress) -> None:
         """Put back the files that a killed run moved away. The next run's inputs may be there."""
@@ -174,7 +169,8 @@ class VenvTransaction:
         contents.user_files = [path for path in contents.user_files if path not in _FINDER_FILES]
         disposal.save_user_files(self.path, contents, carry=False)
         delete_disposable(self.path, contents)
-        if self._names() <= {UNFINISHED, *_FINDER_FILES} and os.access(self.path, os.W_OK):
+        is_empty = set(os.listdir(self.path)) <= {UNFINISHED, *_FINDER_FILES}
+        if is_empty and os.access(self.path, os.W_OK):
             self._mark.unlink()
         else:
             disposal.abandon(self.path)
@@ -197,11 +193,7 @@ class VenvTransaction:
                 lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
             except PermissionError:  # it may be one that a run under sudo left
                 lock = os.open(self._lock, os.O_RDONLY | os.O_CREAT, 0o666)
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                progress(f"Waiting for another tfmacenv that is working on {self.shown}")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            wait_for_lock(lock, self.shown, progress)
             with suppress(FileNotFoundError):
                 if os.path.samestat(os.fstat(lock), self._lock.stat()):
                     return lock

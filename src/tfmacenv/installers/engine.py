@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
+
+from tfmacenv.findings import Progress
+from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.target import Target
 from tfmacenv.variables import expand, unset
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
+    from tfmacenv.installers.log import InstallLog
 
 
 @dataclass(frozen=True)
@@ -80,12 +88,19 @@ class ResolveRequest:
     via: bool = False  # fill in Package.via, which may cost more
 
 
-class Engine(Protocol):
-    """Failures are raised as InstallerFailed."""
+@dataclass
+class Engine(ABC):
+    """Resolves and installs packages with one tool. A failure is raised as InstallerFailed."""
 
-    name: str
+    name: ClassVar[str]
+    progress_prefixes: ClassVar[tuple[str, ...]]  # of the tool's lines that the user is shown
 
-    def resolve(self, problem: ResolveRequest) -> list[Package]: ...
+    settings: IndexSettings
+    log: InstallLog
+    progress: Progress
+
+    @abstractmethod
+    def resolve(self, request: ResolveRequest) -> list[Package]: ...
 
     def install(
         self,
@@ -97,23 +112,45 @@ class Engine(Protocol):
         hashes: bool = False,
         wheelhouse: Path | None = None,
     ) -> None:
-        """Install exactly these into the venv of `python`, with no resolving.
+        """Install exactly these packages into the venv of `python`, with no resolving.
 
         `hashes` refuses any file whose hash is not listed. `wheelhouse` replaces every index.
         """
+        engine = self
+        if wheelhouse:
+            offline = IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
+            engine = replace(self, settings=offline)
+        # A folder or a commit has no hash, and one run must check either all hashes or none.
+        runs: dict[tuple[tuple[str, ...], bool], list[Package]] = {}
+        for package in packages:
+            locked_wheel = hashes and not (package.source or package.name in build)
+            command = tuple(self._install_command(python, target, locked_wheel))
+            hashed = hashes and bool(package.hashes or not package.source)
+            runs.setdefault((command, hashed), []).append(package)
+        for (command, hashed), group in sorted(runs.items(), reverse=True):
+            # A folder, a commit or a source archive that the user named has to be built.
+            sources = [package.name for package in group if package.source and not package.wheels]
+            argv = [*command, "--no-deps", "-r", "requirements.txt", *wheels_only(*build, *sources)]
+            argv += ["--require-hashes"] if hashed else []
+            with scratch() as folder:
+                write_lines(folder / "requirements.txt", (expand(p.line(hashed)) for p in group))
+                engine._run(argv, "install the packages", folder, target)
+
+    @abstractmethod
+    def _install_command(self, python: Interpreter, target: Target, locked: bool) -> list[str]:
+        """Return the start of the command. `locked` means a wheel from a lock's index."""
+
+    @abstractmethod
+    def _run(self, argv: list[str], action: str, folder: Path, target: Target | None) -> None: ...
+
+    def _watch(self, line: str) -> None:
+        if line.strip().startswith(self.progress_prefixes):
+            self.progress(line.strip())
 
 
-def hash_groups(packages: Sequence[Package], hashes: bool) -> list[tuple[list[Package], bool]]:
-    """A folder or a commit has no hash, and installers take hashes for all of a list or none."""
-    unhashed = [p for p in packages if hashes and p.source and not p.hashes]
-    groups = [([p for p in packages if p not in unhashed], hashes), (unhashed, False)]
-    return [(group, hashed) for group, hashed in groups if group]
-
-
-def wheels_only(build: Sequence[str], packages: Sequence[Package] = ()) -> list[str]:
-    """Naming a folder, a commit or an archive is asking for it to be built."""
-    trees = [package.name for package in packages if package.source and not package.wheels]
-    return ["--only-binary", ":all:", *(f"--no-binary={name}" for name in (*build, *trees))]
+def wheels_only(*build: str) -> list[str]:
+    """Return the options that forbid source builds, except for these packages."""
+    return ["--only-binary", ":all:", *(f"--no-binary={name}" for name in build)]
 
 
 def pylock_package(entry: dict[str, Any], folder: Path) -> Package:
@@ -143,8 +180,6 @@ def pylock_package(entry: dict[str, Any], folder: Path) -> Package:
 @contextmanager
 def scratch() -> Iterator[Path]:
     """An empty working folder, where no project's settings can be picked up."""
-    from tempfile import TemporaryDirectory
-
     with TemporaryDirectory(prefix="tfmacenv-") as name:
         yield Path(os.path.realpath(name))
 
@@ -153,6 +188,10 @@ def write_lines(path: Path, lines: Iterable[str]) -> None:
     path.write_text("".join(f"{line}\n" for line in lines), "utf-8", "replace")
 
 
-def write_packages(path: Path, packages: Iterable[Package], hashes: bool) -> None:
-    """A requirements file for an installer, with the values of any variables."""
-    write_lines(path, (expand(package.line(hashes)) for package in packages))
+def read_pins(path: Path) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Yield each requirement in a compiled file, and the packages in its `# via` comment."""
+    for line in path.read_text("utf-8").splitlines():
+        requirement, _, via = line.partition(" # via ")
+        if requirement.strip() and not requirement.lstrip().startswith("#"):
+            names = [name for name in via.strip().split(", ") if re.fullmatch(r"\w[\w.-]*", name)]
+            yield requirement.split(" ; ")[0].strip(), tuple(map(canonicalize_name, names))

@@ -14,8 +14,8 @@ def open_engine(
 ) -> tuple[Engine, list[Finding]]:
     """The engine asked for, or pip, with a warning, where uv cannot run."""
     if name == "uv" and (uv := find_uv()):
-        return UvEngine(uv, settings, log, progress), []
-    from tfmacenv.installers.pip_engine import PipEngine
+        return UvEngine(settings, log, progress, uv), []
+    from tfmacenv.installers.pip_engine import PipEngine  # rarely needed
 
     summary = "uv cannot run on this machine, so pip was used in its place."
     fallback = [Finding("engine-fallback", "warning", summary)] if name == "uv" else []

@@ -6,33 +6,34 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+import pypi_simple
 import requests
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
-from pypi_simple import (
-    PYPI_SIMPLE_ENDPOINT,
-    DistributionPackage,
-    NoSuchProjectError,
-    ProjectPage,
-    PyPISimple,
-    UnsupportedContentTypeError,
-    UnsupportedRepoVersionError,
+from packaging.utils import (
+    canonicalize_name,
+    canonicalize_version,
+    parse_wheel_filename,
 )
+from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, ProjectPage, PyPISimple
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from tfmacenv.errors import InstallError
 from tfmacenv.files import MB, os_error
+from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import IndexSettings, local_path
 from tfmacenv.matrix.inventory import Wheel
 from tfmacenv.redact import without_login
+from tfmacenv.target import Target
 from tfmacenv.variables import conceal, expand
 
 # Stubs weigh 2 KB, and the smallest real wheel of these projects 1 MB.
 _STUB_BYTES = 100_000
+_NOT_AN_INDEX = (pypi_simple.UnsupportedContentTypeError, pypi_simple.UnsupportedRepoVersionError)
 
 
 class Index:
@@ -55,20 +56,26 @@ class Index:
 
     def files(self, project: str) -> list[DistributionPackage]:
         """Every file of a project; none if no index knows it."""
-        found = []
-        for url in self._urls:
-            found += self._page(project, url)
-        for url in self._settings.find_links:
-            found += [
-                file
-                for file in self._links(project, url)
-                if canonicalize_name(file.project or "") == canonicalize_name(project)
-            ]
-        return found
+        name = canonicalize_name(project)
+        found = [file for url in self._urls for file in self._page(project, url)]
+        linked = [file for url in self._settings.find_links for file in self._links(project, url)]
+        return found + [file for file in linked if canonicalize_name(file.project or "") == name]
 
-    def wheels(self, project: str) -> list[Wheel]:
-        """A project's wheels as the inventory holds them."""
-        return [wheel for file in self.files(project) if (wheel := as_wheel(file))]
+    def artifacts(self, project: str) -> list[Artifact]:
+        return [Artifact(file.url, file.digests.get("sha256")) for file in self.files(project)]
+
+    def with_files(self, package: Package, target: Target) -> Package:
+        """Return the package with its sdist and the wheels that the target can install."""
+        wheels: dict[str, Artifact] = {}
+        sdist = None
+        for file in self.files(package.name):
+            if canonicalize_version(file.version or "") == canonicalize_version(package.version):
+                artifact = Artifact(file.url, file.digests.get("sha256"))
+                if file.package_type == "sdist":
+                    sdist = sdist or artifact
+                elif (wheel := as_wheel(file)) and wheel.fits(target):
+                    wheels.setdefault(file.filename, artifact)
+        return replace(package, wheels=tuple(wheels.values()), sdist=sdist)
 
     def download(self, url: str, destination: Path, sha256: str | None) -> None:
         """`destination` appears only when it is whole, and has the hash."""
@@ -108,7 +115,7 @@ class Index:
         with _explained(index):
             try:
                 return client.get_project_page(project, timeout=self._timeout).packages
-            except NoSuchProjectError:
+            except pypi_simple.NoSuchProjectError:
                 return []
 
     def _links(self, project: str, url: str) -> list[DistributionPackage]:
@@ -116,21 +123,25 @@ class Index:
         if url.startswith("file:") and not local_path(url).is_file():
             folder = local_path(url)
             if not (folder / "index.html").is_file():
-                links = [
-                    f'<a href="{f.as_uri()}">{f.name}</a>' for f in sorted(folder.glob("*.whl"))
-                ]
-                return ProjectPage.from_html(project, "".join(links)).packages
+                wheels = sorted(folder.glob("*.whl"))
+                html = "".join(f'<a href="{path.as_uri()}">{path.name}</a>' for path in wheels)
+                return ProjectPage.from_html(project, html).packages
             url = (folder / "index.html").as_uri()
         with _explained(url):
             return ProjectPage.from_html(project, b"".join(self._chunks(url)), url).packages
 
 
 def as_wheel(file: DistributionPackage) -> Wheel | None:
+    """Return the file as an inventory entry, or None if it is not a wheel."""
     try:
-        name, version, _, _ = parse_wheel_filename(file.filename)
-    except (InvalidWheelFilename, ValueError):
+        name, version, _, tags = parse_wheel_filename(file.filename)
+    except ValueError:
         return None
-    interpreter, abi, platform = file.filename.removesuffix(".whl").split("-")[-3:]
+    # The inventory keeps several tags in the order of the file name.
+    interpreter, abi, platform = (
+        ".".join(sorted({getattr(tag, part) for tag in tags}, key=file.filename.lower().rfind))
+        for part in ("interpreter", "abi", "platform")
+    )
     stub = file.size is not None and file.size < _STUB_BYTES
     requires = (file.requires_python or "").replace(" ", "")
     return Wheel(name, version, f"{interpreter}-{abi}", platform, requires, stub, file.is_yanked)
@@ -168,13 +179,18 @@ class _Adapter(HTTPAdapter):
 def _explained(url: str) -> Iterator[None]:
     try:
         yield
-    except (UnsupportedContentTypeError, UnsupportedRepoVersionError) as error:
-        raise _unreachable(url, "did not answer as a package index does", error) from None
-    except requests.RequestException as error:
-        raise _unreachable(url, _cause(error), error) from None
+    except (requests.RequestException, *_NOT_AN_INDEX) as error:
+        raise InstallError(
+            f"The package index at {urlsplit(without_login(url)).netloc or url} {_cause(error)}.",
+            id="index-unreachable",
+            evidence=[conceal(str(error))],
+            advice=["Check the index, login, proxy and certificate that `pip config list` shows."],
+        ) from None
 
 
-def _cause(error: requests.RequestException) -> str:
+def _cause(error: Exception) -> str:
+    if not isinstance(error, requests.RequestException):
+        return "did not answer as a package index does"
     status = None if error.response is None else error.response.status_code
     if status in (401, 403):
         return f"refused the login (HTTP {status})"
@@ -189,13 +205,3 @@ def _cause(error: requests.RequestException) -> str:
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
         return "timed out"
     return "cannot be reached"
-
-
-def _unreachable(url: str, cause: str, error: Exception) -> InstallError:
-    host = urlsplit(without_login(url)).netloc or url
-    return InstallError(
-        f"The package index at {host} {cause}.",
-        id="index-unreachable",
-        evidence=[conceal(str(error))],
-        advice=["Check the index, login, proxy and certificate that `pip config list` shows."],
-    )

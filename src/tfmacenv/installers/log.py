@@ -76,3 +76,9 @@ def _folder() -> Path:
         for old in sorted(filter(_NAME.fullmatch, os.listdir(folder)))[:-_KEPT]:
             (folder / old).unlink()
     return folder if os.access(folder, os.W_OK) else Path(tempfile.gettempdir())
+
+
+def tool_env(drop: str, values: Mapping[str, object]) -> dict[str, str]:
+    """Return our environment, without names that match `drop`, plus the values that are set."""
+    env = {name: value for name, value in process.child_env().items() if not re.match(drop, name)}
+    return env | {name: str(value) for name, value in values.items() if value}

@@ -31,17 +31,10 @@ class IndexSettings:
     retries: int | None = None
     keyring: bool = False
 
-    @staticmethod
-    def only(wheelhouse: Path) -> IndexSettings:
-        return IndexSettings(no_index=True, find_links=(wheelhouse.absolute().as_uri(),))
-
 
 def read_settings() -> IndexSettings:
     """What `pip install` would use. Its secrets are masked in all output from here on."""
     values = _pip_values()
-
-    def words(key: str) -> tuple[str, ...]:
-        return tuple(values.get(key, "").split())
 
     def file(key: str) -> str | None:
         path = os.path.abspath(os.path.expanduser(values[key])) if key in values else None
@@ -56,19 +49,16 @@ def read_settings() -> IndexSettings:
             raise InputError(f"pip's {key} setting is {values[key]!r}, not a number.") from None
 
     # Someone who set an index for uv alone means it too.
-    index = (
-        values.get("index-url")
-        or os.environ.get("UV_DEFAULT_INDEX")
-        or os.environ.get("UV_INDEX_URL")
-    )
+    uv_index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL")
+    index = values.get("index-url") or uv_index
     retries = number("retries")
     proxy = values.get("proxy")
     settings = IndexSettings(
         index_url=_location(index) if index else None,
-        extra_index_urls=_reachable(words("extra-index-url")),
-        find_links=_reachable(words("find-links")),
+        extra_index_urls=_reachable(values.get("extra-index-url", "")),
+        find_links=_reachable(values.get("find-links", "")),
         no_index=values.get("no-index", "").lower() in ("1", "true", "yes", "on"),
-        trusted_hosts=words("trusted-host"),
+        trusted_hosts=tuple(values.get("trusted-host", "").split()),
         proxy=proxy if not proxy or "://" in proxy else f"http://{proxy}",
         cert=file("cert"),
         client_cert=file("client-cert"),
@@ -91,13 +81,10 @@ def _pip_values() -> dict[str, str]:
                 parser.read_string(read_text(path, "pip configuration"))
             except configparser.Error as error:
                 # Its message would quote the line, and the line may hold a password.
-                problem = type(error).__name__
-                raise InputError(
-                    f"The pip configuration {path} is malformed ({problem})."
-                ) from None
-    pairs = [
-        pair for name in ("global", "install") if name in parser for pair in parser[name].items()
-    ]
+                summary = f"The pip configuration {path} is malformed ({type(error).__name__})."
+                raise InputError(summary) from None
+    sections = [parser[name] for name in ("global", "install") if name in parser]
+    pairs = [pair for section in sections for pair in section.items()]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     values = {}
     for key, value in pairs:
@@ -136,12 +123,10 @@ def _location(place: str) -> str:
     return place if "://" in place else Path(os.path.abspath(os.path.expanduser(place))).as_uri()
 
 
-def _reachable(places: tuple[str, ...]) -> tuple[str, ...]:
-    """pip passes over a local folder that is gone, where uv would stop."""
-    urls = map(_location, places)
-    return tuple(
-        url for url in urls if not url.startswith("file:") or os.path.exists(local_path(url))
-    )
+def _reachable(places: str) -> tuple[str, ...]:
+    """Return the places as URLs, without missing folders. pip skips those, but uv would stop."""
+    urls = map(_location, places.split())
+    return tuple(u for u in urls if not u.startswith("file:") or os.path.exists(local_path(u)))
 
 
 def local_path(url: str) -> Path:

@@ -55,13 +55,8 @@ def _not_found(target: Target, minors: Sequence[Minor], action: Build | None) ->
     native = "arch -arm64 " if target.is_mac and target.arch == "arm64" else ""
     fixes.append(Fix(Shell(f"{native}pyenv install {newest}"), "With pyenv"))
     evidence = [f"Found {python.release} ({python.arch}) at {python.path}" for python in installed]
-    foreign = [
-        python for python in installed if python.minor in minors and python.arch != target.arch
-    ]
-    if foreign and target.is_mac and target.arch == "arm64":
-        summary = (
-            f"Every {wanted} here is an Intel build under Rosetta, and a native one is needed."
-        )
+    if native and any(python.minor in minors and python.arch != "arm64" for python in installed):
+        summary = f"Every {wanted} here is an Intel build under Rosetta. A native one is needed."
         return NoFitError(summary, id="rosetta-python", evidence=evidence, fix=fixes)
     summary = f"This stack needs {wanted} for {target.arch}, and none is installed."
     return NoFitError(summary, id="python-not-found", evidence=evidence, fix=fixes)

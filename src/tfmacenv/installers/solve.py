@@ -6,11 +6,10 @@ import zipfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from tfmacenv.findings import Finding
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.installers.engine import Engine, Package, ResolveRequest
+from tfmacenv.installers.engine import Engine, Package, ResolveRequest, scratch
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.sources import with_variables
 from tfmacenv.matrix.inventory import load_inventory
@@ -41,9 +40,9 @@ def resolve_dependencies(
     asked = {requirement.name for requirement in plan.requirements}
     pair, added = plan.pair, _additions(plan, asked)
     kept = plan.pins if preferences is None else preferences
-    with TemporaryDirectory(prefix="tfmacenv-") as folder:
+    with scratch() as folder:
         while True:
-            stand_ins = _stand_ins(plan, pair.distribution, Path(folder))
+            stand_ins = _stand_ins(plan, pair.distribution, folder)
             request = _request(plan, pair, added, stand_ins)
             request = replace(request, preferences=kept, python=python, via=via)
             packages = _resolved(engine, request, plan)
@@ -118,16 +117,14 @@ def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
 
     Leaving those names out would also lose the version limits that packages put on them.
     """
-    wheels = {}
+    wheels, target, version = {}, plan.target, plan.pair.tensorflow
     for name in DISTRIBUTIONS:
         if name == distribution or (name in plan.pins and name != plan.pair.distribution):
             continue
         # Loading the inventory is not free, and only a Mac's two names have stubs for each other.
-        real = plan.target.is_mac and load_inventory().wheel(
-            name, plan.pair.tensorflow, plan.target
-        )
+        real = target.is_mac and load_inventory().wheel(name, version, target)
         if not (real and real.stub):
-            wheels[name] = _empty_wheel(folder, name, str(plan.pair.tensorflow))
+            wheels[name] = _empty_wheel(folder, name, str(version))
     if not plan.pair.metal:  # a package must not slip in a plugin that nobody checked
         plugin = plan.stack.metal or load_inventory().versions(PLUGIN)[-1]
         wheels[PLUGIN] = _empty_wheel(folder, PLUGIN, str(plugin))
@@ -137,15 +134,11 @@ def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
 def _empty_wheel(folder: Path, name: str, version: str) -> Path:
     stem = f"{name.replace('-', '_')}-{version}"
     path = folder / f"{stem}-py3-none-any.whl"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+    layout = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     with zipfile.ZipFile(path, "w") as wheel:
-        info = f"{stem}.dist-info"
-        wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-        )
-        wheel.writestr(
-            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr(f"{info}/RECORD", "")
+        for file, text in {"METADATA": metadata, "WHEEL": layout, "RECORD": ""}.items():
+            wheel.writestr(f"{stem}.dist-info/{file}", text)
     return path
 
 

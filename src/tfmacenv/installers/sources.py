@@ -72,6 +72,5 @@ def _rewrite(dist: Distribution, name: str, data: bytes) -> None:
     digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
     path = f"{dist.info.name}/{name}"
     others = [row for row in (dist.read("RECORD") or "").splitlines() if not row.startswith(path)]
-    write_atomic(
-        dist.info / "RECORD", "\n".join([*others, f"{path},sha256={digest},{len(data)}", ""])
-    )
+    rows = [*others, f"{path},sha256={digest},{len(data)}"]
+    write_atomic(dist.info / "RECORD", "\n".join(rows) + "\n")

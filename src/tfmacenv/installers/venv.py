@@ -15,7 +15,7 @@ from tfmacenv.environments.locate import locate
 from tfmacenv.environments.scripts import requote_activation, write_pip_launchers
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.failure import InstallerFailed
-from tfmacenv.installers.log import InstallLog
+from tfmacenv.installers.log import InstallLog, tool_env
 
 _ACTION = "create the venv"
 _NO_DISTUTILS = "import sysconfig; sysconfig._PIP_USE_SYSCONFIG = True\n"
@@ -29,9 +29,8 @@ def make_venv(path: Path, base: Interpreter, log: InstallLog) -> Interpreter:
     """Returns the venv's own interpreter. pip is seeded, so that `pip install` works inside."""
     # Another venv's link would tie this one to it.
     python = os.path.realpath(base.path) if is_venv(base.prefix) else str(base.path)
-    env = {k: v for k, v in process.child_env().items() if not k.startswith("VIRTUALENV_")}
-    env["VIRTUALENV_CONFIG_FILE"] = os.devnull
-    env["PYTHONUTF8"] = "1"  # in an ASCII locale it would refuse a path with an accent
+    # Without PYTHONUTF8, virtualenv refuses a path with an accent in an ASCII locale.
+    env = tool_env("VIRTUALENV_", {"VIRTUALENV_CONFIG_FILE": os.devnull, "PYTHONUTF8": "1"})
     argv = [sys.executable, "-m", "virtualenv", "--python", python, str(path)]
     argv += ["--no-setuptools", "--no-periodic-update", "--no-download", "--no-venv-redirect"]
     try:

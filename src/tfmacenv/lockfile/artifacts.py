@@ -5,23 +5,20 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 from tfmacenv.actions import Bundle
 from tfmacenv.files import file_sha256
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.installers.engine import Artifact, Package
+from tfmacenv.installers.engine import Artifact, Package, scratch
 from tfmacenv.installers.pip_config import IndexSettings, local_path
-from tfmacenv.lockfile.model import Lock, Packages, wheel_fits
+from tfmacenv.lockfile.model import Lock, Packages
+from tfmacenv.lockfile.wheelhouse import wheel_fits
 from tfmacenv.parallel import in_parallel
 from tfmacenv.redact import login_of, without_credentials
 from tfmacenv.target import Target
 from tfmacenv.variables import portable
-
-if TYPE_CHECKING:
-    from tfmacenv.installers.index import Index
 
 WHEELHOUSE = "wheelhouse"
 
@@ -44,13 +41,12 @@ def make_portable(
     known = {
         (file.filename, file.sha256): file
         for package in _all(previous.packages if previous else {})
-        for file in _files(package)
-        if not package.source
+        for file in package.files
+        if file.url and not package.source
     }
-    local_only: list[str] = []
+    local_only: set[str] = set()
 
-    def settle(job: tuple[str, bool, list[Artifact]]) -> list[Artifact]:
-        name, direct, files = job
+    def stored_files(name: str, direct: bool, files: list[Artifact]) -> list[Artifact]:
         files = [replace(file, sha256=file.sha256 or _sha256(file, settings)) for file in files]
         if direct:
             return [replace(file, url=portable(file.url).partition("#")[0]) for file in files]
@@ -60,20 +56,16 @@ def make_portable(
             files = [remote.get((file.filename, file.sha256), file) for file in files]
         for index, file in enumerate(files):
             if _elsewhere(file, folder):
-                local_only.append(file.filename)
+                local_only.add(file.filename)
                 files[index] = replace(file, url=(folder / WHEELHOUSE / file.filename).as_uri())
         return [replace(f, url=without_credentials(f.url).partition("#")[0]) for f in files]
 
-    groups: dict[tuple[str, bool], dict[Artifact, None]] = {}
+    groups: dict[tuple[str, bool], list[Artifact]] = {}
     for package in _all(packages):
-        group = groups.setdefault((package.name, bool(package.source)), {})
-        group.update(dict.fromkeys(_files(package)))
-    jobs = [(*key, list(files)) for key, files in groups.items()]
-    settled = {
-        old: new
-        for job, done in zip(jobs, in_parallel(settle, jobs))
-        for old, new in zip(job[2], done)
-    }
+        group = groups.setdefault((package.name, bool(package.source)), [])
+        group += [file for file in package.files if file not in group]
+    results = in_parallel(lambda key: stored_files(*key, groups[key]), groups)
+    settled = dict(zip(chain(*groups.values()), chain(*results)))
 
     def stored(package: Package) -> Package:
         return replace(
@@ -88,7 +80,7 @@ def make_portable(
         "warning",
         "Only a folder on this machine has these files. Teammates need them in their own index, "
         f"or in {WHEELHOUSE}/ beside the lock.",
-        tuple(sorted(set(local_only))),
+        tuple(sorted(local_only)),
         (Fix(Bundle(path.parent / WHEELHOUSE, path), "Fill it"),),
     )
     result = {target: tuple(map(stored, group)) for target, group in packages.items()}
@@ -108,10 +100,6 @@ def _all(packages: Packages) -> Iterator[Package]:
     return (package for group in packages.values() for package in group)
 
 
-def _files(package: Package) -> list[Artifact]:
-    return [file for file in package.files if file.url]
-
-
 def _elsewhere(file: Artifact, folder: Path) -> bool:
     """Whether it is on this disk, and outside the project."""
     if not file.url.startswith("file:"):
@@ -119,26 +107,20 @@ def _elsewhere(file: Artifact, folder: Path) -> bool:
     return not Path(os.path.realpath(local_path(file.url).parent)).is_relative_to(folder)
 
 
-def _index(settings: IndexSettings) -> Index:
-    from tfmacenv.installers.index import Index
-
-    return Index(settings)
-
-
 def _remote(name: str, settings: IndexSettings) -> dict[tuple[str, str | None], Artifact]:
-    """A project's files on the indexes that are not folders. The main index's come out on top."""
-    found = {}
-    for file in reversed(_index(settings).files(name)):
-        if not file.url.startswith("file:"):
-            digest = file.digests.get("sha256")
-            found[file.filename, digest] = Artifact(file.url, digest)
-    return found
+    """Return a project's files on remote indexes, by name and hash. The main index wins."""
+    from tfmacenv.installers.index import Index  # slow to import
+
+    files = reversed(Index(settings).artifacts(name))
+    return {(f.filename, f.sha256): f for f in files if not f.url.startswith("file:")}
 
 
 def _sha256(file: Artifact, settings: IndexSettings) -> str:
     """For a folder of wheels, or an index that lists no hashes."""
     if file.url.startswith("file:"):
         return file_sha256(local_path(file.url))
-    with TemporaryDirectory(prefix="tfmacenv-") as folder:
-        _index(settings).download(file.url, Path(folder, "file"), None)
-        return file_sha256(Path(folder, "file"))
+    from tfmacenv.installers.index import Index  # slow to import
+
+    with scratch() as folder:
+        Index(settings).download(file.url, folder / "file", None)
+        return file_sha256(folder / "file")

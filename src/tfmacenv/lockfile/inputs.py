@@ -54,8 +54,8 @@ def input_files(spec: Spec) -> list[Path]:
 def lock_inputs(spec: Spec, folder: Path) -> dict[str, Any]:
     """All that decides a lock in `folder`, without what does not: order, spelling and comments."""
     user = spec.parsed
-    lines = (*user.requirements, *user.constraints)
-    by_version = spec.tensorflow or any(_name(line) in DISTRIBUTIONS for line in lines)
+    names = {canonicalize_name(line.name) for line in (*user.requirements, *user.constraints)}
+    by_version = spec.tensorflow or not names.isdisjoint(DISTRIBUTIONS)
     inputs = {
         "profile": spec.profile or (None if by_version else DEFAULT_PROFILE),
         "tensorflow": spec.tensorflow,
@@ -74,15 +74,13 @@ def lock_inputs(spec: Spec, folder: Path) -> dict[str, Any]:
     return {key: value for key, value in inputs.items() if value}
 
 
-def _name(requirement: Requirement) -> str:
-    return canonicalize_name(requirement.name)
-
-
 def _normal(requirement: Requirement) -> str:
     extras = ",".join(sorted(map(canonicalize_name, requirement.extras)))
     limit = f" @ {portable(requirement.url)}" if requirement.url else str(requirement.specifier)
     condition = f" ; {requirement.marker}" if requirement.marker else ""
-    return f"{_name(requirement)}{f'[{extras}]' if extras else ''}{limit}{condition}"
+    return (
+        f"{canonicalize_name(requirement.name)}{f'[{extras}]' if extras else ''}{limit}{condition}"
+    )
 
 
 def _declared(project: LocalProject) -> str:

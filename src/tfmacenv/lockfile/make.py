@@ -23,7 +23,6 @@ from tfmacenv.installers.python import pick_python
 from tfmacenv.installers.solve import Solution, resolve_dependencies
 from tfmacenv.lockfile.align import TargetJob, solve_together
 from tfmacenv.lockfile.artifacts import make_portable, own_files
-from tfmacenv.lockfile.compare import differing_targets
 from tfmacenv.lockfile.inputs import lock_inputs
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
@@ -63,8 +62,8 @@ def make_lock(
     packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
     portable, notes = make_portable(packages, path, previous, settings)
     lock = with_checksum(replace(lock, packages=portable))
-    findings += [*fallback, *notes, *differing_targets(lock, planner), *_not_in_lock(action, lock)]
-    return lock, [*findings, *_merged_findings(plans, solutions)]
+    findings += [*fallback, *notes, *planner.version_differences(lock)]
+    return lock, [*findings, *_not_in_lock(action, lock), *_merged_findings(plans, solutions)]
 
 
 def _upgrades(action: WriteLock, name: str) -> bool:
@@ -139,7 +138,8 @@ def _job(action: WriteLock, previous: Lock | None, plan: Plan) -> TargetJob:
         others = [previous.versions(target) for target in previous.packages]
         pins = {name: version for versions in others for name, version in versions.items()} | locked
         locked = {name: version for name, version in pins.items() if name not in plan.pins}
-        preferred |= next((versions for versions in others if _has_release(versions, plan)), {})
+        pairs = ((Pair.of(versions), versions) for versions in others)
+        preferred |= next((v for p, v in pairs if p and p.tensorflow == plan.pair.tensorflow), {})
     limits = [Requirement(f"{p.name}{p.specifier}") for p in action.upgrade_packages if p.specifier]
 
     def kept(versions: Mapping[str, str]) -> dict[str, str]:
@@ -147,11 +147,6 @@ def _job(action: WriteLock, previous: Lock | None, plan: Plan) -> TargetJob:
 
     plan = replace(plan, constraints=(*plan.constraints, *limits))
     return TargetJob(plan, kept(preferred | locked), kept(locked))
-
-
-def _has_release(versions: Mapping[str, str], plan: Plan) -> bool:
-    pair = Pair.of(versions)
-    return pair is not None and pair.tensorflow == plan.pair.tensorflow
 
 
 def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, Interpreter]:

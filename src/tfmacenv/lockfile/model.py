@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -19,7 +19,6 @@ from tfmacenv.findings import Fix
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.matrix.pair import Pair, pair_packages
-from tfmacenv.matrix.tags import accepts
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.table import parse_spec, spec_table
 from tfmacenv.redact import shortened
@@ -33,6 +32,7 @@ DEFAULT_NAMES: dict[LockFormat, Path] = {
     "requirements": Path("requirements-lock.txt"),
 }
 Packages = Mapping[Target, tuple[Package, ...]]
+Entry = tuple[Package, str]  # a package in a lock's file, and its marker
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Lock:
         versions = self.versions(target)
         return {**target.to_json(), "packages": pair_packages(versions), "pins": versions}
 
-    def merged(self) -> list[tuple[Package, str]]:
+    def merged(self) -> list[Entry]:
         """Each release once, with the files of all its targets, and the marker for those."""
         groups: dict[tuple[str, str, str], dict[Target, Package]] = {}
         for target, packages in self.packages.items():
@@ -95,62 +95,48 @@ class Lock:
         }
 
 
-def assemble(
-    path: Path,
-    format: LockFormat,
-    own: object,
-    entries: Callable[[], Iterable[tuple[Package, str]]],
-) -> Lock:
-    """Make a Lock from a file's [tool.tfmacenv] table and its packages with their markers."""
+def assemble(path: Path, format: LockFormat, own: Any, entries: Iterator[Entry]) -> Lock:
+    """Make a Lock from its file's [tool.tfmacenv] table. `entries` may raise ValueError."""
     table = Table(own, f"The lock {path}", "tool.tfmacenv", "bad-lock")
     table.schema(SCHEMA)
     counts = {_target(row): row.value("pins", int) for row in table.tables("targets")}
-    chosen: dict[Target, dict[str, Package]] = {target: {} for target in counts}
-    if not chosen:
+    if not counts:
         table.fail("targets", "is missing")
-    table.table("inputs")
-
-    @cache
-    def targets_of(condition: str) -> list[Target]:
-        try:
-            return [t for t in chosen if not condition or Marker(condition).evaluate(t.markers())]
-        except (ValueError, KeyError, RecursionError):
-            raise BadLock(path, f"its marker {shortened(condition)!r} cannot be decided") from None
-
-    flags = parse_spec(table.table("flags"), path)
+    table.table("inputs")  # raises unless it is a table
+    flags, inputs = parse_spec(table.table("flags"), path), own.get("inputs", {})
     try:
-        found = list(entries())
-        for package, condition in found:
-            for target in targets_of(condition):
-                if package.name in chosen[target]:
-                    raise BadLock(
-                        path, f"it has {package.name} twice for {describe_target(target)}"
-                    )
-                chosen[target][package.name] = package
-    except BadLock as error:
-        raise BadLock(path, error.problem, flags) from None
-    assert isinstance(own, Mapping)
-    inputs = own.get("inputs", {})
+        found = list(entries)
+        packages = _by_target(found, counts)
+    except ValueError as error:
+        raise BadLock(path, str(error), flags) from None
     for key in ("requirements", "constraints", "build"):
         lines = inputs.get(key, [])
         if not (isinstance(lines, list) and all(isinstance(line, str) for line in lines)):
             raise BadLock(path, f"its inputs.{key} is not a list of text", flags)
-    return Lock(
-        path,
-        format,
-        {target: tuple(packages.values()) for target, packages in chosen.items()},
-        inputs,
-        flags,
-        table.optional("config", path.parent.joinpath),
-        counts,
-        table.optional("checksum", str),
-        _checksum(found, counts, inputs, path.parent),
-    )
+    config, stated = table.optional("config", path.parent.joinpath), table.optional("checksum", str)
+    actual = _checksum(found, counts, inputs, path.parent)
+    return Lock(path, format, packages, inputs, flags, config, counts, stated, actual)
 
 
-def _checksum(
-    entries: Iterable[tuple[Package, str]], targets: Iterable[Target], inputs: object, folder: Path
-) -> str:
+def _by_target(entries: Iterable[Entry], targets: Iterable[Target]) -> Packages:
+    chosen: dict[Target, dict[str, Package]] = {target: {} for target in targets}
+    for package, condition in entries:
+        for target in [target for target in chosen if _applies(condition, target)]:
+            if package.name in chosen[target]:
+                raise ValueError(f"it has {package.name} twice for {describe_target(target)}")
+            chosen[target][package.name] = package
+    return {target: tuple(packages.values()) for target, packages in chosen.items()}
+
+
+@cache
+def _applies(condition: str, target: Target) -> bool:
+    try:
+        return not condition or Marker(condition).evaluate(target.markers())
+    except (ValueError, KeyError, RecursionError):
+        raise ValueError(f"its marker {shortened(condition)!r} cannot be decided") from None
+
+
+def _checksum(entries: list[Entry], targets: Iterable[Target], inputs: object, folder: Path) -> str:
     """A digest of all that decides what is installed. Its recipe is part of the format.
 
     Order, layout, comments and the mirror in a file's URL decide nothing, and are left out.
@@ -159,8 +145,7 @@ def _checksum(
     def described(package: Package, condition: str) -> list[object]:
         source = package.source or ""
         source = relative(local_path(source), folder) if package.is_local else source
-        files = package.files
-        hashes = sorted(f"{'' if source else file.filename} {file.sha256}" for file in files)
+        hashes = sorted(f"{'' if source else f.filename} {f.sha256}" for f in package.files)
         marker = "".join(condition.replace('"', "'").split())
         return [package.name, package.version, source, package.editable, hashes, marker]
 
@@ -184,39 +169,26 @@ def _union(packages: Collection[Package]) -> Package:
     wheels: dict[str, Artifact] = {}
     for wheel in (wheel for package in packages for wheel in package.wheels):
         wheels.setdefault(wheel.filename or wheel.sha256 or "", wheel)
-    return replace(
-        next(iter(packages)),
-        wheels=tuple(wheel for _, wheel in sorted(wheels.items())),
-        via=tuple(sorted({name for package in packages for name in package.via})),
-    )
+    via = tuple(sorted({name for package in packages for name in package.via}))
+    return replace(next(iter(packages)), wheels=tuple(wheels[k] for k in sorted(wheels)), via=via)
 
 
 def marker(targets: Collection[Target]) -> str:
-    """A marker that is true on exactly these platforms and Pythons."""
-    platforms: dict[str, list[str]] = {}
+    """Return a marker that is true on exactly these platforms and Pythons."""
+    by_python: dict[str, list[str]] = {}
     for target in targets:
         facts = target.markers()
-        system = f"sys_platform == '{facts['sys_platform']}'"
-        platforms.setdefault(f"python_version == '{facts['python_version']}'", []).append(
-            f"{system} and platform_machine == '{target.machine}'"
-        )
-
-    def either(terms: list[str]) -> str:
-        return terms[0] if len(terms) == 1 else " or ".join(f"({term})" for term in terms)
-
-    return either(
-        [
-            f"{python} and {terms[0] if len(terms) == 1 else f'({either(terms)})'}"
-            for python, terms in platforms.items()
-        ]
-    )
+        term = "sys_platform == '{sys_platform}' and platform_machine == '{platform_machine}'"
+        by_python.setdefault(facts["python_version"], []).append(term.format_map(facts))
+    alternatives = []
+    for python, terms in by_python.items():
+        platforms = terms[0] if len(terms) == 1 else f"({_any_of(terms)})"
+        alternatives.append(f"python_version == '{python}' and {platforms}")
+    return _any_of(alternatives)
 
 
-def wheel_fits(filename: str, target: Target) -> bool:
-    """Whether the target can install the wheel of this name."""
-    assert target.python
-    *python, platform = filename.removesuffix(".whl").split("-")[-3:]
-    return accepts(target, "-".join(python), platform)
+def _any_of(terms: list[str]) -> str:
+    return terms[0] if len(terms) == 1 else " or ".join(f"({term})" for term in terms)
 
 
 def describe_target(target: Target) -> str:
@@ -228,7 +200,7 @@ class BadLock(InputError):
     """A lock that does not read. `flags` are those that it remembers, if that part does."""
 
     def __init__(self, path: Path, problem: str, flags: Spec | None = None) -> None:
-        self.problem, self.flags = problem, flags or Spec()
+        self.flags = flags or Spec()
         super().__init__(
             f"The lock {path} is damaged: {problem}.",
             id="bad-lock",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,14 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml, relative
 from tfmacenv.installers.engine import Artifact, Package, pylock_package
 from tfmacenv.installers.pip_config import local_path
-from tfmacenv.lockfile.model import BadLock, Lock, assemble, marker
+from tfmacenv.lockfile.model import BadLock, Entry, Lock, assemble, marker
 from tfmacenv.project.spec import parse_name
 
 HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
 
 
 def dump(lock: Lock) -> str:
-    import tomli_w
+    import tomli_w  # not needed to read a lock
 
     minors = sorted(target.python[1] for target in lock.packages if target.python)
     gaps = "".join(f",!=3.{n}.*" for n in range(minors[0], minors[-1]) if n not in minors)
@@ -74,39 +75,32 @@ def load(path: Path, text: str) -> Lock | None:
     tools = document.get("tool")
     if not isinstance(tools, dict) or "tfmacenv" not in tools:
         return None
-    return assemble(path, "pylock", tools["tfmacenv"], lambda: _entries(path, document))
+    return assemble(path, "pylock", tools["tfmacenv"], _entries(path, document))
 
 
-def _entries(path: Path, document: dict[str, Any]) -> list[tuple[Package, str]]:
+def _entries(path: Path, document: dict[str, Any]) -> Iterator[Entry]:
     folder = Path(os.path.realpath(path.parent))
     try:
-        return [
-            (_checked(pylock_package(entry, folder)), str(entry.get("marker", "")))
-            for entry in document["packages"]
-        ]
+        for entry in document["packages"]:
+            yield _checked(pylock_package(entry, folder)), str(entry.get("marker", ""))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise BadLock(path, _against_the_standard(document) or str(error)) from None
+        # packaging names the bad key. It is slow to import, so it sees only a lock that failed.
+        from packaging.pylock import Pylock, PylockValidationError
+
+        try:
+            Pylock.from_dict(document)
+        except PylockValidationError as invalid:
+            raise ValueError(str(invalid).splitlines()[0]) from None
+        raise ValueError(str(error)) from None
 
 
 def _checked(package: Package) -> Package:
-    files = package.files
     if parse_name(package.name) != package.name or re.search(r"\s", package.source or ""):
         raise ValueError(f"{package.name!r} has no valid name or source")
-    if not package.source and not (package.version and files):
+    if not package.source and not (package.version and package.files):
         raise ValueError(f"{package.name} has no version or no files")
-    for file in files:
+    for file in package.files:
         if not (file.filename and re.fullmatch("[0-9a-f]{64}", file.sha256 or "")):
             raise ValueError(f"{file.filename or package.name} has no valid sha256 hash")
     Version(package.version or "0")
     return package
-
-
-def _against_the_standard(document: dict[str, Any]) -> str | None:
-    """packaging names the bad key. It is slow to load, so only a lock that failed is put to it."""
-    from packaging.pylock import Pylock, PylockValidationError
-
-    try:
-        Pylock.from_dict(document)
-    except PylockValidationError as error:
-        return str(error).splitlines()[0]
-    return None

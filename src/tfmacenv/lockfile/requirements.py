@@ -14,7 +14,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
-from tfmacenv.lockfile.model import BadLock, Lock, assemble
+from tfmacenv.lockfile.model import BadLock, Entry, Lock, assemble
 from tfmacenv.project.entries import parse_requirement
 from tfmacenv.project.requirements import logical_lines, split_options
 from tfmacenv.project.spec import LocalProject, parse_name
@@ -33,7 +33,7 @@ _NAMED = re.compile(r"\s*# is ([\w.-]+)(?:==(\S+))?\s*")
 
 
 def dump(lock: Lock) -> str:
-    import tomli_w
+    import tomli_w  # not needed to read a lock
 
     own = tomli_w.dumps({"tool": {"tfmacenv": lock.own_table()}})
     lines = [f"{_OWN} {line}".rstrip() for line in own.split("\n")]
@@ -49,10 +49,9 @@ def _entry(package: Package, condition: str, folder: Path) -> Iterator[str]:
     line += "" if package.editable else f" ; {condition}"
     yield " \\\n".join([line, *(f"    --hash=sha256:{digest}" for digest in package.hashes)])
     if package.source:  # a path does not say what it holds, nor a URL which version
-        yield f"    # is {package.name}" + f"=={package.version}" * bool(package.hashes)
+        yield f"    # is {package.name}" + (f"=={package.version}" if package.hashes else "")
     via = package.via or (_ASKED,)
-    yield from [f"    # via {via[0]}"] if len(via) == 1 else ["    # via"]
-    yield from (f"    #   {name}" for name in via if len(via) > 1)
+    yield f"    # via {via[0]}" if len(via) == 1 else "\n    #   ".join(["    # via", *via])
 
 
 def load(path: Path, text: str) -> Lock | None:
@@ -64,10 +63,10 @@ def load(path: Path, text: str) -> Lock | None:
         table = parse_toml("\n".join(own), "its header")["tool"]["tfmacenv"]
     except (InputError, LookupError, TypeError):
         raise BadLock(path, f"its lines that start with {_OWN} are not as written") from None
-    return assemble(path, "requirements", table, lambda: _entries(path, text))
+    return assemble(path, "requirements", table, _entries(path, text))
 
 
-def _entries(path: Path, text: str) -> Iterator[tuple[Package, str]]:
+def _entries(path: Path, text: str) -> Iterator[Entry]:
     lines = list(logical_lines(text))
     starts = [number for number, _ in lines]
     names, via = {}, dict[int, list[str]]()
@@ -78,17 +77,15 @@ def _entries(path: Path, text: str) -> Iterator[tuple[Package, str]]:
             via.setdefault(bisect(starts, number) - 1, []).append(needer[1])
     for index, (number, line) in enumerate(lines):
         requirement, options = split_options(line)
-        requirement, _, condition = (part.strip() for part in requirement.partition(" ;"))
+        pin, _, condition = (part.strip() for part in requirement.partition(" ;"))
         hashes = re.findall(r"--hash[= ]sha256:([0-9a-f]{64})\b", options.lower())
         try:
             if len(hashes) != options.count("--hash"):
                 raise ValueError("a hash is not a sha256 hash")
-            named = names.get(index)
-            package = (
-                _direct(requirement, named, hashes, path) if named else _pin(requirement, hashes)
-            )
+            name = names.get(index)
+            package = _direct(pin, name, hashes, path) if name else _pin(pin, hashes)
         except ValueError as error:
-            raise BadLock(path, f"at line {number}, {error}") from None
+            raise ValueError(f"at line {number}, {error}") from None
         yield replace(package, via=tuple(via.get(index, ()))), condition
 
 

@@ -24,11 +24,7 @@ from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE
 from tfmacenv.resolver.requirements import requirements_for
 from tfmacenv.target import Target, dotted
-from tfmacenv.variables import (
-    changed_selections,
-    stored_by_first_release,
-    without_old_values,
-)
+from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
 
 
 def staleness(lock: Lock, action: WriteLock) -> list[Finding]:
@@ -87,15 +83,12 @@ def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     if inputs.get("pythons") == [dotted(python) for python in locked]:
         old["pythons"] = inputs["pythons"]
     for key in dict.fromkeys([*inputs, *old]):
-        yield from _changes(key, old.get(key) or [], inputs.get(key) or [])
-
-
-def _changes(key: str, was: object, now: object) -> Iterator[str]:
-    if isinstance(was, list) and isinstance(now, list):
-        yield from (f"{key}: {item} was added" for item in now if item not in was)
-        yield from (f"{key}: {item} was removed" for item in was if item not in now)
-    elif was != now:
-        yield f"{key}: was {was or 'not set'}, and is now {now or 'not set'}"
+        was, now = old.get(key) or [], inputs.get(key) or []
+        if isinstance(was, list) and isinstance(now, list):
+            yield from (f"{key}: {item} was added" for item in now if item not in was)
+            yield from (f"{key}: {item} was removed" for item in was if item not in now)
+        elif was != now:
+            yield f"{key}: was {was or 'not set'}, and is now {now or 'not set'}"
 
 
 def _unmet(lock: Lock, spec: Spec) -> Iterator[str]:

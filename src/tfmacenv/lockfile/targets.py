@@ -4,27 +4,20 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from packaging.requirements import Requirement
+from packaging.version import Version
+
 from tfmacenv.actions import WriteLock
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.lockfile.inputs import platforms_of
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.matrix.model import Matrix
-from tfmacenv.matrix.pair import Pair
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import make_plan, resolve
 from tfmacenv.resolver.select import fits, profile_of
 from tfmacenv.target import PYTHONS, Minor, Target
-
-
-def keeping_pair(matrix: Matrix, plan: Plan, spec: Spec, locked: Pair | None) -> Plan:
-    """The plan on a lock's pair, if that still fits. A newer tfmacenv may prefer another."""
-    if not locked or (locked.tensorflow, locked.metal) == (plan.pair.tensorflow, plan.pair.metal):
-        return plan
-    metal = str(locked.metal) if locked.metal else None
-    found = fits(matrix, plan.target, replace(spec, tensorflow=str(locked.tensorflow), metal=metal))
-    return make_plan(matrix, found) if found else plan
 
 
 class Planner:
@@ -35,20 +28,48 @@ class Planner:
         self._platforms = platforms_of(action.spec)
 
     def plans(self) -> tuple[list[Plan], list[Finding]]:
-        if not self._spec.named_pythons:
+        pythons = self._spec.named_pythons
+        if not pythons:
             return self._on_default_python()
-        wanted = [(p, python) for p in self._platforms for python in self._spec.named_pythons]
-        fitting = [each for each in wanted if self._fits(*each)]
+        wanted = [self._target(name, python) for name in self._platforms for python in pythons]
+        fitting = list(filter(self._fits, wanted))
         # With several Pythons, it is enough that each of them and each platform is used.
-        for each in wanted:
-            if any(all(each[i] != other[i] for other in fitting) for i in (0, 1)):
-                self._plan(*each)  # raises, with the reason
-        left = tuple(describe_target(self._target(*each)) for each in wanted if each not in fitting)
+        used = {part for target in fitting for part in (target.platform, target.python)}
+        for target in wanted:
+            if not {target.platform, target.python} <= used:
+                self._plan(target)  # raises, with the reason
+        left = tuple(describe_target(target) for target in wanted if target not in fitting)
         note = Finding("target-skipped", "warning", "No stack fits some of the targets.", left)
-        return [self._plan(*each) for each in fitting], [note] if left else []
+        return list(map(self._plan, fitting)), [note] if left else []
 
-    def shared_choice(self) -> tuple[str, Fix] | None:
-        """The newest TensorFlow that every platform can have, and the command for it."""
+    def version_differences(self, lock: Lock) -> list[Finding]:
+        """Warn if the lock's targets get different TensorFlow or Keras versions."""
+        pairs = {target: pair for target in lock.packages if (pair := lock.pair(target))}
+        keras = {target: v for target in pairs if (v := lock.versions(target).get("keras"))}
+        action = None
+        if len({pair.tensorflow for pair in pairs.values()}) > 1:
+            summary = "The targets get different TensorFlow versions, so models may not carry over."
+            if shared := self._shared_spec():
+                summary += f" The newest that they could share is {shared.tensorflow}."
+                action = WriteLock(lock.path, shared)
+            else:
+                summary += " There is none that they could all share."
+        elif len(set(keras.values())) > 1:
+            oldest = min(keras.values(), key=Version)
+            summary = f"The targets get different Keras versions. The newest to share is {oldest}."
+            action = WriteLock(lock.path, upgrade_packages=(Requirement(f"keras=={oldest}"),))
+        else:
+            return []
+        evidence = tuple(
+            f"{describe_target(target)}: TensorFlow {pair.tensorflow}"
+            + (f", Keras {keras[target]}" if target in keras else "")
+            for target, pair in pairs.items()
+        )
+        fix = (Fix(action, "Share it"),) if action else ()
+        return [Finding("targets-differ", "warning", summary, evidence, fix)]
+
+    def _shared_spec(self) -> Spec | None:
+        """Return the flags for the newest TensorFlow that every platform can have."""
         versions = sorted({s.tensorflow for s in self._matrix.stacks if not s.broken}, reverse=True)
         profile, named = profile_of(self._matrix, self._spec), self._spec.named_pythons
         for choices in ([named] if named else [], [(python,) for python in reversed(PYTHONS)]):
@@ -56,8 +77,7 @@ class Planner:
                 spec = self._spec.with_stack(profile.name if profile.cpu else None, version)
                 for pythons in choices:
                     if all(self._all_share(spec, python) for python in pythons):
-                        flags = Spec(spec.profile, version, pythons=pythons)
-                        return version, Fix(WriteLock(self._action.path, flags), "Share it")
+                        return Spec(spec.profile, version, pythons=pythons)
         return None
 
     def _all_share(self, spec: Spec, python: Minor) -> bool:
@@ -75,37 +95,43 @@ class Planner:
         kept = [target.python for target in self._keep.packages] if self._keep else []
         order = sorted(PYTHONS, key=lambda python: (python in kept, python), reverse=True)
         for python in order:
-            if all(self._fits(platform, python) for platform in self._platforms):
-                return [self._plan(platform, python) for platform in self._platforms], []
-        plans = [
-            self._plan(platform, next((py for py in order if self._fits(platform, py)), None))
-            for platform in self._platforms
-        ]
+            targets = [self._target(platform, python) for platform in self._platforms]
+            if all(map(self._fits, targets)):
+                return list(map(self._plan, targets)), []
+        plans = []
+        for platform in self._platforms:
+            fitting = filter(self._fits, (self._target(platform, python) for python in order))
+            plans.append(self._plan(next(fitting, self._target(platform, None))))
         summary = "The platforms have no Python in common, so each gets its newest."
         return plans, [Finding("pythons-differ", "warning", summary)]
 
     def _target(self, platform: str, python: Minor | None) -> Target:
         return Target.of(platform, python, self._spec.macos)
 
-    def _fits(self, platform: str, python: Minor | None) -> bool:
-        return bool(fits(self._matrix, self._target(platform, python), self._spec))
+    def _fits(self, target: Target) -> bool:
+        return bool(fits(self._matrix, target, self._spec))
 
-    def _plan(self, platform: str, python: Minor | None) -> Plan:
-        target = self._target(platform, python)
+    def _plan(self, target: Target) -> Plan:
         try:
             plan = resolve(self._matrix, target, self._action)
         except NoFitError as error:
-            raise self._explained(error, platform, python) from None
-        if self._keep:
-            plan = keeping_pair(self._matrix, plan, self._spec, self._keep.pair(plan.target))
+            raise self._explained(error, target) from None
+        # Keep the lock's pair if it still fits, though a newer tfmacenv may prefer another.
+        locked = self._keep.pair(plan.target) if self._keep else None
+        if locked and (locked.tensorflow, locked.metal) != (plan.pair.tensorflow, plan.pair.metal):
+            metal = str(locked.metal) if locked.metal else None
+            spec = replace(self._spec, tensorflow=str(locked.tensorflow), metal=metal)
+            if found := fits(self._matrix, plan.target, spec):
+                plan = make_plan(self._matrix, found)
         oldest = (target.macos or plan.stack.macos) if target.is_mac else None
         return replace(plan, target=replace(plan.target, macos=oldest))
 
-    def _explained(self, error: NoFitError, platform: str, python: Minor | None) -> NoFitError:
+    def _explained(self, error: NoFitError, target: Target) -> NoFitError:
         """The refusal with its platform, and with a command that leaves that platform out."""
         fixes = [fix for fix in error.cause.fix if isinstance(fix.action, WriteLock)]
-        if others := tuple(p for p in self._platforms if p != platform and self._fits(p, python)):
+        targets = [self._target(p, target.python) for p in self._platforms if p != target.platform]
+        if others := tuple(other.platform for other in targets if self._fits(other)):
             action = replace(self._action, spec=replace(self._spec, platforms=others))
             fixes.insert(0, Fix(action, f"Only {' and '.join(others)}"))
-        summary = f"Nothing fits {platform}: {error.cause.summary}"
+        summary = f"Nothing fits {target.platform}: {error.cause.summary}"
         return error.amended(summary=summary, fix=tuple(fixes))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
@@ -14,41 +14,44 @@ from tfmacenv.errors import InstallError
 from tfmacenv.files import file_sha256
 from tfmacenv.findings import Fix
 from tfmacenv.installers.engine import Artifact, Package
-from tfmacenv.lockfile.model import Lock, describe_target, wheel_fits
+from tfmacenv.lockfile.model import Lock, describe_target
+from tfmacenv.matrix.tags import accepts
 from tfmacenv.redact import VARIABLE
 from tfmacenv.target import Target
 
 
 class Wheelhouse:
-    """The folder as it was when this was made. Each file is hashed once, when first asked for."""
+    """The files that are in a folder now. Each is hashed at most once."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._names = set(os.listdir(folder))
-        self._releases: dict[tuple[str, Version] | None, list[str]] = {}
-        for name in sorted(self._names):
-            self._releases.setdefault(release_of(name), []).append(name)
-        self._hashes: dict[str, str] = {}
+        self._paths, self._sha256 = sorted(folder.iterdir()), cache(file_sha256)
 
     def find(self, package: Package, target: Target) -> tuple[list[Path], list[Path]]:
-        """The package's files for the target: those with a locked hash, and those without."""
+        """Return the package's files for the target: those with a locked hash, and the others."""
         own = [file.filename for file in package.files]
         # Offline, a variable that holds the file's name need not be set.
         if package.source and not any(map(VARIABLE.search, own)):
-            names = [name for name in own if name in self._names]
+            paths = [path for path in self._paths if path.name in own]
         else:
-            release = self._releases.get((package.name, Version(package.version or "0")), ())
-            names = [
-                name for name in release if not name.endswith(".whl") or wheel_fits(name, target)
-            ]
-        for name in names:
-            if name not in self._hashes:
-                self._hashes[name] = file_sha256(self._folder / name)
-        good = [name for name in names if self._hashes[name] in package.hashes]
-        bad = [name for name in names if name not in good]
-        return [self._folder / name for name in good], [self._folder / name for name in bad]
+            paths = [path for path in self._paths if is_file_of(path.name, package, target)]
+        good = [path for path in paths if self._sha256(path) in package.hashes]
+        return good, [path for path in paths if path not in good]
 
 
+def is_file_of(filename: str, package: Package, target: Target) -> bool:
+    """Whether this is the release's sdist, or one of its wheels that the target can install."""
+    release = release_of(filename)
+    if not release or release[0] != package.name or release[1] != Version(package.version or "0"):
+        return False
+    return not filename.endswith(".whl") or wheel_fits(filename, target)
+
+
+def wheel_fits(filename: str, target: Target) -> bool:
+    tags = parse_wheel_filename(filename)[3] if release_of(filename) else ()
+    return any(accepts(target, f"{tag.interpreter}-{tag.abi}", tag.platform) for tag in tags)
+
+
+@cache
 def release_of(filename: str) -> tuple[str, Version] | None:
     try:
         if filename.endswith(".whl"):
