@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import errno
 import hashlib
-import itertools
 import json
 import os
 import re
 from contextlib import suppress
+from functools import cache
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
@@ -62,10 +63,9 @@ def refuse_long_numbers(text: str, source: str) -> None:
 
 def parse_toml(text: str, source: str) -> dict[str, Any]:
     try:
-        document: dict[str, Any] = tomli.loads(text)
+        return tomli.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is not valid TOML: {error}.") from error
-    return document
 
 
 def read_toml(path: Path, what: str, limit: int = TEXT_LIMIT) -> dict[str, Any]:
@@ -92,8 +92,7 @@ def write_atomic(path: Path, content: str | bytes) -> None:
                 draft.chmod(real.stat().st_mode & 0o7777)
             draft.replace(real)
         finally:
-            if draft.exists():
-                draft.unlink()
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise os_error(error, f"write {path}") from error
 
@@ -130,8 +129,8 @@ def os_error(error: OSError, action: str | None = None) -> TfmacenvError:
 
 def free_name(stem: Path, suffix: str = "") -> Path:
     """The first of STEM, STEM-2, STEM-3 and so on, with the suffix, at which there is nothing."""
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    paths = (stem.with_name(f"{stem.name}{number}{suffix}") for number in numbers)
+    names = chain([stem.name], (f"{stem.name}-{number}" for number in count(2)))
+    paths = (stem.with_name(name + suffix) for name in names)
     return next(path for path in paths if not os.path.lexists(path))
 
 
@@ -156,12 +155,17 @@ def shipped(name: str) -> Path:
     return (installed if installed.is_dir() else package.parents[1] / "matrices") / name
 
 
+@cache
+def read_generated(name: str) -> dict[str, Any]:
+    """Read matrices/generated/NAME.toml. The result is empty if there is no such file."""
+    path = shipped(f"generated/{name}.toml")
+    return read_toml(path, "generated file") if path.exists() else {}
+
+
 def relative(path: Path, folder: Path) -> str:
     """The path from `folder`, which reads the same on every teammate's machine."""
-    real = os.path.join(os.path.realpath(path.parent), path.name)
-    if os.path.realpath(path) == os.path.realpath(folder):
-        return "."
-    return os.path.relpath(real, os.path.realpath(folder))
+    real, start = os.path.join(os.path.realpath(path.parent), path.name), os.path.realpath(folder)
+    return "." if os.path.realpath(path) == start else os.path.relpath(real, start)
 
 
 def file_sha256(path: Path) -> str:

@@ -14,8 +14,6 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import MB, decode, is_stream, os_error, write_atomic
 from tfmacenv.findings import Fix
 
-_LARGEST = 32 * MB
-
 
 @dataclass(frozen=True)
 class OutputFile:
@@ -31,7 +29,7 @@ class OutputFile:
         if not has_content(self.path):
             return
         with suppress(OSError), self.path.open("rb") as file:
-            if self.is_own(decode(file.read(_LARGEST))):
+            if self.is_own(decode(file.read(32 * MB))):
                 return
         raise InputError(
             f"{self.path} exists and is not {self.kind}, so it is left alone.",

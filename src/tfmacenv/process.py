@@ -9,11 +9,9 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import IO, TYPE_CHECKING, Any, Union
+from typing import IO, Any, Union
 
-if TYPE_CHECKING:
-    Child = subprocess.Popen[bytes]
-
+Child = subprocess.Popen[bytes]
 Argv = Sequence[Union[str, "os.PathLike[str]"]]
 Stream = Union[int, IO[Any], None]
 
@@ -35,8 +33,8 @@ _MISLEADING = {
 # macOS cannot tie a child's life to its parent's. This leads the child's process group, and
 # kills the group when our end of its stdin closes, as it does even after `kill -9`. It
 # also kills a group that reaches for the terminal, which would otherwise be stopped for ever.
-_LIFELINE = ("/bin/sh", "-c", "trap 'kill -9 0' TTIN TTOU; read _; kill -9 0")
-_STAMP = ("/bin/sh", "-c", 'read _; test -e "$0" && echo killed >> "$0"')
+_LIFELINE = "trap 'kill -9 0' TTIN TTOU; read _; kill -9 0"
+_STAMP = 'read _; test -e "$0" && echo killed >> "$0"'
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
 # Pipes that each group's leader holds too, so that they close only when its children are dead.
 _stamp_pipes: list[int] = []
@@ -49,7 +47,6 @@ class Completed:
     code: int
     stdout: str
     stderr: str
-    timed_out: bool = False
 
 
 def child_env(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -70,14 +67,7 @@ def spawn(
 ) -> Iterator[Child]:
     """Start a child. It and its descendants are killed when the block ends, or when we do."""
     with (
-        subprocess.Popen(
-            _LIFELINE,
-            stdin=PIPE,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            pass_fds=tuple(_stamp_pipes),
-            **_in_group(0),
-        ) as leader,
+        _start_helper([_LIFELINE], _stamp_pipes) as leader,
         subprocess.Popen(
             argv,
             env=child_env() if env is None else env,
@@ -104,9 +94,7 @@ def stamp_if_killed(path: os.PathLike[str], lock: int) -> Iterator[None]:
     The file's time then tells what they wrote from what came later. The file descriptor `lock`
     stays open until that is done.
     """
-    with subprocess.Popen(
-        [*_STAMP, path], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=[lock], **_in_group(0)
-    ) as stamper:
+    with _start_helper([_STAMP, path], [lock]) as stamper:
         assert stamper.stdin
         _stamp_pipes.append(stamper.stdin.fileno())
         try:
@@ -122,6 +110,12 @@ def attach(argv: Argv, stdin: Stream = None, stdout: Stream = None) -> Child:
     For a user's own job, which alone may outlive us.
     """
     return subprocess.Popen(argv, stdin=stdin, stdout=stdout, close_fds=False)
+
+
+def _start_helper(script: Argv, fds: Sequence[int]) -> Child:
+    """Start a shell script in a new process group. It waits until its stdin is closed."""
+    argv, group = ["/bin/sh", "-c", *script], _in_group(0)
+    return subprocess.Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=fds, **group)
 
 
 def _in_group(group: int) -> dict[str, Any]:
@@ -141,7 +135,7 @@ def run(
         with spawn(argv, env=env, cwd=cwd) as child:
             stdout, stderr = child.communicate(timeout=timeout)
     except TimeoutExpired as late:
-        return Completed(-signal.SIGKILL, _text(late.stdout), _text(late.stderr), timed_out=True)
+        return Completed(-signal.SIGKILL, _text(late.stdout), _text(late.stderr))
     except OSError as error:
         return Completed(127, "", f"{argv[0]}: {error.strerror}")
     return Completed(child.returncode, _text(stdout), _text(stderr))

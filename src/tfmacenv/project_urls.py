@@ -24,8 +24,8 @@ _DIRECT = re.compile(r"""(?<![\w.-])(\w[\w.-]*) ?(?:\[[\w, .-]*\])? {0,9}@ {0,9}
 def project_urls(path: Path) -> list[Requirement]:
     """Those that the folder or wheel mentions. Only a build could tell which of them it needs."""
     found = []
-    for text in (text for text in _texts(path) if "${" in text):
-        for name, url in _DIRECT.findall(text):
+    for text in _texts(path):
+        for name, url in _DIRECT.findall(text) if "${" in text else ():
             if "${" in url and not unset(url) and find_url(f"{name} @ {url}"):
                 with suppress(InvalidRequirement):
                     found.append(Requirement(f"{name} @ {url.rstrip(';')}"))
@@ -39,9 +39,7 @@ def _texts(path: Path) -> Iterator[str]:
                 if name.endswith(".dist-info/METADATA"):
                     with wheel.open(name) as file:
                         yield decode(file.read(TEXT_LIMIT))
-    for file_path in (
-        found for pattern in (*PROJECT_FILES, *_LISTS) for found in path.glob(pattern)
-    ):
-        if file_path.is_file():
+    for pattern in PROJECT_FILES + _LISTS:
+        for file_path in filter(Path.is_file, path.glob(pattern)):
             with suppress(InputError):  # the installer will say what is wrong with it
                 yield read_text(file_path, "project file")

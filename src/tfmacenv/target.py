@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+from tfmacenv.errors import InputError
 
 Arch = Literal["arm64", "x86_64"]
 Minor = tuple[int, int]
@@ -16,10 +19,6 @@ LAST_INTEL_MACOS = 26
 # The Pythons that are tried when the user names none.
 PYTHONS: tuple[Minor, ...] = tuple((3, minor) for minor in range(8, 17))
 
-_ARCH_NAMES: dict[str, Arch] = {
-    **dict.fromkeys(("arm64", "arm64e", "aarch64", "arm", "applesilicon", "apple"), "arm64"),
-    **dict.fromkeys(("x8664", "x8664h", "amd64", "x64", "intel", "intel64"), "x86_64"),
-}
 _MACOS_NAMES = {
     "highsierra": (10, 13),
     "mojave": (10, 14),
@@ -70,6 +69,13 @@ class Target:
     def platform(self) -> str:
         return f"{self.os}-{self.machine}"
 
+    def require_possible(self) -> None:
+        if (self.hardware, self.arch) == ("x86_64", "arm64"):
+            raise InputError("An Intel Mac cannot run an arm64 Python.", id="bad-usage")
+        if self.macos and self.hardware == "x86_64" and self.macos[0] > LAST_INTEL_MACOS:
+            summary = f"macOS {dotted(self.macos)} does not run on Intel Macs."
+            raise InputError(summary, id="bad-usage")
+
     def markers(self) -> dict[str, str]:
         """The environment that requirement markers are evaluated in. Needs a Python."""
         assert self.python
@@ -89,11 +95,9 @@ class Target:
         }
 
     def __str__(self) -> str:
-        if self.is_mac:
-            parts = [mac_kind(self.hardware)]
-            parts += [f"macOS {dotted(self.macos)}"] if self.macos else []
-        else:
-            parts = [f"Linux {self.machine}"]
+        parts = [mac_kind(self.hardware) if self.is_mac else f"Linux {self.machine}"]
+        if self.is_mac and self.macos:
+            parts.append(f"macOS {dotted(self.macos)}")
         if self.python:
             parts.append(f"Python {dotted(self.python)}")
         return ", ".join(parts) + (" under Rosetta" if self.rosetta else "")
@@ -165,11 +169,11 @@ def mac_kinds(arch: Arch) -> str:
 
 def parse_arch(text: str) -> Arch:
     name = re.sub(r"[\s_-]", "", text.lower())
-    if re.fullmatch(r"m\d(pro|max|ultra)?", name):
+    if re.fullmatch(r"arm(64e?)?|aarch64|apple(silicon)?|m\d(pro|max|ultra)?", name):
         return "arm64"
-    if name not in _ARCH_NAMES:
-        raise ValueError(f"{text!r} is not an architecture; use arm64 or x86_64")
-    return _ARCH_NAMES[name]
+    if re.fullmatch(r"x8664h?|amd64|x64|intel(64)?", name):
+        return "x86_64"
+    raise ValueError(f"{text!r} is not an architecture; use arm64 or x86_64")
 
 
 def parse_python(text: str) -> Minor:
@@ -203,9 +207,7 @@ def parse_macos(text: str) -> Minor:
 def parse_platform(text: str) -> str:
     system, _, machine = re.sub(r"[\s/_]+", "-", text.strip().lower()).partition("-")
     system = "macos" if system in ("mac", "macosx", "osx", "darwin") else system
-    try:
-        if system in ("macos", "linux"):
+    if system in ("macos", "linux"):
+        with suppress(ValueError):
             return Target.of(f"{system}-{machine}").platform
-    except ValueError:
-        pass
     raise ValueError(f"{text!r} is not a platform; use {', '.join(PLATFORMS)}")

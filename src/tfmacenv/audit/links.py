@@ -13,7 +13,7 @@ from tfmacenv.matrix.model import Matrix, Stack
 from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.target import ARCHES
 
-EVIDENCE = "matrices/generated/links.toml"
+_WRITE = Shell("tfmacenv matrix audit --links --write matrices/generated/links.toml")
 _HEADER = "# Written by `tfmacenv matrix audit --links --write`"
 _Results = Mapping[Release, MissingByPlugin]
 
@@ -25,12 +25,14 @@ def judge_links(matrix: Matrix, rows: list[Stack], results: _Results) -> CheckRe
         summary = "The matrix and the real binaries disagree on which pairs link."
         advice = ("Correct the plugin's `links` range, or mark the row as broken.",)
         findings.append(Finding("links-disagree", "error", summary, wrong, advice=advice))
-    if unchecked := tuple(dict.fromkeys(_unchecked(rows, results))):
+    checked = {(*release, metal) for release, by_plugin in results.items() for metal in by_plugin}
+    lacking = [r for r in rows if (r.arch, r.distribution, r.tensorflow, r.metal) not in checked]
+    if unchecked := tuple(dict.fromkeys(f"{row} on {row.arch}" for row in lacking if row.metal)):
         summary = "Some rows could not be checked, because the index lacks their wheels."
         findings.append(Finding("links-unchecked", "error", summary, unchecked))
     if unrecorded := tuple(_unrecorded(results)):
         summary = "The shipped `links` evidence does not have these results."
-        fix = Fix(Shell(f"tfmacenv matrix audit --links --write {EVIDENCE}"), "In a checkout")
+        fix = Fix(_WRITE, "In a checkout")
         findings.append(Finding("links-unrecorded", "warning", summary, unrecorded, (fix,)))
     pairs = sum(map(len, results.values()))
     linked = sum(len(linking(by_plugin)) for by_plugin in results.values())
@@ -59,13 +61,6 @@ def _disagreements(matrix: Matrix, results: _Results) -> Iterator[str]:
                 yield f"{pair} on {arch} does not link: {missing[0]}"
             elif problem and not missing:
                 yield f"{pair} on {arch} links, but the matrix says {problem}"
-
-
-def _unchecked(rows: list[Stack], results: _Results) -> Iterator[str]:
-    for row in rows:
-        checked = results.get(Release(row.arch, row.distribution, row.tensorflow), {})
-        if row.metal and row.metal not in checked:
-            yield f"{row} on {row.arch}"
 
 
 def _unrecorded(results: _Results) -> Iterator[str]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from packaging.utils import parse_sdist_filename
@@ -13,7 +14,7 @@ from pypi_simple import DistributionPackage
 
 from tfmacenv.audit.linker import Release, link_all, mac_releases
 from tfmacenv.audit.links import evidence_toml, is_evidence, judge_links
-from tfmacenv.audit.wheels import Pin, collect_pins, judge_inventory, judge_pins
+from tfmacenv.audit.wheels import Listings, Pin, collect_pins, judge_inventory, judge_pins
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, Finding, Progress, skipped
 from tfmacenv.installers.index import Index, as_wheel
@@ -24,7 +25,6 @@ from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.outputs import OutputFile
 from tfmacenv.target import Arch
 
-_FIRST_WITH_PLUGINS = Version("2.5")
 _Files = dict[str, list[DistributionPackage]]  # by project
 
 
@@ -64,9 +64,10 @@ def audit(
             id="version-not-published",
         )
 
-    wheels = {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}
-    inventory, about_inventory = judge_inventory(PROJECTS, load_inventory(), wheels)
-    pin_check, about_pins = judge_pins(pins, wheels, set(_sdists(files)))
+    wheels, sdists = _wheels_and_sdists(files)
+    shipped = {project: load_inventory().wheels(project) for project in PROJECTS}
+    inventory, about_inventory = judge_inventory(shipped, wheels)
+    pin_check, about_pins = judge_pins(pins, wheels, sdists)
     link_check, about_links = skipped("links", "Add --links to fetch and link the wheels.")
     written = None
     if links:
@@ -81,7 +82,7 @@ def audit(
 
 
 def _loads_plugins(release: Release) -> bool:
-    return release.distribution != PLUGIN and release.version >= _FIRST_WITH_PLUGINS
+    return release.distribution != PLUGIN and release.version >= Version("2.5")
 
 
 def _list_files(index: Index, pins: Iterable[Pin], progress: Progress) -> _Files:
@@ -93,7 +94,9 @@ def _list_files(index: Index, pins: Iterable[Pin], progress: Progress) -> _Files
     return files
 
 
-def _sdists(files: _Files) -> Iterator[Pin]:
-    for file in (file for some in files.values() for file in some):
+def _wheels_and_sdists(files: _Files) -> tuple[Listings, set[Pin]]:
+    sdists: set[Pin] = set()
+    for file in chain.from_iterable(files.values()):
         with suppress(ValueError):  # not the name of an sdist
-            yield parse_sdist_filename(file.filename)
+            sdists.add(parse_sdist_filename(file.filename))
+    return {name: list(filter(None, map(as_wheel, some))) for name, some in files.items()}, sdists

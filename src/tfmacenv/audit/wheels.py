@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from packaging.version import Version
 
 from tfmacenv.findings import Check, CheckResult, Finding, status_of
-from tfmacenv.matrix.inventory import Inventory, Wheel
+from tfmacenv.matrix.inventory import Wheel
 from tfmacenv.matrix.model import Stack
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.target import PLATFORMS, Target, dotted
 
 Pin = tuple[str, Version]
-Listings = Mapping[str, list[Wheel]]
+Listings = Mapping[str, Sequence[Wheel]]  # by project
 _ADVICE = ("In a checkout of tfmacenv, `nox -s generate` rewrites the inventory and the pins.",)
 _CHANGES = {
     "new": "The index has wheels that the inventory lacks.",
@@ -22,11 +22,11 @@ _CHANGES = {
 }
 
 
-def judge_inventory(projects: Iterable[str], shipped: Inventory, live: Listings) -> CheckResult:
+def judge_inventory(shipped: Listings, live: Listings) -> CheckResult:
     """Warn about wheels that were added, yanked or removed since the inventory was written."""
     changes: dict[str, list[Wheel]] = {kind: [] for kind in _CHANGES}
-    for project in projects:
-        before, now = _by_file(shipped.wheels(project)), _by_file(live[project])
+    for project, wheels in shipped.items():
+        before, now = _by_file(wheels), _by_file(live[project])
         changes["new"] += [wheel for key, wheel in now.items() if key not in before]
         for key, wheel in before.items():
             if not wheel.yanked and (key not in now or now[key].yanked):

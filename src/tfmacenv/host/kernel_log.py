@@ -13,7 +13,7 @@ from tfmacenv.host.machine import read_machine, system_tool
 _PREDICATE = 'process == "kernel" AND eventMessage CONTAINS "leaking IOGPUResource"'
 # The stream's first line repeats the predicate, so match the pid and the count too.
 _COUNT = re.compile(r"PID (\d{1,9})\b[^\n\"]{0,80}?leaking IOGPUResource \(count=(\d{1,12})\)")
-_CHUNK = 1 << 16
+_MAX_READ, _MAX_LINE = 1 << 22, 1 << 16
 
 
 class KernelLog:
@@ -31,15 +31,9 @@ class KernelLog:
     def _drain(self) -> str:
         if self._stream is None or self._stream.stdout is None:
             return ""
-        code, text = self._stream.poll(), self._partial
-        for _ in range(64):
-            try:
-                chunk = os.read(self._stream.stdout.fileno(), _CHUNK)
-            except BlockingIOError:
-                break
-            if not chunk:
-                break
-            text += chunk.decode("utf-8", "replace")
+        code = self._stream.poll()
+        waiting = self._stream.stdout.read(_MAX_READ) or b""  # it does not block
+        text = self._partial + waiting.decode("utf-8", "replace")
         self._last = text[-500:] or self._last
         if code is not None:
             denied = code == 77 or re.search("Must be admin|not permitted", self._last)
@@ -47,7 +41,7 @@ class KernelLog:
             self._stream = None
             return text
         whole, _, partial = text.rpartition("\n")
-        self._partial = partial[-_CHUNK:]
+        self._partial = partial[-_MAX_LINE:]
         return whole
 
 
@@ -61,12 +55,11 @@ def follow_kernel_log() -> Iterator[KernelLog]:
         try:
             stream = stack.enter_context(process.spawn(argv, stderr=process.STDOUT))
         except OSError as error:
-            log = KernelLog(None, f"`log` did not start ({error.strerror})")
+            yield KernelLog(None, f"`log` did not start ({error.strerror})")
         else:
             assert stream.stdout
             os.set_blocking(stream.stdout.fileno(), False)
-            log = KernelLog(stream)
-        yield log
+            yield KernelLog(stream)
 
 
 def parse_counts(text: str) -> list[tuple[int, int]]:

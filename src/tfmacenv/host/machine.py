@@ -4,33 +4,22 @@ from __future__ import annotations
 
 import json
 import platform
+import re
 import shutil
 import sys
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TypeVar
 
 from tfmacenv import process
-from tfmacenv.errors import InputError, NoFitError
-from tfmacenv.target import (
-    LAST_INTEL_MACOS,
-    Arch,
-    Minor,
-    PartialTarget,
-    Target,
-    dotted,
-    parse_arch,
-    parse_macos,
-)
-
-T = TypeVar("T")
+from tfmacenv.errors import NoFitError
+from tfmacenv.target import Arch, Minor, PartialTarget, Target, parse_arch, parse_macos
 
 
 @dataclass(frozen=True)
 class Gpu:
     model: str
-    vendor: str  # "apple", "amd", "intel", "nvidia" or "unknown"
+    vendor: str  # in system_profiler's words, which may be a PCI id
 
 
 @dataclass(frozen=True)
@@ -50,12 +39,15 @@ def system_tool(name: str) -> str:
 
 @cache
 def read_machine() -> Machine:
-    own_arch = _parsed(parse_arch, platform.machine())
+    own_arch = macos = None
+    with suppress(ValueError):
+        own_arch = parse_arch(platform.machine())
     # Asking for sw_vers as well lets macOS's commands be stood in for, and nothing else.
     if sys.platform != "darwin" and not shutil.which("sw_vers"):
         return Machine(is_mac=False, hardware=own_arch)
     translated = _sysctl("sysctl.proc_translated") == "1"
-    macos = _parsed(parse_macos, process.output([system_tool("sw_vers"), "-productVersion"]))
+    with suppress(ValueError):
+        macos = parse_macos(process.output([system_tool("sw_vers"), "-productVersion"]) or "")
     return Machine(
         is_mac=True,
         hardware="arm64" if translated or _sysctl("hw.optional.arm64") == "1" else own_arch,
@@ -68,51 +60,37 @@ def read_machine() -> Machine:
 
 @cache
 def read_gpus() -> tuple[Gpu, ...] | None:
+    """The GPUs in system_profiler's JSON. Its displays, which hold serials, are not read."""
     if not read_machine().is_mac:
         return None
-    argv = [system_tool("system_profiler"), "SPDisplaysDataType", "-json"]
-    return parse_gpus(process.output(argv, timeout=15) or "")
-
-
-def parse_gpus(text: str) -> tuple[Gpu, ...] | None:
-    """The GPUs in system_profiler's JSON. Its displays, which hold serials, are not read."""
+    text = process.output([system_tool("system_profiler"), "SPDisplaysDataType", "-json"], 15)
     try:
-        gpus = []
-        for entry in json.loads(text)["SPDisplaysDataType"]:
-            model = str(entry.get("sppci_model") or entry.get("_name") or "unknown")
-            gpus.append(Gpu(model, _vendor(f"{entry.get('spdisplays_vendor', '')} {model}")))
+        return tuple(map(_gpu, json.loads(text or "")["SPDisplaysDataType"])) or None
     except (ValueError, LookupError, TypeError, AttributeError):
         return None
-    return tuple(gpus) or None
 
 
-def _vendor(text: str) -> str:
-    signs = {
-        "amd": ("amd", "radeon", "firepro", "0x1002"),
-        "nvidia": ("nvidia", "geforce", "0x10de"),
-        "intel": ("intel", "0x8086"),
-        "apple": ("apple",),
-    }
-    lower = text.lower()
-    return next(
-        (name for name, words in signs.items() if any(w in lower for w in words)), "unknown"
-    )
+def _gpu(entry: dict[str, object]) -> Gpu:
+    model = entry.get("sppci_model") or entry.get("_name") or "unknown"
+    return Gpu(str(model), str(entry.get("spdisplays_vendor", "")))
 
 
-def has_metal_gpu() -> bool | None:
+def _has_metal_gpu() -> bool | None:
     """Whether this Mac has a GPU that the plugin can use: Apple silicon's, or an AMD one."""
     if read_machine().hardware == "arm64":
         return True
-    vendors = {gpu.vendor for gpu in read_gpus() or ()}
-    if "amd" in vendors:
+    names = [f"{gpu.vendor} {gpu.model}".lower() for gpu in read_gpus() or ()]
+    if any(re.search("amd|radeon|firepro|0x1002", name) for name in names):
         return True
-    return False if vendors and vendors <= {"intel", "nvidia"} else None
+    unusable = all(re.search("nvidia|geforce|0x10de|intel|0x8086", name) for name in names)
+    return False if names and unusable else None
 
 
 def host_target() -> Target:
     """This machine with a native interpreter, whose version is still open."""
     machine = read_machine()
-    if machine.hardware is None or not (machine.is_mac or sys.platform.startswith("linux")):
+    arch = machine.hardware
+    if arch is None or not (machine.is_mac or sys.platform.startswith("linux")):
         raise NoFitError(
             f"tfmacenv builds environments on macOS and Linux, on arm64 and x86_64, and this is "
             f"{platform.system()} on {platform.machine()}.",
@@ -120,8 +98,8 @@ def host_target() -> Target:
             advice=["To ask about a Mac from here, add --macos VERSION."],
         )
     if not machine.is_mac:
-        return Target("linux", machine.hardware, machine.hardware)
-    return Target("macos", machine.hardware, machine.hardware, None, machine.macos, has_metal_gpu())
+        return Target("linux", arch, arch)
+    return Target("macos", arch, arch, None, machine.macos, _has_metal_gpu())
 
 
 def complete_target(flags: PartialTarget) -> Target:
@@ -135,20 +113,9 @@ def complete_target(flags: PartialTarget) -> Target:
         arch = flags.arch or host.arch
         hardware = host.hardware if host.is_mac else arch
         target = replace(host, arch=arch, hardware=hardware, python=flags.python)
-    if (target.hardware, target.arch) == ("x86_64", "arm64"):
-        raise InputError("An Intel Mac cannot run an arm64 Python.", id="bad-usage")
-    if target.macos and target.hardware == "x86_64" and target.macos[0] > LAST_INTEL_MACOS:
-        summary = f"macOS {dotted(target.macos)} does not run on Intel Macs."
-        raise InputError(summary, id="bad-usage")
+    target.require_possible()
     return target
 
 
 def _sysctl(name: str) -> str | None:
     return process.output([system_tool("sysctl"), "-n", name])
-
-
-def _parsed(parse: Callable[[str], T], text: str | None) -> T | None:
-    try:
-        return parse(text or "")
-    except ValueError:
-        return None

@@ -6,9 +6,7 @@ import ctypes
 import re
 import struct
 import sys
-from functools import cache
 from pathlib import Path
-from typing import Any
 
 import psutil
 
@@ -50,11 +48,6 @@ def _read_status(pid: int) -> int:
 
 
 def _read_rusage(pid: int) -> bytes | None:
-    buffer, call = ctypes.create_string_buffer(_RUSAGE.size), _proc_pid_rusage()
+    buffer = ctypes.create_string_buffer(_RUSAGE.size)
+    call = getattr(ctypes.CDLL(None), "proc_pid_rusage", None)  # in libSystem, always loaded
     return buffer.raw if call and call(pid, 0, buffer) == 0 else None
-
-
-@cache
-def _proc_pid_rusage() -> Any:
-    # libproc is part of libSystem, which every process has loaded.
-    return getattr(ctypes.CDLL(None), "proc_pid_rusage", None)

@@ -7,12 +7,15 @@ import re
 import shutil
 import sys
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from tfmacenv import process
+from tfmacenv.files import list_folder
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.host.machine import read_machine, system_tool
+from tfmacenv.parallel import in_parallel
 from tfmacenv.target import Arch, Minor
 
 _NAME = re.compile(r"python3(?:\.(\d+))?")
@@ -34,52 +37,38 @@ _HOME_PREFIXES = (
 )
 
 
-@dataclass(frozen=True)
-class _Candidate:
-    path: Path
-    minor: Minor | None  # as far as its name tells
-
-
 def find_pythons() -> list[Interpreter]:
     """Every Python 3 that runs, newest first."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(4) as pool:
-        found = pool.map(inspect, [candidate.path for candidate in _candidates()])
-        distinct = {os.path.realpath(python.path): python for python in found if python}
+    found = in_parallel(inspect, _candidates(), workers=4)
+    distinct = {os.path.realpath(python.path): python for python in found if python}
     return sorted(distinct.values(), key=lambda python: python.version, reverse=True)
 
 
 def find_python(minors: Collection[Minor], arch: Arch) -> Interpreter | None:
     """The newest standard Python among `minors` that runs as `arch`. Starts as few as it can."""
     candidates = _candidates()
-    unnamed = [inspect(candidate.path) for candidate in candidates if candidate.minor is None]
+    unnamed = [inspect(path) for path, minor in candidates.items() if minor is None]
     for minor in sorted(minors, reverse=True):
-        named = (inspect(candidate.path) for candidate in candidates if candidate.minor == minor)
-        for group in (named, unnamed):
-            for python in group:
-                if python and python.standard and (python.minor, python.arch) == (minor, arch):
-                    return python
+        named = (inspect(path) for path in candidates if candidates[path] == minor)
+        for python in chain(named, unnamed):
+            if python and python.standard and (python.minor, python.arch) == (minor, arch):
+                return python
     return None
 
 
-def _candidates() -> list[_Candidate]:
-    seen: dict[str, _Candidate] = {}
+def _candidates() -> dict[Path, Minor | None]:
+    """Map the path of each distinct Python to its version, if the file's name has one."""
+    seen: dict[str, tuple[Path, Minor | None]] = {}
     for folder in _folders():
-        try:
-            entries = sorted(os.listdir(folder), reverse=True)
-        except OSError:
-            continue
-        for name in filter(_NAME.fullmatch, entries):
-            path = folder / name
-            real = os.path.realpath(path)
+        for name in sorted(filter(_NAME.fullmatch, list_folder(folder)), reverse=True):
+            real = os.path.realpath(folder / name)
             if real not in seen and os.access(real, os.X_OK) and not _opens_a_dialog(real):
                 named = _NAME.fullmatch(os.path.basename(real))
                 minor = (3, int(named[1])) if named and named[1] else None
                 # A venv's own link would dangle once that venv is replaced.
                 in_venv = (folder.parent / "pyvenv.cfg").exists()
-                seen[real] = _Candidate(Path(real) if in_venv else path, minor)
-    return list(seen.values())
+                seen[real] = Path(real) if in_venv else folder / name, minor
+    return dict(seen.values())
 
 
 def _folders() -> Iterator[Path]:
@@ -95,17 +84,13 @@ def _folders() -> Iterator[Path]:
     places += [(Path("/"), pattern) for pattern in _SYSTEM_PREFIXES]
     places += [(home, pattern) for pattern in _HOME_PREFIXES]
     for root, pattern in places:
-        try:
+        with suppress(OSError):
             prefixes = sorted(root.glob(pattern), key=_numbers, reverse=True)
-        except OSError:
-            continue
-        yield from (prefix / "bin" for prefix in prefixes)
+            yield from (prefix / "bin" for prefix in prefixes)
     yield from (Path("/usr/local/bin"), Path("/usr/bin"), Path(sys.base_prefix, "bin"))
-    try:
+    with suppress(OSError):
         conda = (home / ".conda/environments.txt").read_text("utf-8", "replace").splitlines()
-    except OSError:
-        return
-    yield from (Path(prefix.strip(), "bin") for prefix in conda if os.path.isabs(prefix.strip()))
+        yield from (Path(line, "bin") for line in map(str.strip, conda) if os.path.isabs(line))
 
 
 def _numbers(path: Path) -> list[int]:

@@ -11,11 +11,10 @@ from packaging.version import Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import Pair, pair_packages
 from tfmacenv.tables import Table
 from tfmacenv.target import parse_arch
 
-_LIMIT = 32 * MB
 _OUTCOMES = {
     "gpu-wrong-results": "wrong-results",
     "gpu-resource-leak": "leak",
@@ -28,7 +27,7 @@ _OUTCOMES = {
 
 def report_from_record(path: Path, source: str | None) -> dict[str, str]:
     """The keys of a [[report]]. Only a run on a real Mac is evidence."""
-    text = read_text(path, "verify record", _LIMIT)
+    text = read_text(path, "verify record", 32 * MB)
     try:
         record = json.loads(text)
         Table(record, str(path)).schema(1)
@@ -42,40 +41,35 @@ def _report(record: dict[str, Any], path: Path, source: str | None) -> dict[str,
     machine, stack = result["machine"], result["stack"]
     if machine["os"] != "macos" or machine["virtual"]:
         raise InputError(f"{path} was not made on a real Mac, so it is no evidence for a row.")
-    tensorflow = next((v for name, v in stack["packages"].items() if name in DISTRIBUTIONS), None)
-    if tensorflow is None:
+    pair = Pair.of({name: str(Version(v)) for name, v in pair_packages(stack["packages"]).items()})
+    if pair is None:
         raise InputError(f"{path} is the record of an environment without TensorFlow.")
     statuses = {check["id"]: check["status"] for check in result["checks"]}
     errors = [finding["id"] for finding in record["findings"] if finding["severity"] == "error"]
     if own := {"keras-settings", "pythonpath-conflict"}.intersection(errors):
-        raise InputError(
-            f"{path} failed on its user's settings ({min(own)}), and not on its stack."
-        )
-    metal = stack["packages"].get(PLUGIN)
+        raise InputError(f"{path} failed because of its user's settings ({min(own)}).")
+    outcome = "works"
     if statuses["import"] != "pass":
         outcome = "import-error"
-    elif errors or (metal and statuses["gpu-visible"] != "pass"):
+    elif errors or (pair.metal and statuses["gpu-visible"] != "pass"):
         outcome = next((_OUTCOMES[id] for id in errors if id in _OUTCOMES), "op-unsupported")
-    else:
-        outcome = "works"
-
-    counts = [
-        f"{list(statuses.values()).count(s)} {s}" for s in ("pass", "warn", "fail", "skipped")
-    ]
-    hardware = (
-        ", ".join(dict.fromkeys(filter(None, [machine["chip"], *machine["gpus"]]))) or "a Mac"
-    )
-    where = f"{hardware}, macOS {machine['macos']}, Python {stack['python']}"
-    summary = f"verify on {where}: {', '.join(counts)}."
-    summary += f" Errors: {', '.join(dict.fromkeys(errors))}." if errors else ""
-    summary += f" Guards: {', '.join(result['guards'])}." if result["guards"] else ""
     digest = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:8]
     return {
         "id": f"verify-{digest}",
         "source": source or f"record of tfmacenv {result['tfmacenv']}, {result['date']}",
-        "tensorflow": str(Version(tensorflow)),
-        **({"metal": str(Version(metal))} if metal else {}),
+        "tensorflow": str(pair.tensorflow),
+        **({"metal": str(pair.metal)} if pair.metal else {}),
         "arch": parse_arch(stack["arch"]),
         "outcome": outcome,
-        "summary": summary,
+        "summary": _summary(result, list(statuses.values()), errors),
     }
+
+
+def _summary(result: dict[str, Any], statuses: list[str], errors: list[str]) -> str:
+    machine = result["machine"]
+    hardware = ", ".join(dict.fromkeys(filter(None, [machine["chip"], *machine["gpus"]])))
+    where = f"{hardware or 'a Mac'}, macOS {machine['macos']}, Python {result['stack']['python']}"
+    counts = ", ".join(f"{statuses.count(s)} {s}" for s in ("pass", "warn", "fail", "skipped"))
+    summary = f"verify on {where}: {counts}."
+    summary += f" Errors: {', '.join(dict.fromkeys(errors))}." if errors else ""
+    return summary + (f" Guards: {', '.join(result['guards'])}." if result["guards"] else "")

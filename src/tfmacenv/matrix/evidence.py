@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import Any
 
 from packaging.version import Version
 
-from tfmacenv.files import read_toml, shipped
+from tfmacenv.files import read_generated
 from tfmacenv.matrix.model import Matrix, Stack
 from tfmacenv.matrix.pair import Pair
-from tfmacenv.target import Arch, Minor, dotted
+from tfmacenv.target import ARCHES, Arch, Minor, dotted
 
 MEANINGS = {
     "reported": "there are public reports of this pair from real Macs",
@@ -24,8 +23,8 @@ def evidence_for(stack: Stack, matrix: Matrix, python: Minor | None = None) -> l
     """The keys of MEANINGS that hold: on this Python, or with none given, on the row's."""
     pythons = {dotted(version) for version in ([python] if python else stack.pythons)}
     usable = not stack.broken and not stack.bounds  # a row's own bounds were not in those runs
-    resolved = _recorded("resolves").get(stack.arch, {}).get(str(stack), ())
-    twins = _recorded("twins").get("passed", {}).get(str(stack.tensorflow), ())
+    resolved = read_generated("resolves").get(stack.arch, {}).get(str(stack), ())
+    twins = read_generated("twins").get("passed", {}).get(str(stack.tensorflow), ())
     held = {
         "reported": matrix.reports_for(stack),
         "links": stack.metal in (linking_plugins(stack, stack.arch) or ()),
@@ -37,20 +36,12 @@ def evidence_for(stack: Stack, matrix: Matrix, python: Minor | None = None) -> l
 
 def linking_plugins(pair: Pair, arch: Arch) -> list[Version] | None:
     """The plugins that link with the pair's TensorFlow wheel. None if it was never examined."""
-    found = _recorded("links").get(arch, {}).get(f"{pair.distribution} {pair.tensorflow}")
+    found = read_generated("links").get(arch, {}).get(f"{pair.distribution} {pair.tensorflow}")
     return None if found is None else [Version(version) for version in found]
 
 
 @cache
 def examined_plugins() -> frozenset[Version]:
     """The plugins whose real wheels have been link-checked."""
-    tables = [table for table in _recorded("links").values() if isinstance(table, dict)]
-    return frozenset(
-        map(Version, {v for table in tables for found in table.values() for v in found})
-    )
-
-
-@cache
-def _recorded(name: str) -> dict[str, Any]:
-    path = shipped(f"generated/{name}.toml")
-    return read_toml(path, "evidence file") if path.exists() else {}
+    lists = (found for arch in ARCHES for found in read_generated("links").get(arch, {}).values())
+    return frozenset(map(Version, {version for found in lists for version in found}))

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
 from packaging.version import Version
 
-from tfmacenv.files import read_toml, shipped
+from tfmacenv.files import read_generated
 from tfmacenv.matrix.tags import accepts
 from tfmacenv.target import PYTHONS, Minor, Target
 
@@ -39,33 +38,19 @@ class Wheel:
 
 
 class Inventory:
-    """The shipped wheels, read a project at a time. `wheels` replaces their projects' ones."""
-
-    def __init__(self, wheels: Iterable[Wheel] = ()) -> None:
-        self._given: dict[str, list[Wheel]] = {}
-        for wheel in wheels:
-            self._given.setdefault(wheel.project, []).append(wheel)
+    """The shipped list of wheels. A project's file is read when it is first needed."""
 
     def wheels(self, project: str) -> tuple[Wheel, ...]:
         """Oldest release first; none for a project that is not in the inventory."""
-        if project in self._given:
-            return tuple(sorted(self._given[project], key=lambda wheel: wheel.version))
-        return _shipped(project) if project in PROJECTS else ()
+        return tuple(wheel for release in _releases(project).values() for wheel in release)
 
     def release(self, project: str, version: Version) -> tuple[Wheel, ...]:
-        if project in self._given:
-            return tuple(wheel for wheel in self._given[project] if wheel.version == version)
-        return _by_version(project).get(version, ()) if project in PROJECTS else ()
+        return tuple(_releases(project).get(version, ()))
 
     def versions(self, project: str, target: Target | None = None) -> list[Version]:
         """The releases that are not yanked, oldest first: all, or those the target can install."""
-        return sorted(
-            {
-                wheel.version
-                for wheel in self.wheels(project)
-                if not wheel.yanked and (target is None or wheel.fits(target))
-            }
-        )
+        wheels = [wheel for wheel in self.wheels(project) if not wheel.yanked]
+        return sorted({wheel.version for wheel in wheels if target is None or wheel.fits(target)})
 
     def wheel(self, project: str, version: Version, target: Target) -> Wheel | None:
         return next((wheel for wheel in self.release(project, version) if wheel.fits(target)), None)
@@ -79,21 +64,12 @@ def load_inventory() -> Inventory:
 
 
 @cache
-def _shipped(project: str) -> tuple[Wheel, ...]:
-    document = read_toml(shipped(f"generated/inventory/{project}.toml"), "inventory")
-    wheels = []
-    for row in document["wheels"]:
+def _releases(project: str) -> dict[Version, list[Wheel]]:
+    releases: dict[Version, list[Wheel]] = {}
+    for row in read_generated(f"inventory/{project}")["wheels"] if project in PROJECTS else ():
         version = Version(row["version"])
         rest = (row.get("requires", ""), row.get("stub", False), row.get("yanked", False))
-        wheels += [
+        releases.setdefault(version, []).extend(
             Wheel(project, version, py, row["platform"], *rest) for py in row["python"].split()
-        ]
-    return tuple(wheels)
-
-
-@cache
-def _by_version(project: str) -> dict[Version, tuple[Wheel, ...]]:
-    releases: dict[Version, list[Wheel]] = {}
-    for wheel in _shipped(project):
-        releases.setdefault(wheel.version, []).append(wheel)
-    return {version: tuple(wheels) for version, wheels in releases.items()}
+        )
+    return releases

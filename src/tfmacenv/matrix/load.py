@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, reduce
 from pathlib import Path
-from typing import Any
 
-from tfmacenv.files import read_toml, shipped
-from tfmacenv.matrix.model import Matrix, Stack
-from tfmacenv.matrix.parse import open_document, parse_matrix, parse_stacks
-from tfmacenv.matrix.validate import check_references, complete_stack
+from packaging.version import Version
+
+from tfmacenv.files import shipped
+from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix.judge import link_problem
+from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.parse import ARCH_KEYS, UNSET, parse_matrix, parse_stacks, read_matrix_file
 from tfmacenv.tables import Table
-from tfmacenv.target import Minor
+from tfmacenv.target import Minor, Target, dotted, span
 
-CURATED = ("stacks", "profiles", "plugins", "dependencies", "issues", "reports")
+_CURATED = ("stacks", "profiles", "plugins", "dependencies", "issues", "reports")
 
 
 def load_matrix(team_file: Path | None = None) -> Matrix:
     """The built-in matrix, with the entries of a team's file if one is given."""
     if team_file is None:
         return _shipped()
-    return replace(_overlay(_shipped(), _open(team_file)), team_file=team_file)
+    root = read_matrix_file(team_file)
+    merged = _merge(_shipped(), replace(parse_matrix(root), stacks=()))
+    team = Matrix(tuple(replace(stack, origin="team") for stack in _checked_stacks(root, merged)))
+    kept = [rest for stack in merged.stacks if (rest := _remainder(stack, team)).pythons]
+    merged = replace(merged, stacks=(*team.stacks, *kept), team_file=team_file)
+    _check_references(root, merged)
+    return merged
 
 
 @cache
@@ -32,59 +41,125 @@ def usual_python() -> Minor:
 
 def check_shipped() -> Matrix:
     """Hold our own files to the checks that a team's file gets on every load."""
-    matrix = _shipped()
-    for name in CURATED:
-        root = _open(shipped(f"{name}.toml"))
-        _checked_stacks(root, matrix)
-        check_references(root, matrix)
-    return matrix
-
-
-def _open(path: Path) -> Table:
-    return open_document(read_toml(path, "matrix file"), str(path))
+    for name in _CURATED:
+        root = read_matrix_file(shipped(f"{name}.toml"))
+        _checked_stacks(root, _shipped())
+        _check_references(root, _shipped())
+    return _shipped()
 
 
 @cache
 def _shipped() -> Matrix:
-    parts = [parse_matrix(_open(shipped(f"{name}.toml"))) for name in CURATED]
-    lists = (field.name for field in fields(Matrix) if field.default == ())
-    merged: dict[str, Any] = {name: sum((getattr(p, name) for p in parts), ()) for name in lists}
-    return Matrix(**merged)
+    roots = (read_matrix_file(shipped(f"{name}.toml")) for name in _CURATED)
+    return reduce(_merge, map(parse_matrix, roots))
+
+
+def _merge(old: Matrix, new: Matrix) -> Matrix:
+    """Join two matrices. A new entry replaces an old one of the same name, version or id."""
+    return Matrix(
+        stacks=old.stacks + new.stacks,
+        profiles=tuple({p.name: p for p in old.profiles + new.profiles}.values()),
+        plugins=tuple({p.version: p for p in old.plugins + new.plugins}.values()),
+        issues=tuple({i.id: i for i in old.issues + new.issues}.values()),
+        reports=tuple({r.id: r for r in old.reports + new.reports}.values()),
+        bounds=old.bounds + new.bounds,
+        companions=old.companions + new.companions,
+    )
+
+
+def _remainder(ours: Stack, team: Matrix) -> Stack:
+    """Return our row with the Pythons that the team's rows neither replace nor ban."""
+    rows = team.rows(ours, ours.arch)
+    left = (py for py in ours.pythons if all(row.broken and py not in row.pythons for row in rows))
+    return replace(ours, pythons=tuple(left))
 
 
 def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
-    return [
-        complete_stack(stack, row, matrix)
-        for row in root.tables("stack")
-        for stack in parse_stacks(row)
-    ]
+    """Return a file's stacks, with omitted keys filled in. Refuse any that cannot work."""
+    rows = root.tables("stack")
+    return [_complete(stack, row, matrix) for row in rows for stack in parse_stacks(row)]
 
 
-def _remainder(ours: Stack, theirs: Matrix) -> Stack | None:
-    """A team's row replaces ours. One that only bans some Pythons leaves us the others."""
-    rows = theirs.rows(ours, ours.arch)
-    if not rows:
-        return ours
-    left = tuple(
-        py for py in ours.pythons if all(row.broken and py not in row.pythons for row in rows)
-    )
-    return replace(ours, pythons=left) if left else None
+def _complete(stack: Stack, row: Table, matrix: Matrix) -> Stack:
+    stack = replace(stack, distribution=stack.distribution or _distribution(stack))
+    available = _check_wheels(stack, row)
+    known = (other.pythons for other in matrix.rows(stack, stack.arch) if not other.broken)
+    pythons = stack.pythons or next(known, available)
+    if not pythons:
+        row.fail("python", "is missing, and the wheels do not tell it")
+    if not stack.broken and (problem := link_problem(matrix, stack, stack.arch)):
+        row.fail("metal", f"cannot load with {stack.distribution} {stack.tensorflow}: {problem}")
+    for ours in matrix.bounds_for(stack, stack.arch):
+        if any(ours.excludes(bound.requirement) for bound in stack.bounds):
+            row.fail("bounds", f"contradicts {ours.requirement}. {ours.why}")
+    floor = _floor(stack, matrix)
+    if UNSET < stack.macos < floor:
+        row.fail("macos", f"is {dotted(stack.macos)}, but {stack} needs {dotted(floor)}")
+    return replace(stack, pythons=pythons, macos=max(stack.macos, floor))
 
 
-def _overlay(ours: Matrix, root: Table) -> Matrix:
-    """A team's entry replaces ours of the same name, version or id. The rest add up."""
-    team = parse_matrix(root)
-    merged = replace(
-        ours,
-        profiles=tuple({p.name: p for p in (*ours.profiles, *team.profiles)}.values()),
-        plugins=tuple({p.version: p for p in (*ours.plugins, *team.plugins)}.values()),
-        issues=tuple({i.id: i for i in (*ours.issues, *team.issues)}.values()),
-        reports=tuple({r.id: r for r in (*ours.reports, *team.reports)}.values()),
-        bounds=(*ours.bounds, *team.bounds),
-        companions=(*ours.companions, *team.companions),
-    )
-    theirs = Matrix(tuple(replace(s, origin="team") for s in _checked_stacks(root, merged)))
-    kept = [rest for stack in ours.stacks if (rest := _remainder(stack, theirs))]
-    merged = replace(merged, stacks=(*theirs.stacks, *kept))
-    check_references(root, merged)
-    return merged
+def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
+    """Refuse a row whose wheels do not exist. Return the Pythons that have all of its wheels."""
+    inventory, target = load_inventory(), Target.of(f"macos-{stack.arch}")
+    found = []
+    for project, text in stack.packages.items():
+        key, version = "metal" if project == PLUGIN else "tensorflow", Version(text)
+        if version > inventory.wheels(project)[-1].version:
+            continue  # newer than this release of tfmacenv knows
+        wheel = inventory.wheel(project, version, target)
+        if not wheel:
+            row.fail(key, f"names {project} {version}, which has no wheel for {stack.arch} Macs")
+        if wheel.stub:
+            row.fail("distribution", f"is only a stub at {version}: use {_distribution(stack)}")
+        pythons = inventory.pythons(project, version, target.platform)
+        if lacking := set(stack.pythons).difference(pythons):
+            has = f"{project} {version} has {stack.arch} wheels for {span(pythons)} only"
+            row.fail("python", f"lists {dotted(min(lacking))}, but {has}")
+        found.append(set(pythons))
+    return tuple(sorted(set.intersection(*found))) if found else ()
+
+
+def _distribution(stack: Stack) -> str:
+    """The name whose wheel holds the code. Beside the plugin, Apple's build comes first."""
+    target = Target.of(f"macos-{stack.arch}")
+    for name in reversed(MAC_DISTRIBUTIONS) if stack.metal else MAC_DISTRIBUTIONS:
+        wheel = load_inventory().wheel(name, stack.tensorflow, target)
+        if wheel and not wheel.stub:
+            return name
+    return "tensorflow"
+
+
+def _floor(stack: Stack, matrix: Matrix) -> Minor:
+    floors = [(10, 15) if stack.arch == "x86_64" else (11, 0)]
+    if stack.metal and (plugin := matrix.plugin(stack.metal)):
+        floors.append(plugin.macos.get(stack.arch, UNSET))
+    for wheel in load_inventory().release(stack.distribution, stack.tensorflow):
+        if wheel.platform.startswith("macosx_") and wheel.platform.endswith(stack.arch):
+            _, major, minor = wheel.platform.split("_")[:3]
+            floors.append((int(major), int(minor)))
+    return max(floors)
+
+
+def _check_references(root: Table, matrix: Matrix) -> None:
+    """Profiles must name stacks, and issues reports, that exist."""
+    tables = root.named_tables("profile")
+    for profile in parse_matrix(root).profiles:
+        served = {
+            stack.arch
+            for stack in matrix.stacks
+            if (query := profile.choices.get(stack.arch))
+            and not stack.broken
+            and query.matches(stack.tensorflow)
+            and (stack.metal is None) == profile.cpu
+            and (stack.metal is None or matches_prefix(query.metal, stack.metal))
+        }
+        table = tables[profile.name]
+        bad = [key for key, arch in ARCH_KEYS.items() if key in table and arch not in served]
+        if bad or not served:
+            key = bad[0] if bad else "tensorflow"
+            table.fail(key, "names a pair that no usable [[stack]] row has")
+    known = {report.id for report in matrix.reports}
+    for row in root.tables("issue"):
+        for report in row.values("reports", str.lower):
+            if report not in known:
+                row.fail("reports", f"names {report}, which is not the id of a [[report]]")

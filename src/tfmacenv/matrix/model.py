@@ -184,8 +184,8 @@ class Matrix:
 
     def reports_for(self, stack: Stack) -> list[FieldReport]:
         """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
-        reports = self._reports.get((stack.tensorflow, stack.metal), [])
-        return [report for report in reports if (report.arch or "arm64") == stack.arch]
+        wanted = (stack.arch, stack.metal, stack.tensorflow)
+        return [r for r in self.reports if (r.arch or "arm64", r.metal, r.tensorflow) == wanted]
 
     def sources(self, issue: Issue) -> list[str]:
         return list(dict.fromkeys(r.source for r in self.reports if r.id in issue.reports))
@@ -196,13 +196,6 @@ class Matrix:
         for stack in self.stacks:
             rows.setdefault((stack.tensorflow, stack.metal, stack.arch), []).append(stack)
         return rows
-
-    @cached_property
-    def _reports(self) -> dict[tuple[Version | None, Version | None], list[FieldReport]]:
-        reports: dict[tuple[Version | None, Version | None], list[FieldReport]] = {}
-        for report in self.reports:
-            reports.setdefault((report.tensorflow, report.metal), []).append(report)
-        return reports
 
 
 def matches_prefix(wanted: str | None, version: Version) -> bool:

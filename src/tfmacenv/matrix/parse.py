@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -11,6 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tfmacenv.files import read_toml
 from tfmacenv.matrix.model import (
     Bound,
     Companion,
@@ -28,7 +31,6 @@ from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS
 from tfmacenv.tables import Table, did_you_mean
 from tfmacenv.target import ARCHES, Arch, Minor, parse_arch, parse_macos, parse_python
 
-SCHEMA = 1
 OUTCOMES = (
     "works",
     "install-error",
@@ -40,12 +42,13 @@ OUTCOMES = (
     "slow",
 )
 UNSET: Minor = (0, 0)  # a floor that the row leaves to be worked out
+ARCH_KEYS: dict[str, Arch] = {"arm64": "arm64", "x86-64": "x86_64"}  # Table reads _ as -
 _SCOPE = ("tensorflow", "metal", "arch")
 
 
-def open_document(document: Mapping[str, Any], source: str) -> Table:
-    root = Table(document, source, id="bad-matrix")
-    root.schema(SCHEMA)
+def read_matrix_file(path: Path) -> Table:
+    root = Table(read_toml(path, "matrix file"), str(path), id="bad-matrix")
+    root.schema(1)
     root.allow("schema", "stack", "profile", "plugin", "bound", "issue", "companion", "report")
     return root
 
@@ -82,18 +85,16 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
     note, broken = row.text("note", ""), row.optional("broken", _identifier) or ""
     if broken and not note:
         row.fail("note", "must give the reason why the stack is broken")
+    why = note or "The matrix row sets it."
     shared: dict[str, Any] = {
-        "distribution": row.optional("distribution", _one_of(MAC_DISTRIBUTIONS)) or "",
+        "distribution": row.optional("distribution", partial(_one_of, MAC_DISTRIBUTIONS)) or "",
         "metal": row.optional("metal", _release),
         "pythons": tuple(sorted({py for some in row.values("python", _pythons) for py in some})),
         "macos": row.optional("macos", parse_macos) or UNSET,
         "prefer": row.flag("prefer"),
         "broken": broken,
         "note": note,
-        "bounds": tuple(
-            Bound(limit, note or "The matrix row sets it.")
-            for limit in row.values("bounds", _limit)
-        ),
+        "bounds": tuple(Bound(limit, why) for limit in row.values("bounds", _limit)),
         "build": row.values("build", _package),
         "adds": row.values("adds", _package),
     }
@@ -103,30 +104,28 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
 
 
 def _profile(name: str, row: Table) -> Profile:
-    row.allow("summary", "cpu", "tensorflow", "metal", "arm64", "x86-64")
-    own = {arch: row.table(_key(arch)) for arch in ARCHES if _key(arch) in row}
+    row.allow("summary", "cpu", "tensorflow", "metal", *ARCH_KEYS)
+    own = {arch: row.table(key) for key, arch in ARCH_KEYS.items() if key in row}
     for table in own.values():
         table.allow("tensorflow", "metal")
     shared = dict.fromkeys(ARCHES, row) if "tensorflow" in row or not own else {}
-    choices = {}
+    cpu, choices = row.flag("cpu"), {}
     for arch, table in {**shared, **own}.items():
-        if row.flag("cpu") and "metal" in table:
+        if cpu and "metal" in table:
             table.fail("metal", "cannot be set in a profile with cpu = true")
-        if not row.flag("cpu") and "tensorflow" not in table:
+        if not cpu and "tensorflow" not in table:
             table.fail("tensorflow", "is missing")
-        metal = table.optional("metal", parse_version_prefix) or row.optional(
-            "metal", parse_version_prefix
-        )
+        metal = (table if "metal" in table else row).optional("metal", parse_version_prefix)
         tensorflow = table.optional("tensorflow", parse_version_prefix)
-        choices[arch] = VersionQuery(tensorflow, metal, cpu=row.flag("cpu"))
-    return Profile(name, row.text("summary", ""), choices, row.flag("cpu"))
+        choices[arch] = VersionQuery(tensorflow, metal, cpu=cpu)
+    return Profile(name, row.text("summary", ""), choices, cpu)
 
 
 def _plugins(row: Table) -> Iterator[Plugin]:
     row.allow("version", "links", "macos", "too-old", "too-new")
     floors = row.table("macos")
-    floors.allow(*map(_key, ARCHES))
-    macos = {arch: floors.value(_key(arch), parse_macos) for arch in ARCHES if _key(arch) in floors}
+    floors.allow(*ARCH_KEYS)
+    macos = {a: floors.value(key, parse_macos) for key, a in ARCH_KEYS.items() if key in floors}
     for key, present in (("macos", macos), ("version", row.values("version", str))):
         if not present:
             row.fail(key, "is missing")
@@ -174,7 +173,7 @@ def _report(row: Table) -> FieldReport:
     return FieldReport(
         row.value("id", _identifier),
         row.text("source"),
-        row.value("outcome", _one_of(OUTCOMES)),
+        row.value("outcome", partial(_one_of, OUTCOMES)),
         row.text("summary"),
         row.optional("tensorflow", _release),
         row.optional("metal", _release),
@@ -188,10 +187,6 @@ def _scope(row: Table) -> Scope:
         row.optional("metal", _specifier),
         row.values("arch", parse_arch) or ARCHES,
     )
-
-
-def _key(arch: Arch) -> str:
-    return arch.replace("_", "-")
 
 
 def _specifier(text: str) -> SpecifierSet:
@@ -246,11 +241,8 @@ def _identifier(text: str) -> str:
     return text.lower()
 
 
-def _one_of(known: Sequence[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        name = canonicalize_name(text)
-        if name not in known:
-            raise ValueError(f"{text!r} is not known. {did_you_mean(name, known)}")
-        return name
-
-    return parse
+def _one_of(known: Sequence[str], text: str) -> str:
+    name = canonicalize_name(text)
+    if name not in known:
+        raise ValueError(f"{text!r} is not known. {did_you_mean(name, known)}")
+    return name

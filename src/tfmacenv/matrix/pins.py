@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from functools import cache
-from typing import Any
-
 from packaging.version import Version
 
-from tfmacenv.files import read_toml, shipped
+from tfmacenv.files import read_generated
 from tfmacenv.target import Target, dotted
 
 
@@ -20,7 +17,7 @@ def load_pins(distribution: str, tensorflow: Version, target: Target) -> dict[st
     """Every package but the plugin, whose own needs are among them. None if there are no pins."""
     assert target.python
     python = dotted(target.python)
-    table = _release(tensorflow).get(target.platform, {}).get(distribution)
+    table = read_generated(f"pins/{tensorflow}").get(target.platform, {}).get(distribution)
     if not table or python not in table["pythons"]:
         return None
     # A pin is one version for all of the table's Pythons, or a version for each that needs it.
@@ -29,9 +26,3 @@ def load_pins(distribution: str, tensorflow: Version, target: Target) -> dict[st
         for name, pin in table["pins"].items()
     }
     return {name: version for name, version in pins.items() if version}
-
-
-@cache
-def _release(tensorflow: Version) -> dict[str, Any]:
-    path = shipped(f"generated/pins/{tensorflow}.toml")
-    return read_toml(path, "pins file") if path.exists() else {}

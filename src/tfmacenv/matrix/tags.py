@@ -8,7 +8,7 @@ from __future__ import annotations
 from functools import cache
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.tags import compatible_tags, cpython_tags, mac_platforms, parse_tag
+from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, parse_tag
 
 from tfmacenv.target import PYTHONS, Minor, Target, dotted
 
@@ -28,7 +28,7 @@ def accepts(target: Target, python_tag: str, platform_tag: str, requires: str = 
 @cache
 def python_accepts(python: Minor, tag: str, requires: str = "") -> bool:
     """`tag` is the interpreter's and the ABI's: "cp312-cp312"."""
-    if _python_tags(python).isdisjoint(_pairs(tag)):
+    if _python_tags(python).isdisjoint(parse_tag(f"{tag}-any")):
         return False
     try:
         return SpecifierSet(requires).contains(f"{dotted(python)}.99")
@@ -42,16 +42,11 @@ def platform_accepts(platform: str, macos: Minor | None, tag: str) -> bool:
 
 
 @cache
-def _pairs(tag: str) -> frozenset[tuple[str, str]]:
-    return frozenset((each.interpreter, each.abi) for each in parse_tag(f"{tag}-any"))
-
-
-@cache
-def _python_tags(python: Minor) -> frozenset[tuple[str, str]]:
+def _python_tags(python: Minor) -> frozenset[Tag]:
     name = f"cp{python[0]}{python[1]}"
     abis = [name] if python >= (3, 8) else [f"{name}m", f"{name}mu"]
-    tags = [*cpython_tags(python, abis, ["any"]), *compatible_tags(python, name, ["any"])]
-    return frozenset((tag.interpreter, tag.abi) for tag in tags)
+    own = cpython_tags(python, abis, ["any"])
+    return frozenset([*own, *compatible_tags(python, name, ["any"])])
 
 
 @cache

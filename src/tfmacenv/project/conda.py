@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TypeVar
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.project.entries import MAX_LENGTH, MAX_LINES, Entries, plain, quoted
-from tfmacenv.project.requirements import RequirementsReader, logical_lines
-
-T = TypeVar("T")
+from tfmacenv.project.entries import MAX_LENGTH, MAX_LINES, Entries, bad_requirement, plain, quoted
+from tfmacenv.project.requirements import logical_lines, read_lines
 
 MAX_YAML = 256 * 1024  # it is slow to parse, and a full export is a tenth of this
 
@@ -71,18 +67,15 @@ def read_export(path: Path, text: str, entries: Entries) -> None:
             f"{path} lists conda's own downloads. Give the file from `conda env export`."
         )
     for number, line in logical_lines(text):
-        entries.count(line, f"{path}, line {number}")
         _add(line, f"{path}, line {number}", entries)
 
 
 def read_environment(path: Path, text: str, entries: Entries) -> None:
-    reader = RequirementsReader(entries)
     for key, where, item in _dependencies(path, text):
         selector = re.fullmatch(r"sel\((\w+)\)", key)
         if key == "pip":
-            reader.read_lines([(where, plain(item))], (path.parent,))
+            read_lines(entries, [(where, plain(item))], (path.parent,))
         elif not key or (selector and selector[1] in _SELECTORS):
-            entries.count(item, where)
             _add(item, where, entries, _SELECTORS[selector[1]] if selector else "")
         else:
             raise InputError(f"{where}: `{key}:` is not a dependency; only `pip:` takes a list.")
@@ -101,47 +94,45 @@ def _dependencies(path: Path, text: str) -> Iterator[tuple[str, str, str]]:
             raise InputError(f"{where(key)}: a key must be a short name, such as `dependencies:`.")
         return str(key.value).strip().lower()
 
-    visits = itertools.count(1)
-
-    def counted(items: Iterable[T]) -> Iterator[T]:
-        """An alias costs a few bytes, and may stand for a long list, so each visit counts."""
-        for item in items:
-            if next(visits) > 3 * MAX_LINES:
+    document = _compose(path, text)
+    pairs = document.value if isinstance(document, yaml.MappingNode) else []
+    lists = [value for key, value in pairs if name(key) == "dependencies"]
+    if len(lists) != 1 or not isinstance(lists[0], yaml.SequenceNode):
+        raise InputError(f"{path} is not a conda environment: it needs one `dependencies:` list.")
+    visits = 0  # a short alias may stand for a long list, so the file's size is no limit
+    for node in lists[0].value:
+        for key, group in node.value if isinstance(node, yaml.MappingNode) else [(None, node)]:
+            items = group.value if isinstance(group, yaml.SequenceNode) else [group]
+            visits += 2 + len(items)
+            if visits > 3 * MAX_LINES:
                 raise InputError(f"{path} has more than the limit of {MAX_LINES:,} entries.")
-            yield item
+            for item in items:
+                if not isinstance(item, yaml.ScalarNode) or len(item.value) > 16 * MAX_LENGTH:
+                    raise InputError(f"{where(item)}: expected one package a line.")
+                if item.value.strip() and not item.tag.endswith(":null"):
+                    yield name(key) if key else "", where(item), item.value
 
-    def scalars(node: yaml.Node) -> Iterator[yaml.Node]:
-        for item in counted(node.value if isinstance(node, yaml.SequenceNode) else [node]):
-            if not isinstance(item, yaml.ScalarNode) or len(item.value) > 16 * MAX_LENGTH:
-                raise InputError(f"{where(item)}: expected one package a line.")
-            if item.value.strip() and not item.tag.endswith(":null"):
-                yield item
+
+def _compose(path: Path, text: str) -> object:
+    """Parse YAML into nodes, which keep their line numbers and keep 3.10 as text."""
+    import yaml
 
     if len(text) > MAX_YAML:
         raise InputError(f"{path} is larger than the limit of {MAX_YAML // 1024} KB for YAML.")
     try:
-        # Nodes keep their line numbers, and keep 3.10 as text.
-        document = yaml.compose(text.replace("\u00a0", " "), yaml.SafeLoader)
+        return yaml.compose(text.replace("\u00a0", " "), yaml.SafeLoader)
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         raise InputError(f"{path} is not valid YAML{place}: {problem}.") from error
-    pairs = document.value if isinstance(document, yaml.MappingNode) else []
-    lists = [value for key, value in pairs if name(key) == "dependencies"]
-    if len(lists) != 1 or not isinstance(lists[0], yaml.SequenceNode):
-        raise InputError(f"{path} is not a conda environment: it needs one `dependencies:` list.")
-    for node in counted(lists[0].value):
-        groups = node.value if isinstance(node, yaml.MappingNode) else [(None, node)]
-        for key, group in counted(groups):
-            for item in scalars(group):
-                yield name(key) if key else "", where(item), item.value
 
 
 def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
+    entries.count(spec, where)
     match = _SPEC.fullmatch(plain(spec))
     if not match or not re.match(r"$|[=<>!~\d*\[]", match[2]) or not match[1][-1].isalnum():
-        raise InputError(f"{where}: {quoted(spec)} is not a conda package.", id="bad-requirement")
+        raise bad_requirement(where, f"{quoted(spec)} is not a conda package")
     name, version, build = match[1].lower(), match[2], ""
     if version.startswith("["):
         bracketed = re.search(r"""version\s*=\s*['"]?([^'"\]]+)""", version)
@@ -167,9 +158,9 @@ def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
                 "These versions have no equal outside conda, so any version may be chosen.",
                 f"{where}: {spec}",
             )
-        text = f"{_RENAMED.get(name, name)}{specifier or ''}{'; ' * bool(marker)}{marker}"
+        text = f"{_RENAMED.get(name, name)}{specifier or ''}"
         try:
-            entries.requirements.append(Requirement(text))
+            entries.requirements.append(Requirement(f"{text}; {marker}" if marker else text))
         except ValueError as error:
             raise InputError(f"{where}: {name!r} is not a package's name.") from error
 

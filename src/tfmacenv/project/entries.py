@@ -21,6 +21,8 @@ from tfmacenv.redact import login_of, redact_line, remember_secret, shortened
 from tfmacenv.target import Minor
 from tfmacenv.variables import expand, find_url, unset
 
+Folders = tuple[Path, ...]  # where a relative path is looked for, in order
+
 MAX_LENGTH = 4096  # characters of a requirement, without its hashes
 MAX_LINES = 10_000
 MAX_TOTAL = 500_000  # characters of all requirements
@@ -30,14 +32,7 @@ _ARCHIVES = (".whl", ".tar.gz", ".zip")
 _NAMED_FILE = re.compile(r"([\w.-]+)\s*(?:(\[[^\]]*\])\s*)?@\s*(file:.*|[./~].*)", re.IGNORECASE)
 _EXTRAS = re.compile(r"(.+)\[([\w\s,.-]*)\]")
 # What a copy from a web page or a word processor leaves in place of plain characters.
-_PLAIN = str.maketrans(
-    {
-        **dict.fromkeys("\u200b\ufeff", ""),
-        **dict.fromkeys("\u00a0\u202f\t", " "),
-        **dict.fromkeys("\u2018\u2019", "'"),
-        **dict.fromkeys("\u201c\u201d", '"'),
-    }
-)
+_PLAIN = str.maketrans("\u00a0\u202f\t\u2018\u2019\u201c\u201d", "   ''\"\"", "\u200b\ufeff")
 # Old Debian and Ubuntu put this in every `pip freeze`. No index has it.
 _PHANTOM = "pkg-resources"
 
@@ -52,13 +47,15 @@ class Entries:
     python: Minor | None = None
     files: list[Path] = field(default_factory=list)  # all that were read
     fetching: bool = True  # whether the variables in a URL must be set
+    seen: set[tuple[str, bool]] = field(default_factory=set)  # real path, read as constraints
+    notes: dict[Finding, list[str]] = field(default_factory=dict)  # with the evidence of each
     _count: int = 0
     _characters: int = 0
-    _notes: dict[tuple[str, Severity, str, str], list[str]] = field(default_factory=dict)
 
     def note(self, id: str, severity: Severity, summary: str, item: str, advice: str = "") -> None:
         """Items with one summary make one finding."""
-        self._notes.setdefault((id, severity, summary, advice), []).append(item)
+        finding = Finding(id, severity, summary, advice=(advice,) if advice else ())
+        self.notes.setdefault(finding, []).append(item)
 
     def changed(self, summary: str, item: str) -> None:
         self.note("input-changed", "info", summary, item)
@@ -66,32 +63,23 @@ class Entries:
     def dropped(self, summary: str, item: str, advice: str = "") -> None:
         self.note("input-dropped", "warning", summary, item, advice)
 
-    def notes(self) -> tuple[Finding, ...]:
-        return tuple(
-            Finding(
-                id, severity, summary, tuple(dict.fromkeys(items)), (), (advice,) * bool(advice)
-            )
-            for (id, severity, summary, advice), items in self._notes.items()
-        )
-
     def count(self, text: str, where: str) -> None:
         """Count one line of input, and refuse it if it is past a limit."""
         self._count += 1
         if self._count > MAX_LINES:
             raise InputError(f"{where}: there are more than the limit of {MAX_LINES:,} lines.")
         if len(text) > MAX_LENGTH:
-            raise InputError(f"{where}: {_TOO_LONG}.", id="bad-requirement")
+            raise bad_requirement(where, _TOO_LONG)
         self._characters += len(text)
         if self._characters > MAX_TOTAL:
             raise InputError(f"{where}: there are more than the limit of {MAX_TOTAL:,} characters.")
 
-    def add(self, text: str, where: str, folders: tuple[Path, ...], editable: bool = False) -> None:
-        """A relative path is looked for in each of `folders`."""
+    def add(self, text: str, where: str, folders: Folders, editable: bool = False) -> None:
         text = plain(text)
         try:
             found = self._parse(text, where, folders, editable)
         except ValueError as error:
-            raise InputError(f"{where}: {error}.", id="bad-requirement") from error
+            raise bad_requirement(where, error) from error
         if isinstance(found, LocalProject):
             self.local.append(found)
             self.files += [found.path, *(found.path / name for name in PROJECT_FILES)]
@@ -99,7 +87,7 @@ class Entries:
                 with suppress(InputError):
                     expand(str(requirement))  # so that its values are concealed in uv's output
         elif self.fetching and (missing := unset(found.url or "")):
-            raise unset_variable(missing[0], where)
+            raise bad_requirement(where, f"the variable {missing[0]} is not set")
         elif canonicalize_name(found.name) == _PHANTOM:
             self.changed("pkg-resources is part of setuptools, so its line was left out.", where)
         else:
@@ -116,7 +104,7 @@ class Entries:
             self.constraints.append(found)
 
     def _parse(
-        self, text: str, where: str, folders: tuple[Path, ...], editable: bool
+        self, text: str, where: str, folders: Folders, editable: bool
     ) -> Requirement | LocalProject:
         url = find_url(text)
         separator = r"\s;|;\s" if url or "://" in text else ";"
@@ -131,7 +119,7 @@ class Entries:
                     "from the index.",
                     f"{where}: {name}",
                 )
-                return parse_requirement(f"{name}{extras}{_wheel_pin(place)}{suffix}")
+                return parse_requirement(f"{name}{extras}{_wheel(place)[1]}{suffix}")
             return _local(place + extras, folders, editable, marker)
         if url and place.startswith(url.rstrip(";")):
             if editable:
@@ -173,8 +161,8 @@ def parse_requirement(text: str) -> Requirement:
     return found
 
 
-def unset_variable(name: str, where: str) -> InputError:
-    return InputError(f"{where}: the variable {name} is not set.", id="bad-requirement")
+def bad_requirement(where: str, problem: object) -> InputError:
+    return InputError(f"{where}: {problem}.", id="bad-requirement")
 
 
 def quoted(text: str) -> str:
@@ -189,7 +177,7 @@ def _is_path(text: str) -> bool:
     return name.startswith((".", "~", "file:")) or name.endswith(_ARCHIVES) or "/" in name
 
 
-def _locate(place: str, folders: tuple[Path, ...]) -> Path | None:
+def _locate(place: str, folders: Folders) -> Path | None:
     if place.lower().startswith("file:"):
         place = unquote(re.sub(r"(?i)^file:(//(localhost)?(?=/))?", "", place.partition("#")[0]))
     spellings = dict.fromkeys((os.path.expanduser(place), place.replace("\\", "/")))
@@ -204,7 +192,7 @@ def _is_installable(path: Path) -> bool:
     return path.name.lower().endswith(_ARCHIVES)
 
 
-def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -> LocalProject:
+def _local(place: str, folders: Folders, editable: bool, marker: str) -> LocalProject:
     # A folder's own name may end in brackets.
     path, extras = _locate(place, folders), ""
     if path is None and (split := _EXTRAS.fullmatch(place)):
@@ -227,26 +215,20 @@ def _local(place: str, folders: tuple[Path, ...], editable: bool, marker: str) -
     return LocalProject(path, editable, tuple(names), condition)
 
 
-def _wheel(url: str) -> tuple[str, str] | None:
-    try:
+def _wheel(url: str) -> tuple[str, str]:
+    """Return the name and the `==VERSION` of the wheel at a URL. Both are empty for other files."""
+    with suppress(InvalidWheelFilename):
         name, version, _, _ = parse_wheel_filename(unquote(urlsplit(url).path.rpartition("/")[2]))
-    except InvalidWheelFilename:
-        return None
-    return name, str(version)
-
-
-def _wheel_pin(url: str) -> str:
-    wheel = _wheel(url)
-    return f"=={wheel[1]}" if wheel else ""
+        return name, f"=={version}"
+    return "", ""
 
 
 def _name_url(url: str) -> str:
     """A bare URL as `NAME @ URL`."""
     address, _, fragment = url.partition("#")
     whole = url if unset(url) else expand(url)
-    wheel = _wheel(whole)
-    name = parse_qs(whole.partition("#")[2]).get("egg", [wheel[0] if wheel else ""])[0]
+    name = parse_qs(whole.partition("#")[2]).get("egg", [_wheel(whole)[0]])[0]
     if not name:
         raise ValueError(f"the URL does not say which package it holds; write NAME @ {url}")
     rest = "&".join(part for part in fragment.split("&") if not part.startswith("egg="))
-    return f"{name} @ {address}{'#' * bool(rest)}{rest}"
+    return f"{name} @ {address}#{rest}" if rest else f"{name} @ {address}"

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text
-from tfmacenv.project.entries import Entries, plain, quoted, unset_variable
+from tfmacenv.project.entries import Entries, Folders, bad_requirement, plain, quoted
 from tfmacenv.redact import VARIABLE, redact_line
 from tfmacenv.variables import REMOTE_URL, find_url
 
@@ -21,13 +21,7 @@ _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)", re.IGNORECASE)
 _TRAILING_OPTIONS = re.compile(r"\s(?=--(?:hash|config-settings|(?:global|install)-option)\b|-C\s)")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable"}
 _SHORT |= {"-i": "--index-url", "-f": "--find-links"}
-_INDEX_OPTIONS = [
-    "--index-url",
-    "--extra-index-url",
-    "--find-links",
-    "--no-index",
-    "--trusted-host",
-]
+_INDEX_OPTION = re.compile("--((extra-)?index-url|find-links|no-index|trusted-host)")
 _HARMLESS_OPTIONS = ["--only-binary", "--prefer-binary", "--require-hashes", "--use-feature"]
 _OTHER_OPTIONS = {
     "--pre": "To get a pre-release, ask for it by version, as in NAME>=2.0rc1.",
@@ -53,96 +47,86 @@ def split_options(line: str) -> tuple[str, str]:
     return requirement.strip(), "".join(options)
 
 
-class RequirementsReader:
-    def __init__(self, entries: Entries) -> None:
-        self._entries = entries
-        self._seen: set[tuple[str, bool]] = set()
+def read_file(entries: Entries, path: Path, text: str, constraints: bool = False) -> None:
+    entries.files.append(path)
+    entries.seen.add((os.path.realpath(path), constraints))
+    lines = ((f"{path}, line {number}", line) for number, line in logical_lines(text))
+    # pip looks for a relative path in the working directory.
+    read_lines(entries, lines, (Path.cwd(), path.parent), constraints)
 
-    def read(self, path: Path, text: str, constraints: bool = False) -> None:
-        self._entries.files.append(path)
-        self._seen.add((os.path.realpath(path), constraints))
-        lines = ((f"{path}, line {number}", line) for number, line in logical_lines(text))
-        # pip looks for a relative path in the working directory.
-        self.read_lines(lines, (Path.cwd(), path.parent), constraints)
 
-    def read_lines(
-        self, lines: Iterable[tuple[str, str]], folders: tuple[Path, ...], constraints: bool = False
-    ) -> None:
-        """Pairs of where and what. Includes are relative to the last of `folders`."""
-        for where, text in lines:
-            written, options = split_options(text)
-            self._entries.count(written, where)
-            line = _expand(written, where)
-            if "--hash" in options:
-                self._entries.changed(
-                    "Hashes were not carried over, since other machines need other wheels. "
-                    "`tfmacenv lock` records those of every target.",
-                    where.rpartition(", line ")[0] or where,
-                )
-            if re.search(r"-C\s|--(config|global|install)", options):
-                self._entries.dropped("Build options were not carried over.", where)
-            try:
-                self._line(line, where, folders, constraints)
-            except InputError as error:
-                if line == written or re.match("-[rc]|--[rc]", line):
-                    raise
-                raise InputError(  # the error would quote the values
-                    f"{where}: with the values of its variables, {quoted(written)} is neither "
-                    "a requirement nor the path of a project.",
-                    id=error.cause.id,
-                ) from None
-
-    def _line(self, line: str, where: str, folders: tuple[Path, ...], constraints: bool) -> None:
-        if line.startswith("-"):
-            self._option(line, where, folders, constraints)
-        elif constraints:
-            self._entries.constrain(line, where)
-        else:
-            self._entries.add(line, where, folders)
-
-    def _option(self, line: str, where: str, folders: tuple[Path, ...], constraints: bool) -> None:
-        match = _OPTION.fullmatch(line)
-        name = _SHORT.get(match[1].lower(), match[1].lower()) if match else line
-        value = _unquote(match[2]) if match else ""
-        if name in _SHORT.values() and not value:
-            raise InputError(f"{where}: {name} needs a value.", id="bad-requirement")
-        if name in ("--requirement", "--constraint"):
-            self._include(value, where, folders[-1], name == "--constraint")
-        elif name == "--editable" and constraints:
-            self._entries.dropped("A constraint cannot be editable, so these were left out.", where)
-        elif name == "--editable":
-            self._entries.add(value, where, folders, editable=True)
-        elif name in _INDEX_OPTIONS:
-            self._entries.dropped(
-                "Index options in a file are not followed: your pip settings choose the index.",
-                f"{where}: {redact_line(line)}",
-                "If a package is only there, use `pip config set global.OPTION VALUE`.",
+def read_lines(
+    entries: Entries, lines: Iterable[tuple[str, str]], folders: Folders, constraints: bool = False
+) -> None:
+    """Pairs of where and what. Includes are relative to the last of `folders`."""
+    for where, text in lines:
+        written, options = split_options(text)
+        entries.count(written, where)
+        line = _expand(written, where)
+        if "--hash" in options:
+            entries.changed(
+                "Hashes were not carried over, since other machines need other wheels. "
+                "`tfmacenv lock` records those of every target.",
+                where.rpartition(", line ")[0] or where,
             )
-        elif name in _OTHER_OPTIONS:
-            self._entries.dropped(f"{name} was not carried over.", where, _OTHER_OPTIONS[name])
-        elif name not in _HARMLESS_OPTIONS:
-            raise InputError(
-                f"{where}: {quoted(line)} is not an option of a requirements file.",
-                id="bad-requirement",
-            )
-
-    def _include(self, name: str, where: str, folder: Path, constraints: bool) -> None:
-        if "://" in name or find_url(name):
-            raise InputError(
-                f"{where}: download {name} and include the copy.", id="bad-requirement"
-            )
-        path = folder / os.path.expanduser(name)
-        if not os.path.exists(path):
-            path = folder / name.replace("\\", "/")
-        if (os.path.realpath(path), constraints) in self._seen:
-            return
-        if len(self._seen) >= MAX_FILES:
-            raise InputError(f"{where}: more than the limit of {MAX_FILES} files are included.")
+        if re.search(r"-C\s|--(config|global|install)", options):
+            entries.dropped("Build options were not carried over.", where)
         try:
-            text = read_text(path, "included file")
+            if line.startswith("-"):
+                _option(entries, line, where, folders, constraints)
+            elif constraints:
+                entries.constrain(line, where)
+            else:
+                entries.add(line, where, folders)
         except InputError as error:
-            raise InputError(f"{where}: {error}", id=error.cause.id) from error
-        self.read(path, text, constraints)
+            if line == written or re.match("-[rc]|--[rc]", line):
+                raise
+            raise InputError(  # the error would quote the values
+                f"{where}: with the values of its variables, {quoted(written)} is neither "
+                "a requirement nor the path of a project.",
+                id=error.cause.id,
+            ) from None
+
+
+def _option(entries: Entries, line: str, where: str, folders: Folders, constraints: bool) -> None:
+    match = _OPTION.fullmatch(line)
+    name = _SHORT.get(match[1].lower(), match[1].lower()) if match else line
+    value = _unquote(match[2]) if match else ""
+    if name in _SHORT.values() and not value:
+        raise bad_requirement(where, f"{name} needs a value")
+    if name in ("--requirement", "--constraint"):
+        _include(entries, value, where, folders[-1], name == "--constraint")
+    elif name == "--editable" and constraints:
+        entries.dropped("A constraint cannot be editable, so these were left out.", where)
+    elif name == "--editable":
+        entries.add(value, where, folders, editable=True)
+    elif _INDEX_OPTION.fullmatch(name):
+        entries.dropped(
+            "Index options in a file are not followed: your pip settings choose the index.",
+            f"{where}: {redact_line(line)}",
+            "If a package is only there, use `pip config set global.OPTION VALUE`.",
+        )
+    elif name in _OTHER_OPTIONS:
+        entries.dropped(f"{name} was not carried over.", where, _OTHER_OPTIONS[name])
+    elif name not in _HARMLESS_OPTIONS:
+        raise bad_requirement(where, f"{quoted(line)} is not an option of a requirements file")
+
+
+def _include(entries: Entries, name: str, where: str, folder: Path, constraints: bool) -> None:
+    if "://" in name or find_url(name):
+        raise bad_requirement(where, f"download {name} and include the copy")
+    path = folder / os.path.expanduser(name)
+    if not os.path.exists(path):
+        path = folder / name.replace("\\", "/")
+    if (os.path.realpath(path), constraints) in entries.seen:
+        return
+    if len(entries.seen) >= MAX_FILES:
+        raise InputError(f"{where}: more than the limit of {MAX_FILES} files are included.")
+    try:
+        text = read_text(path, "included file")
+    except InputError as error:
+        raise InputError(f"{where}: {error}", id=error.cause.id) from error
+    read_file(entries, path, text, constraints)
 
 
 def _unquote(value: str) -> str:
@@ -162,7 +146,7 @@ def _expand(line: str, where: str) -> str:
 
     def value(match: re.Match[str]) -> str:
         if not (text := os.environ.get(match[1], "").strip()):
-            raise unset_variable(match[1], where)
+            raise bad_requirement(where, f"the variable {match[1]} is not set")
         # The variable may hold `NAME @ URL`. It then goes on standing for the URL.
         return REMOTE_URL.sub(lambda _: match[0], text)
 

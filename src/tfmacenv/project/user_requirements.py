@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml, read_text
 from tfmacenv.project import conda
 from tfmacenv.project.entries import Entries
-from tfmacenv.project.requirements import RequirementsReader
+from tfmacenv.project.requirements import read_file, read_lines
 from tfmacenv.project.spec import UserRequirements
 from tfmacenv.tables import Table
 
@@ -27,7 +28,6 @@ def read_requirements(
     the variables in their URLs must be set.
     """
     entries = Entries(files=list(files), fetching=fetching)
-    reader = RequirementsReader(entries)
     for path in files:
         text = read_text(path, "requirements file")
         if not text.strip():
@@ -44,15 +44,15 @@ def read_requirements(
         elif conda.is_export(text):
             conda.read_export(path, text, entries)
         else:
-            reader.read(path, text)
+            read_file(entries, path, text)
     lines = [(source, line.strip()) for line in requirements if line.strip()]
-    reader.read_lines(lines, (folder or Path.cwd(),))
+    read_lines(entries, lines, (folder or Path.cwd(),))
     return UserRequirements(
         tuple(dict.fromkeys(entries.requirements)),
         tuple(dict.fromkeys(entries.constraints)),
         tuple(dict.fromkeys(entries.local)),
         entries.python,
-        entries.notes(),
+        tuple(replace(n, evidence=tuple(dict.fromkeys(e))) for n, e in entries.notes.items()),
         tuple(dict.fromkeys(entries.files)),
     )
 

@@ -13,7 +13,7 @@ from tests.support.macho import FLAT, plugin_files, tensorflow_files
 from tfmacenv.audit.wheels import collect_pins, judge_inventory, judge_pins
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.installers.index import Index
-from tfmacenv.matrix.inventory import Inventory, Wheel
+from tfmacenv.matrix.inventory import Wheel
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import ARCHES, Target
 
@@ -139,9 +139,9 @@ def wheel(version, **details):
 
 
 def test_the_inventory_names_each_change():
-    before = Inventory([wheel("1"), wheel("2"), wheel("3"), wheel("4", yanked=True)])
+    before = [wheel("1"), wheel("2"), wheel("3"), wheel("4", yanked=True)]
     now = [wheel("1"), wheel("2", yanked=True), wheel("4", yanked=True), wheel("5")]
-    check, findings = judge_inventory(["a"], before, {"a": now})
+    check, findings = judge_inventory({"a": before}, {"a": now})
     assert check.summary == "Wheels: 1 new, 1 yanked, 1 removed."
     assert {finding.id: finding.evidence[0][:3] for finding in findings} == {
         "new-wheels": "a 5",
