@@ -20,11 +20,14 @@ from tfmacenv.variables import portable
 
 DEFAULT_VENV = Path(".venv")
 DEFAULT_LOCK = Path("pylock.toml")
-REQUIREMENTS_LOCK = Path("requirements-lock.txt")  # not requirements.txt, which is often an input
 DEFAULT_ENGINE = "uv"
 DEFAULT_LEAK_SECONDS = 30
 
 LockFormat = Literal["pylock", "requirements"]
+LOCK_NAMES: dict[LockFormat, Path] = {
+    "pylock": DEFAULT_LOCK,
+    "requirements": Path("requirements-lock.txt"),  # not requirements.txt, which is often an input
+}
 _B = TypeVar("_B", bound="Build")
 
 
@@ -190,7 +193,7 @@ SpecAction = Union[Create, WriteLock]
 
 def default_lock() -> Path:
     """pylock.toml, unless only the other format's file is here."""
-    return next(filter(os.path.lexists, (DEFAULT_LOCK, REQUIREMENTS_LOCK)), DEFAULT_LOCK)
+    return next(filter(os.path.lexists, LOCK_NAMES.values()), DEFAULT_LOCK)
 
 
 def _positional(path: Path) -> str:

@@ -4,12 +4,11 @@ from pathlib import Path
 
 import click
 
-from tfmacenv.actions import Bundle, Sync
+from tfmacenv.actions import Bundle, Sync, default_lock
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, lock_option, platform_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.files import MB
-from tfmacenv.lockfile.store import default_lock
 
 
 @click.command(

@@ -14,7 +14,7 @@ from tfmacenv.diagnose.run import Diagnosis, diagnose
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.inventory import PROJECTS
-from tfmacenv.matrix.load import load_matrix
+from tfmacenv.project.load import project_matrix
 from tfmacenv.target import PartialTarget
 
 _PIPE_EXAMPLE = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
@@ -50,7 +50,7 @@ def command(
     if requirement is not None and log is not None:
         raise InputError("Give a log or --requirement, not both.", id="bad-usage")
     chunks = _open(log) if requirement is None else ()
-    diagnosis = diagnose(chunks, requirement, machine, load_matrix(matrix_file), online)
+    diagnosis = diagnose(chunks, requirement, machine, project_matrix(matrix_file), online)
     if requirement is None and not diagnosis.cause:
         out.paragraph(_no_cause(diagnosis, online))
     return CommandResult(diagnosis.to_json(), diagnosis.findings)

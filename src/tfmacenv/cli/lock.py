@@ -6,13 +6,12 @@ from typing import Any
 
 import click
 
-from tfmacenv.actions import LockFormat, Sync, WriteLock
+from tfmacenv.actions import LOCK_NAMES, LockFormat, Sync, WriteLock, default_lock
 from tfmacenv.cli.base import examples, parsed, reporting
 from tfmacenv.cli.flags import FILE, engine_option, platform_option, python_choice, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError
-from tfmacenv.lockfile.model import DEFAULT_NAMES, Lock
-from tfmacenv.lockfile.store import default_lock
+from tfmacenv.lockfile.model import Lock
 from tfmacenv.operations.lock import LockResult, check_lock, update_lock
 from tfmacenv.project.entries import parse_requirement
 from tfmacenv.project.spec import Spec
@@ -52,7 +51,7 @@ def _minor(text: str) -> Minor:
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Default: pylock.toml.")
 @click.option(
     "--format",
-    type=click.Choice(list(DEFAULT_NAMES), case_sensitive=False),
+    type=click.Choice(list(LOCK_NAMES), case_sensitive=False),
     help="requirements is pip-tools' format, by default in requirements-lock.txt.",
 )
 @click.option("-U", "--upgrade", is_flag=True, help="Move every pin to the newest that fits.")
@@ -86,7 +85,7 @@ def command(
     It reads tfmacenv.toml, or [tool.tfmacenv] in pyproject.toml. The lock remembers its
     flags, so a later run needs only those that change.
     """
-    path = output or (DEFAULT_NAMES[format] if format else default_lock())
+    path = output or (LOCK_NAMES[format] if format else default_lock())
     spec = replace(spec, platforms=platform, pythons=pythons, macos=macos)
     action = WriteLock(path, spec, format, **flags)
     if check and (action.upgrade or action.upgrade_packages or action.force):

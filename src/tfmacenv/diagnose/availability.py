@@ -38,7 +38,7 @@ class InstallerHost:
         return self.os == "macos" and self.arch != self.hardware
 
     @property
-    def healthy(self) -> InstallerHost:
+    def without_faults(self) -> InstallerHost:
         """The same host with a new pip, a working index and the true macOS version."""
         return replace(self, reported_macos=None, fault="")
 

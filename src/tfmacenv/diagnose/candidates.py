@@ -154,7 +154,8 @@ def _variants(
     old_pip = _old_pip_weight(pip, os, arch)
     no_index = 0.1 if facts.own_index else 0.02
     if os != "macos":
-        yield from [(None, None, "", 1), (None, None, "index", no_index)]
+        yield None, None, "", 1
+        yield None, None, "index", no_index
         if os == "linux" and pip:
             yield None, None, "pip", old_pip
     elif reported := _misreported_macos(seen, given.macos):
@@ -162,7 +163,8 @@ def _variants(
     else:
         knows_new_tags = facts.macos_floor >= (11, 0) or (seen and seen.certain)
         for macos, weight in _macos_weights(arch, facts, given.macos).items():
-            yield from [(macos, None, "", weight), (macos, None, "index", weight * no_index)]
+            yield macos, None, "", weight
+            yield macos, None, "index", weight * no_index
             if knows_new_tags or (macos and macos < (11, 0)):
                 continue
             yield macos, None, "pip", weight * old_pip

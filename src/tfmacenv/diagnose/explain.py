@@ -65,18 +65,22 @@ def _conditions(log: LogText, context: DiagnosisContext, ours: bool) -> set[str]
     other_framework = not named and log.mentions(*phrases["other-frameworks"])
     on_metal = log.mentions(*phrases["metal"]) and not other_framework
     mac = on_metal or (host.os == "macos" and not log.mentions(*phrases["nvidia"]))
-    stated_mac = mac and (given.os or facts.os)
+    on_a_macs_gpu = mac and (given.os or facts.os) and log.mentions("gpu")
     conditions = {
         "tensorflow": ours or named or on_metal or (not other_framework and _may_be_ours(log)),
-        "installer": log.mentions(*phrases["installer"])
-        or (ours and not log.mentions("Traceback")),
+        "installer": _is_from_an_installer(log, ours),
         "mac": mac,
         "rosetta": host.rosetta,
         "ours": ours,
         "apple-silicon": hardware == "arm64" if hardware else mac,
-        "metal": on_metal or (stated_mac and not other_framework and log.mentions("gpu")),
+        "metal": on_metal or (on_a_macs_gpu and not other_framework),
     }
     return {name for name, true in conditions.items() if true}
+
+
+def _is_from_an_installer(log: LogText, ours: bool) -> bool:
+    named = log.mentions(*load_signatures().phrases["installer"])
+    return named or (ours and not log.mentions("Traceback"))
 
 
 def _may_be_ours(log: LogText) -> bool:
@@ -111,7 +115,7 @@ def _findings(
     yield from installed_packages.stub_only(log, context)
     if not missing:  # uv and Poetry report a missing wheel as a conflict
         yield from matched["install"]
-    yield from installed_packages.unloadable_pair(log, context)
+    yield from installed_packages.pair_problems(log, context)
     yield from matched["symptom"]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -18,16 +18,17 @@ from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, name_pattern
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.inventory import load_inventory
-from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
-from tfmacenv.target import dotted, parse_python, span
+from tfmacenv.matrix.judge import judge_installed
+from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair
+from tfmacenv.target import Target, dotted, parse_python, span
 
 
-def installed_versions(log: LogText) -> dict[str, str]:
-    """Return the versions of TensorFlow and the plugin that the log shows as installed."""
-    names = "tensorflow(?:[-_]m[a-z]{4})?"
+def installed_versions(log: LogText, names: Iterable[str]) -> dict[str, str]:
+    """Return the versions of these packages that the log shows as installed. The last counts."""
+    spellings = "|".join(map(name_pattern, names))
 
     def pattern(fragment: str) -> str:
-        return load_signatures().expand(fragment).replace("{names}", names)
+        return load_signatures().expand(fragment).replace("{names}", f"(?:{spellings})")
 
     found = [match.groups() for match in log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))]
     for line in log.matches("tensorflow", pattern("{PACKAGE_LINE}")):
@@ -111,11 +112,12 @@ def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
     host, installer = context.likeliest, context.facts.installer
     if not place or (host.os, host.arch) != ("macos", "arm64"):
         return
-    versions = installed_versions(log)
+    versions = installed_versions(log, (*MAC_DISTRIBUTIONS, PLUGIN))
     if not versions and installer not in ("pip", "conda"):
         # A locking installer may print only what it was asked for.
         (asked,) = load_signatures().readers["requested-tensorflow"]
-        versions = {"tensorflow": match[1] or match[2] for match in asked.matches(log)}
+        for match in asked.matches(log)[-1:]:
+            versions = {"tensorflow": match[1] or match[2]}
     for name, other in (MAC_DISTRIBUTIONS, MAC_DISTRIBUTIONS[::-1]):
         if name not in versions or other in versions:
             continue
@@ -130,12 +132,18 @@ def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
             yield replace(found, fix=(add, *found.fix), advice=())
 
 
-def unloadable_pair(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
-    """Report an installed plugin that cannot load with the installed TensorFlow."""
-    versions = installed_versions(log)
-    name = next((name for name in MAC_DISTRIBUTIONS if name in versions), None)
-    plugin = context.matrix.plugin(Version(versions[PLUGIN])) if PLUGIN in versions else None
-    if name and plugin and not plugin.links.contains(versions[name], prereleases=True):
-        summary = f"{PLUGIN} {plugin.version} cannot load into TensorFlow {versions[name]}."
-        evidence = f"It loads with TensorFlow {plugin.links}."
-        yield finding_for(context, "plugin-abi-mismatch", summary, evidence)
+def pair_problems(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
+    """Report what the matrix knows against the installed pair and the packages beside it."""
+    matrix, host, seen = context.matrix, context.likeliest, context.facts.macos
+    pair = Pair.of(installed_versions(log, (*MAC_DISTRIBUTIONS, PLUGIN)))
+    if pair is None or not (pair.metal or host.os == "macos"):
+        return
+    stated = host.macos if context.given.macos or (seen and seen.certain) else None
+    target = Target("macos", host.arch, host.hardware, context.python, stated)
+    bounded = [bound.requirement.name for bound in matrix.bounds_for(pair, host.arch)]
+    versions = installed_versions(log, bounded) if bounded else {}
+    for problem in judge_installed(matrix, pair, target, versions):
+        id = problem.installed_id or problem.id
+        if id not in load_signatures().causes:  # a team's matrix may name any id
+            id = "known-bad-pair"
+        yield finding_for(context, id, problem.summary, *problem.evidence)

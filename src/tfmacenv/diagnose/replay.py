@@ -62,9 +62,7 @@ class Replay:
         expected = {version for version in seen if not version.is_prerelease}
         printed = {version for version in listed & catalog.releases if not version.is_prerelease}
         last = max(listed)
-        newer = {
-            version for version in expected if version > last
-        }  # perhaps published after the log
+        newer = {v for v in expected if v > last}  # perhaps published after the log
         differences = len((expected - newer) ^ printed)
         return (0.003 if newer else 1) * (0.002 * 0.5**differences if differences else 1)
 
@@ -120,18 +118,14 @@ class Replay:
             f"{min(releases)} to {newest(releases)}.{note}",
             instead=(name, newest(near)) if near else None,
         )
-        if name != "tensorflow-macos" or not (
-            as_tensorflow := self._catalogs("tensorflow").matching(self.unmet.specifier)
-        ):
+        if name != "tensorflow-macos":
             return [absent]
-        if (host.hardware, host.arch) == ("x86_64", "x86_64") and min(as_tensorflow) > max(
-            releases
-        ):
+        renamed = self._catalogs("tensorflow").matching(self.unmet.specifier)
+        on_intel = (host.hardware, host.arch) == ("x86_64", "x86_64")
+        if not renamed or (on_intel and min(renamed) > max(releases)):
             return [absent]
-        return [
-            *self._other_name(replace(host.without_faults, arch=host.hardware), as_tensorflow),
-            absent,
-        ]
+        native = replace(host.without_faults, arch=host.hardware)
+        return [*self._other_name(native, renamed), absent]
 
     def _asked_minor(self) -> tuple[int, ...]:
         for clause in self.unmet.specifier:

@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.findings import Finding, Severity
-from tfmacenv.matrix.judge import CANNOT_INSTALL, MACOS_TOO_OLD, conflict_id, judge
+from tfmacenv.matrix.judge import MACOS_TOO_OLD, conflict_id, judge, judge_installed
 from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 
@@ -38,9 +38,9 @@ def broken_python(context: EnvironmentContext) -> Finding:
 
 
 def pair_faults(context: EnvironmentContext) -> list[Finding]:
-    """An error for each known problem of the installed pair. Too old a macOS comes first."""
+    """An error for each known problem of the installed pair."""
     pair = context.environment.pair
-    problems = judge(context.matrix, pair, context.target) if pair else []
+    problems = judge_installed(context.matrix, pair, context.target) if pair else []
     return [
         Finding(
             problem.installed_id or problem.id,
@@ -51,8 +51,7 @@ def pair_faults(context: EnvironmentContext) -> list[Finding]:
             if problem.id == MACOS_TOO_OLD
             else context.fixes_for_pair(),
         )
-        for problem in reversed(problems)
-        if problem.id != CANNOT_INSTALL  # it has been installed all the same
+        for problem in problems
     ]
 
 

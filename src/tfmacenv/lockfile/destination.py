@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from tfmacenv.actions import LockFormat, WriteLock
+from tfmacenv.actions import LOCK_NAMES, LockFormat, WriteLock
 from tfmacenv.errors import InputError
 from tfmacenv.files import decode, free_name
 from tfmacenv.findings import Fix
 from tfmacenv.lockfile.inputs import input_files, remembered_action
-from tfmacenv.lockfile.model import DEFAULT_NAMES, BadLock
+from tfmacenv.lockfile.model import BadLock
 from tfmacenv.lockfile.store import LIMIT, read_lock
 from tfmacenv.outputs import has_content
 from tfmacenv.project.requirements import logical_lines
@@ -50,7 +50,7 @@ def check_destination(action: WriteLock, format: LockFormat, unread: InputError 
 
 def _inputs_of_usual_locks() -> Iterator[Path]:
     """The files that the project's own locks remember, which this run may not read."""
-    for path in DEFAULT_NAMES.values():
+    for path in LOCK_NAMES.values():
         with suppress(InputError):
             lock = read_lock(path)
             yield from lock.flags.requirements_files
@@ -82,7 +82,7 @@ def _is_a_lock(path: Path) -> bool:
 
 
 def _other_name(path: Path, format: LockFormat) -> Path:
-    usual = path.with_name(DEFAULT_NAMES[format].name)
+    usual = path.with_name(LOCK_NAMES[format].name)
     if usual != path and not has_content(usual):
         return usual
     stem, suffix = ("pylock.team", ".toml") if format == "pylock" else (usual.stem, usual.suffix)

@@ -12,7 +12,7 @@ from typing import Any
 
 from packaging.markers import Marker
 
-from tfmacenv.actions import DEFAULT_LOCK, LockFormat, WriteLock
+from tfmacenv.actions import LockFormat, WriteLock
 from tfmacenv.errors import InputError
 from tfmacenv.files import relative
 from tfmacenv.findings import Fix
@@ -26,11 +26,6 @@ from tfmacenv.tables import Table
 from tfmacenv.target import Target, dotted, parse_macos, parse_platform, parse_python
 
 SCHEMA = 1
-# Not requirements.txt, which is so often an input.
-DEFAULT_NAMES: dict[LockFormat, Path] = {
-    "pylock": DEFAULT_LOCK,
-    "requirements": Path("requirements-lock.txt"),
-}
 Packages = Mapping[Target, tuple[Package, ...]]
 Entry = tuple[Package, str]  # a package in a lock's file, and its marker
 

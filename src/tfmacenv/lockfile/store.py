@@ -12,7 +12,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import MB, read_text, write_atomic
 from tfmacenv.findings import Fix
 from tfmacenv.lockfile import pylock, requirements
-from tfmacenv.lockfile.model import DEFAULT_NAMES, BadLock, Lock
+from tfmacenv.lockfile.model import BadLock, Lock
 from tfmacenv.outputs import require_unprotected
 
 LIMIT = 32 * MB
@@ -22,12 +22,6 @@ _SIGNS: dict[LockFormat, str] = {
     "pylock": r"(?m)^[ \t]*lock-version *=",
     "requirements": r"(?m)^[ \t]*#\| *\[tool|^[\w.-]+==",
 }
-
-
-def default_lock() -> Path:
-    """pylock.toml, unless only the other format's file is here."""
-    paths = list(DEFAULT_NAMES.values())
-    return next(filter(os.path.lexists, paths), paths[0])
 
 
 def format_of(path: Path) -> LockFormat:

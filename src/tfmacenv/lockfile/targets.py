@@ -13,6 +13,7 @@ from tfmacenv.findings import Finding, Fix
 from tfmacenv.lockfile.inputs import platforms_of
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import Pair
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import make_plan, resolve
@@ -20,8 +21,17 @@ from tfmacenv.resolver.select import fits, profile_of
 from tfmacenv.target import PYTHONS, Minor, Target
 
 
+def keeping_pair(matrix: Matrix, plan: Plan, spec: Spec, locked: Pair | None) -> Plan:
+    """The plan on a lock's pair, if that still fits. A newer tfmacenv may prefer another."""
+    if not locked or (locked.tensorflow, locked.metal) == (plan.pair.tensorflow, plan.pair.metal):
+        return plan
+    metal = str(locked.metal) if locked.metal else None
+    found = fits(matrix, plan.target, replace(spec, tensorflow=str(locked.tensorflow), metal=metal))
+    return make_plan(matrix, found) if found else plan
+
+
 class Planner:
-    """`keep` is a lock whose Python and pairs are to stay, where they still fit."""
+    """Plans each target. The Python and pairs of the lock `keep` stay, where they still fit."""
 
     def __init__(self, matrix: Matrix, action: WriteLock, keep: Lock | None) -> None:
         self._matrix, self._action, self._spec, self._keep = matrix, action, action.spec, keep
@@ -116,13 +126,8 @@ class Planner:
             plan = resolve(self._matrix, target, self._action)
         except NoFitError as error:
             raise self._explained(error, target) from None
-        # Keep the lock's pair if it still fits, though a newer tfmacenv may prefer another.
-        locked = self._keep.pair(plan.target) if self._keep else None
-        if locked and (locked.tensorflow, locked.metal) != (plan.pair.tensorflow, plan.pair.metal):
-            metal = str(locked.metal) if locked.metal else None
-            spec = replace(self._spec, tensorflow=str(locked.tensorflow), metal=metal)
-            if found := fits(self._matrix, plan.target, spec):
-                plan = make_plan(self._matrix, found)
+        if self._keep:
+            plan = keeping_pair(self._matrix, plan, self._spec, self._keep.pair(plan.target))
         oldest = (target.macos or plan.stack.macos) if target.is_mac else None
         return replace(plan, target=replace(plan.target, macos=oldest))
 

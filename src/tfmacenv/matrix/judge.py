@@ -53,6 +53,16 @@ def judge(
     return problems
 
 
+def judge_installed(
+    matrix: Matrix, pair: Pair, target: Target, versions: Mapping[str, str] | None = None
+) -> list[Problem]:
+    """The problems of a pair that is already installed, the worst first."""
+    problems = judge(matrix, pair, target, versions)
+    # On too old a macOS no other change helps, so that comes first.
+    problems.sort(key=lambda problem: problem.id != MACOS_TOO_OLD)
+    return [problem for problem in problems if problem.id != CANNOT_INSTALL]
+
+
 def find_row(matrix: Matrix, pair: Pair, target: Target) -> Stack | None:
     """The pair's row for the target's Python, or else its best row for another Python."""
     rows = [row for row in matrix.rows(pair, target.arch) if row.distribution == pair.distribution]

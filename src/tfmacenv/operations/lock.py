@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tfmacenv.actions import WriteLock
+from tfmacenv.actions import WriteLock, default_lock
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix, Progress
 from tfmacenv.lockfile.compare import Change, changes
@@ -17,7 +17,7 @@ from tfmacenv.lockfile.destination import check_destination
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
-from tfmacenv.lockfile.store import default_lock, format_of, read_lock, write_lock
+from tfmacenv.lockfile.store import format_of, read_lock, write_lock
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.outputs import has_content, require_writable
 from tfmacenv.project.load import overridden_settings
