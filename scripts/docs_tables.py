@@ -1,18 +1,23 @@
-"""Rewrite the generated tables in the README and docs/matrix.md from the matrix."""
+"""Rewrite the generated tables in the README and the docs, from the files in matrices/."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.files import read_toml, shipped
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Scope, Stack
 from tfmacenv.resolver.overview import profile_stacks
 from tfmacenv.target import ARCHES, Target, span
+from tfmacenv.verify.catalogue import OPERATIONS
+from tfmacenv.verify.guards import load_guards
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = (ROOT / "README.md", ROOT / "docs/matrix.md")
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -33,10 +38,31 @@ def scope_cell(scope: Scope) -> str:
     return ", ".join([*parts, *(scope.arch if scope.arch != ARCHES else ())]) or "all"
 
 
+def id_tables(groups: dict[str, dict[str, str]], linked: Container[str] = ()) -> str:
+    """A table for each group of ids. Those in `linked` lead to the troubleshooting page."""
+
+    def cell(id: str) -> str:
+        return f"[`{id}`](troubleshooting.md#{id})" if id in linked else f"`{id}`"
+
+    return "\n".join(
+        f"### {title}\n\n" + table(("Id", "Means"), ((cell(id), ids[id]) for id in ids))
+        for title, ids in groups.items()
+    )
+
+
+@cache
 def tables() -> dict[str, str]:
     matrix = load_matrix()
     chosen = [profile_stacks(matrix, Target.of(f"macos-{arch}")) for arch in ARCHES]
+    ids = read_toml(shipped("ids.toml"), "registry")
     return {
+        "findings": id_tables(ids["findings"], load_signatures().causes),
+        "checks": id_tables(ids["checks"]),
+        "operations": table(("Check", "Computes"), ((f"`{op.id}`", op.title) for op in OPERATIONS)),
+        "guards": table(
+            ("Guard", "Sets", "Cost"),
+            ((f"`{g.id}`", f"`{dict(g.options)}`", g.cost) for g in load_guards()),
+        ),
         "profiles": table(
             ("Profile", "For", "Apple silicon", "Intel"),
             (

@@ -14,6 +14,7 @@ from typing import Literal, TypeVar, Union
 
 from packaging.requirements import Requirement
 
+from tfmacenv.arguments import as_flags
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import Arch, Minor, PartialTarget
 from tfmacenv.variables import portable
@@ -33,12 +34,12 @@ _B = TypeVar("_B", bound="Build")
 
 class Command(ABC):
     @abstractmethod
-    def argv(self) -> list[object]:
+    def argv(self) -> list[str]:
         """The command line, as words."""
 
     @property
     def command(self) -> str:
-        return shlex.join(map(str, self.argv()))
+        return shlex.join(self.argv())
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ class ValidationOptions:
     leak_seconds: float = DEFAULT_LEAK_SECONDS
     fix: bool = False  # install a guard if one is needed
 
-    def args(self) -> list[object]:
-        gpu = {None: [], True: ["--require-gpu"], False: ["--no-require-gpu"]}[self.require_gpu]
-        seconds = _option("--leak-seconds", f"{self.leak_seconds:g}", f"{DEFAULT_LEAK_SECONDS}")
-        return [*gpu, *seconds]
+    def args(self) -> list[str]:
+        seconds = _unless(f"{self.leak_seconds:g}", f"{DEFAULT_LEAK_SECONDS}")
+        gpu = self.require_gpu
+        return as_flags(require_gpu=gpu, no_require_gpu=gpu is False, leak_seconds=seconds)
 
 
 @dataclass(frozen=True)
@@ -66,41 +67,38 @@ class Build(Command):
     force: bool = False  # create only
     kernel: bool = False  # create only
     wheelhouse: Path | None = None  # sync only
+    name_path: bool = False  # write the path out even if it is the default
 
     def on_python(self: _B, python: Minor | None, arch: Arch | None = None) -> _B:
         """The same action on another Python, for the machine that runs it."""
         return replace(self, machine=PartialTarget(python=python, arch=arch))
 
-    def _path(self) -> list[object]:
-        return [] if self.path == DEFAULT_VENV else [_positional(self.path)]
-
-    def _options(self) -> list[object]:
-        return [
-            *_option("--wheelhouse", self.wheelhouse),
-            *_switches(force=self.force, kernel=self.kernel),
-            *_option("--engine", self.engine, DEFAULT_ENGINE),
-            *(self.validation.args() if self.validation else ["--no-verify"]),
-            *_switches(yes=self.yes),
-        ]
+    def _argv(self, name: str, *choice: str) -> list[str]:
+        named = self.name_path or self.path != DEFAULT_VENV
+        words = ["tfmacenv", name, *([_positional(self.path)] if named else []), *choice]
+        words += as_flags(wheelhouse=self.wheelhouse, force=self.force, kernel=self.kernel)
+        words += as_flags(engine=_unless(self.engine, DEFAULT_ENGINE))
+        words += self.validation.args() if self.validation else ["--no-verify"]
+        return words + as_flags(yes=self.yes)
 
 
 @dataclass(frozen=True)
 class Create(Build):
     spec: Spec = field(default_factory=Spec)
 
-    def argv(self) -> list[object]:
+    def argv(self) -> list[str]:
         flags = self.spec.flags()
         stack = Spec(flags.profile, flags.tensorflow, flags.metal)
         rest = replace(flags.with_stack(), platforms=(), pythons=(), macos=None)
-        choice = [*_option("--lock", self.lock), *stack.args(), *self.machine.args(), *rest.args()]
-        return ["tfmacenv", "create", *self._path(), *choice, *self._options()]
+        choice = [*as_flags(lock=self.lock), *stack.args(), *self.machine.args(), *rest.args()]
+        return self._argv("create", *choice)
 
 
 @dataclass(frozen=True)
 class Sync(Build):
-    def argv(self) -> list[object]:
-        lock = _option("--lock", self.lock, DEFAULT_LOCK)
-        return ["tfmacenv", "sync", *self._path(), *lock, *self.machine.args(), *self._options()]
+    def argv(self) -> list[str]:
+        lock = as_flags(lock=_unless(self.lock, DEFAULT_LOCK))
+        return self._argv("sync", *lock, *self.machine.args())
 
 
 @dataclass(frozen=True)
@@ -117,19 +115,13 @@ class WriteLock(Command):
     def on_python(self, python: Minor | None, arch: Arch | None = None) -> WriteLock:
         return replace(self, spec=replace(self.spec, pythons=(python,) if python else ()))
 
-    def argv(self) -> list[object]:
+    def argv(self) -> list[str]:
         flags = self.spec.flags()
-        return [
-            "tfmacenv",
-            "lock",
-            *_option("-o", self.path, DEFAULT_LOCK),
-            *replace(flags, requirements=tuple(map(portable, flags.requirements))).args(),
-            *_switches(upgrade=self.upgrade, forget=self.forget),
-            *(word for name in self.upgrade_packages for word in ("--upgrade-package", name)),
-            *_option("--format", self.format),
-            *_switches(force=self.force),
-            *_option("--engine", self.engine, DEFAULT_ENGINE),
-        ]
+        words = ["tfmacenv", "lock", *as_flags(o=_unless(self.path, DEFAULT_LOCK))]
+        words += replace(flags, requirements=tuple(map(portable, flags.requirements))).args()
+        words += as_flags(upgrade=self.upgrade, forget=self.forget)
+        words += as_flags(upgrade_package=[*self.upgrade_packages], format=self.format)
+        return words + as_flags(force=self.force, engine=_unless(self.engine, DEFAULT_ENGINE))
 
 
 @dataclass(frozen=True)
@@ -137,8 +129,8 @@ class Bundle(Command):
     folder: Path
     lock: Path = DEFAULT_LOCK
 
-    def argv(self) -> list[object]:
-        lock = _option("--lock", self.lock, DEFAULT_LOCK)
+    def argv(self) -> list[str]:
+        lock = as_flags(lock=_unless(self.lock, DEFAULT_LOCK))
         return ["tfmacenv", "bundle", _positional(self.folder), *lock]
 
 
@@ -150,16 +142,10 @@ class Verify(Command):
     report: Path | None = None
     remove_guards: bool = False
 
-    def argv(self) -> list[object]:
-        return [
-            "tfmacenv",
-            "verify",
-            *([_positional(self.path)] if self.path else []),
-            *_switches(fix=self.options.fix, remove_guards=self.remove_guards),
-            *self.options.args(),
-            *_option("--matrix", self.matrix),
-            *_option("--report", self.report),
-        ]
+    def argv(self) -> list[str]:
+        words = ["tfmacenv", "verify", *([_positional(self.path)] if self.path else [])]
+        words += as_flags(fix=self.options.fix, remove_guards=self.remove_guards)
+        return [*words, *self.options.args(), *as_flags(matrix=self.matrix, report=self.report)]
 
 
 @dataclass(frozen=True)
@@ -167,8 +153,8 @@ class Doctor(Command):
     path: Path
     matrix: Path | None = None
 
-    def argv(self) -> list[object]:
-        return ["tfmacenv", "doctor", _positional(self.path), *_option("--matrix", self.matrix)]
+    def argv(self) -> list[str]:
+        return ["tfmacenv", "doctor", _positional(self.path), *as_flags(matrix=self.matrix)]
 
 
 @dataclass(frozen=True)
@@ -181,10 +167,11 @@ class Pip(Command):
     options: tuple[str, ...] = ()
     with_uv: bool = False  # for an environment that has no pip
 
-    def argv(self) -> list[object]:
+    def argv(self) -> list[str]:
+        python = str(self.python or "python")
         if self.with_uv:
-            return ["uv", "pip", self.verb, "--python", self.python, *self.options, *self.packages]
-        return [self.python or "python", "-m", "pip", self.verb, *self.options, *self.packages]
+            return ["uv", "pip", self.verb, "--python", python, *self.options, *self.packages]
+        return [python, "-m", "pip", self.verb, *self.options, *self.packages]
 
 
 # The actions that choose a stack from a Spec.
@@ -201,9 +188,5 @@ def _positional(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 
-def _option(flag: str, value: object, default: object = None) -> list[object]:
-    return [] if value in (None, default) else [flag, value]
-
-
-def _switches(**given: bool) -> list[object]:
-    return [f"--{name.replace('_', '-')}" for name, on in given.items() if on]
+def _unless(value: object, default: object) -> object:
+    return None if value == default else value

@@ -1,4 +1,4 @@
-"""Reading the files that people hand us, and writing ours without ever leaving half of one."""
+"""Reading users' files, and writing files atomically."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from typing import Any
 import tomli  # compiled, so three times quicker than tomllib, which start-up needs
 
 from tfmacenv.errors import InputError, InstallError, TfmacenvError
+from tfmacenv.units import MB
 
-MB = 1024 * 1024
 TEXT_LIMIT = 2 * MB
 MAX_DIGITS = 300
 
@@ -27,7 +27,7 @@ _LONG_HEX = re.compile(f"0x[0-9a-fA-F_]{{{MAX_DIGITS + 1}}}")
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, -16 or -32, with or without a BOM, as text with plain newlines."""
+    """Decode UTF-8, -16 or -32, with or without a BOM, and normalise the line endings."""
     text = data.decode(json.detect_encoding(data), errors="replace")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -55,7 +55,7 @@ def read_text(path: Path, what: str, limit: int = TEXT_LIMIT) -> str:
 
 
 def refuse_long_numbers(text: str, source: str) -> None:
-    """Python will not convert a very long number, and versions are converted late and anywhere."""
+    """Raise if the text has a number so long that Python would refuse to convert it."""
     too_long = b"0" * (MAX_DIGITS + 1) in text.encode("ascii", "replace").translate(_AS_ZERO)
     if too_long or _LONG_HEX.search(text):
         raise InputError(f"{source} has a number of more than the limit of {MAX_DIGITS} digits.")

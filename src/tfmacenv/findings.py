@@ -58,6 +58,7 @@ class Finding:
     evidence: tuple[str, ...] = ()
     fix: tuple[Fix, ...] = ()
     advice: tuple[str, ...] = ()
+    brief: bool = False  # the text output shows the evidence only with -v
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -99,7 +100,7 @@ def judged(id: str, findings: list[Finding], good: str, bad: str, **data: object
 
 
 def by_importance(findings: Iterable[Finding]) -> list[Finding]:
-    """Errors, warnings, then notes, each in the order given, without repeats."""
+    """Sort errors first, then warnings, then notes, and drop repeats."""
     return sorted(dict.fromkeys(findings), key=lambda finding: _RANK[finding.severity])
 
 

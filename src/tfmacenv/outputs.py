@@ -1,4 +1,4 @@
-"""The files that a flag names for us to write. Only an empty one or one of ours is replaced."""
+"""Files that a flag names as output. Only an empty file or an earlier output is replaced."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import MB, decode, is_stream, os_error, write_atomic
+from tfmacenv.files import decode, is_stream, os_error, write_atomic
 from tfmacenv.findings import Fix
+from tfmacenv.units import MB
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ _stamp_pipes: list[int] = []
 
 @dataclass(frozen=True)
 class Completed:
-    """`code` is negative for a signal, and 127 if the program could not be started."""
+    """A finished command. `code` is negative for a signal, and 127 if it could not start."""
 
     code: int
     stdout: str

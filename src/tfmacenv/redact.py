@@ -40,7 +40,7 @@ def redact(text: str) -> str:
 
 
 def redact_line(line: str) -> str:
-    """For one line of a user's file, where a password may also have a space in it."""
+    """Redact one line of a user's file, where a password may also have a space in it."""
     return redact(re.sub(r"(?<=://)[^\s/:@]*:[^@/]*\s[^@]*@", f"{MASK}@", line))
 
 
@@ -61,7 +61,7 @@ def without_credentials(text: str) -> str:
 
 
 def without_login(text: str) -> str:
-    """With no user name either, for comparing URLs that were stored in different ways."""
+    """Remove URLs' logins and queries, so that differently stored URLs can be compared."""
     return _URL.sub(lambda url: "://" + url[1][len(login_of(url[0])) :], _QUERY.sub("", text))
 
 

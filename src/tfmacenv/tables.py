@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NoReturn, TypeVar
 
+from packaging.utils import canonicalize_name
+
 from tfmacenv.errors import InputError
 
 T = TypeVar("T")
@@ -18,6 +20,26 @@ def did_you_mean(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     close = difflib.get_close_matches(word, choices, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+def one_of(known: Iterable[str]) -> Callable[[str], str]:
+    """A parser for one of these words, in any letter case."""
+    spellings = {canonicalize_name(word): word for word in known}
+
+    def parse(text: str) -> str:
+        if (name := canonicalize_name(text)) not in spellings:
+            raise ValueError(f"{text!r} is not known. {did_you_mean(name, spellings.values())}")
+        return spellings[name]
+
+    return parse
+
+
+def parse_name(text: str) -> str:
+    """A package's name, normalised."""
+    try:
+        return canonicalize_name(text.strip(), validate=True)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a package's name") from None
 
 
 class Table:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tfmacenv.arguments import as_flags
 from tfmacenv.errors import InputError
 
 Arch = Literal["arm64", "x86_64"]
@@ -136,13 +137,9 @@ class PartialTarget:
 
     def args(self) -> list[str]:
         """The flags that say this."""
-        flags = {
-            "--python": self.interpreter or (self.python and dotted(self.python)),
-            "--arch": None if self.interpreter else self.arch,
-            "--hardware": self.hardware,
-            "--macos": self.macos and dotted(self.macos),
-        }
-        return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+        python = self.interpreter or self.python
+        arch = None if self.interpreter else self.arch
+        return as_flags(python=python, arch=arch, hardware=self.hardware, macos=self.macos)
 
 
 def dotted(version: Minor) -> str:
@@ -177,7 +174,7 @@ def parse_arch(text: str) -> Arch:
 
 
 def parse_python(text: str) -> Minor:
-    """3.12, 3.12.4, python3.12, Python 3.12, py312 or cp312."""
+    """Parse 3.12, 3.12.4, python3.12, Python 3.12, py312 or cp312."""
     match = re.fullmatch(
         r"(?:c?python|py|cp)?[\s@-]*([23])(?:\.(\d{1,2})(?:\.\d+\w*|\.\*)?|(\d{1,2}))",
         text.strip().lower(),
@@ -188,7 +185,7 @@ def parse_python(text: str) -> Minor:
 
 
 def parse_macos(text: str) -> Minor:
-    """14, 14.5, 14.5.1, Sonoma or "macOS Sonoma 14.5"."""
+    """Parse 14, 14.5, 14.5.1, Sonoma or "macOS Sonoma 14.5"."""
     match = re.fullmatch(
         r"(?:macosx?|osx)?([a-z]*)(?:(\d{2})(?:\.(\d{1,2}))?(?:\.\d{1,2})?)?",
         re.sub(r"[\s_-]", "", text.lower()),

@@ -96,7 +96,7 @@ def _login_end(url: str) -> int:
 
 
 def selections(requirements: Iterable[Requirement]) -> dict[str, str]:
-    """For each URL whose file name, or repository and revision, has a variable, their digest.
+    """Map each URL to a digest of the file name or revision that its variables select.
 
     It tells a new token, which changes nothing, from another release.
     """
@@ -137,12 +137,12 @@ def _remember(value: str, variable: str, known: dict[str, str]) -> None:
 
 
 def conceal(text: str) -> str:
-    """An installer's or a server's words, with variables in place of the values we gave it."""
+    """Replace the values that were expanded with their variables, in an installer's output."""
     return _replace_values(text, {**_ambiguous, **_expanded})
 
 
 def restore_variables(url: str) -> str:
-    """The same for a URL that will be fetched again, and so must keep its meaning."""
+    """Put the variables back in a URL that will be fetched again, keeping its meaning."""
     end = _login_end(url)
     return conceal(url[:end]) + _replace_values(url[end:], dict(_expanded))
 
@@ -180,7 +180,7 @@ def stored_by_first_release(stored: object, line: str) -> bool:
 
 
 def without_old_values(stored: object, lines: object) -> object:
-    """Stored requirements for showing: one that now has a variable may hold an earlier value."""
+    """Mask the URLs of stored requirements that now have a variable, since they hold its value."""
     if not (isinstance(stored, list) and isinstance(lines, list)):
         return stored
     names = {line.partition("@")[0] for line in lines if VARIABLE.search(line)}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+from tests.support.ids import CHECKS, FINDINGS
 from tfmacenv.cli import main
 
 COMMAND = (sys.executable, "-m", "tfmacenv")
@@ -30,7 +31,10 @@ class Outcome:
 
     @property
     def json(self):
-        return json.loads(self.stdout)
+        document = json.loads(self.stdout)
+        assert {finding["id"] for finding in document["findings"]} <= FINDINGS, "not in ids.toml"
+        assert {check["id"] for check in document["result"].get("checks", ())} <= CHECKS
+        return document
 
     @property
     def result(self):

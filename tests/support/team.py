@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from tests.support.cli import invoke
+from tfmacenv.actions import default_lock
 from tfmacenv.host.machine import host_target
-from tfmacenv.lockfile.store import default_lock, read_lock
+from tfmacenv.lockfile.store import read_lock
 
 LOCK = Path("pylock.toml")
 PYTHON = "{}.{}".format(*sys.version_info)

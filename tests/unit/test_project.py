@@ -14,7 +14,7 @@ from tfmacenv import __version__
 from tfmacenv.cli.main import COMMANDS, cli
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 LAYERS = [
     {"matrix", "host", "linkcheck"},
     {"project"},

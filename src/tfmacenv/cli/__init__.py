@@ -1,1 +1,1 @@
-"""The command line: one thin file per command, rendering, and the one error handler."""
+"""The command line: each command's options and rendering, and the one error handler."""

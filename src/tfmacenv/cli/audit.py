@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from tfmacenv.cli.base import examples, parsed, reporting
-from tfmacenv.cli.flags import matrix_option
+from tfmacenv.cli.base import examples, option, reporting
+from tfmacenv.cli.flags import FILE, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import parse_version_prefix
@@ -21,19 +21,9 @@ from tfmacenv.target import Arch, parse_arch
     ),
 )
 @click.option("--links", is_flag=True, help="Also link the real wheels (16 GB at first).")
-@click.option(
-    "--tensorflow",
-    metavar="VERSION",
-    callback=parsed(parse_version_prefix),
-    help="Only this TensorFlow.",
-)
-@click.option("--arch", metavar="ARCH", callback=parsed(parse_arch), help="Only arm64 or x86_64.")
-@click.option(
-    "--write",
-    metavar="FILE",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="With --links, write the evidence to FILE.",
-)
+@option("--tensorflow", parse_version_prefix, "VERSION", "Only this TensorFlow.")
+@option("--arch", parse_arch, "ARCH", "Only arm64 or x86_64.")
+@click.option("--write", type=FILE, metavar="FILE", help="With --links, write the evidence there.")
 @matrix_option
 @reporting
 def command(

@@ -15,7 +15,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 class LazyGroup(click.Group):
-    """Each of `lazy` is `command` in the module of its name, imported only when it is run."""
+    """A group that imports each of the `lazy` subcommands from cli/NAME.py when it is run."""
 
     def __init__(self, *arguments: Any, lazy: Sequence[str], **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -47,8 +47,10 @@ def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return apply
 
 
-def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
-    """A click callback from a parser that raises ValueError."""
+def option(
+    names: str, parse: Callable[[str], Any], metavar: str, help: str, **more: Any
+) -> Callable[[F], F]:
+    """A click option whose value is read by `parse`, which raises ValueError for a bad one."""
 
     def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
         try:
@@ -58,11 +60,11 @@ def parsed(parse: Callable[[str], Any]) -> Callable[[click.Context, click.Parame
         except ValueError as error:
             raise click.BadParameter(f"{error}.") from error
 
-    return callback
+    return click.option(*names.split(), callback=callback, metavar=metavar, help=help, **more)
 
 
 def reporting(function: Callable[..., CommandResult | None]) -> Callable[..., int]:
-    """Add --json, -q and -v. The command gets an Output first, and returns a Report.
+    """Add --json, -q and -v. The command gets an Output first, and returns a CommandResult.
 
     A group returns None to leave the reporting to its subcommand.
     """

@@ -63,11 +63,14 @@ def render_build(out: Output, result: BuildResult) -> CommandResult:
 
 
 def render_preview(out: Output, result: BuildResult) -> CommandResult:
+    """Show a dry run, or how a venv differs from a lock."""
     plan = result.plan
     closing = [check.summary for check in result.checks.checks if check.status == "pass"]
     if plan.resolution:
-        show_plan(out, plan)
+        closing = show_plan(out, plan, plan.resolution)
     if result.step and plan.base:
-        closing = [f"Dry run: would {result.step} {plan.action.path}, with {plan.base.path}."]
+        closing.insert(
+            0, f"Dry run: would {result.step} {plan.action.path}, with {plan.base.path}."
+        )
     failed = any(finding.severity == "error" for finding in result.findings)
     return CommandResult(result.to_json(), result.findings, int(failed), closing)

@@ -8,7 +8,7 @@ from tfmacenv.actions import Bundle, Sync, default_lock
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, lock_option, platform_option
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.files import MB
+from tfmacenv.units import MB
 
 
 @click.command(

@@ -7,14 +7,17 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tfmacenv.cli.base import options, parsed
+from tfmacenv.cli.base import option, options
 from tfmacenv.errors import InputError
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.host.pythons import python_at
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec, parse_name
+from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec, parse_profile
+from tfmacenv.tables import parse_name
 from tfmacenv.target import (
     PLATFORMS,
     Minor,
@@ -25,9 +28,6 @@ from tfmacenv.target import (
     parse_python,
 )
 
-if TYPE_CHECKING:
-    from tfmacenv.host.interpreter import Interpreter
-
 Command = Callable[..., Any]
 
 
@@ -36,8 +36,6 @@ def python_choice(text: str) -> Minor | Interpreter:
     try:
         return parse_python(text)
     except ValueError:
-        from tfmacenv.host.pythons import python_at
-
         found = python_at(text.strip())
     if found:
         return found
@@ -51,10 +49,10 @@ def machine_options(function: Command) -> Command:
     """Add the flags that describe a machine. The command gets `machine: PartialTarget`."""
 
     @options(
-        _option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
-        _option("--arch", parse_arch, "ARCH", "The interpreter's: arm64 or x86_64."),
-        _option("--hardware", parse_arch, "ARCH", "Another Mac's: arm64 or x86_64."),
-        _option("--macos", parse_macos, "VERSION", "Another Mac's: 14.5 or Sonoma."),
+        option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
+        option("--arch", parse_arch, "ARCH", "The interpreter's: arm64 or x86_64."),
+        option("--hardware", parse_arch, "ARCH", "Another Mac's: arm64 or x86_64."),
+        option("--macos", parse_macos, "VERSION", "Another Mac's: 14.5 or Sonoma."),
     )
     @functools.wraps(function)
     def command(
@@ -72,12 +70,6 @@ def machine_options(function: Command) -> Command:
         return function(*arguments, machine=machine, **rest)
 
     return command
-
-
-def _option(
-    flag: str, parse: Callable[[str], Any], metavar: str, help: str, **more: Any
-) -> Callable[[Command], Command]:
-    return click.option(flag, callback=parsed(parse), metavar=metavar, help=help, **more)
 
 
 class _UserPath(click.Path):
@@ -98,8 +90,6 @@ matrix_option = click.option(
     metavar="FILE",
     help="Add your team's entries to the built-in matrix.",
 )
-
-
 engine_option = click.option(
     "--engine",
     type=click.Choice(("uv", "pip"), case_sensitive=False),
@@ -110,23 +100,23 @@ engine_option = click.option(
 
 def platform_option(default: str) -> Callable[[Command], Command]:
     help = f"{', '.join(PLATFORMS)}. Repeats; default: {default}."
-    return _option("--platform", parse_platform, "NAME", help, multiple=True)
+    return option("--platform", parse_platform, "NAME", help, multiple=True)
 
 
 def stack_options(function: Command) -> Command:
     """Add the flags that choose a stack and packages. The command gets `spec: Spec`."""
 
     @options(
-        _option(
+        option(
             "--profile",
-            lambda name: name.strip().lower().replace("_", "-"),
+            parse_profile,
             "NAME",
             "stable (the default), latest, keras2, legacy or cpu.",
         ),
-        _option(
+        option(
             "--tensorflow", parse_version_prefix, "VERSION", "2.18.1, or 2.18 for the best 2.18.x."
         ),
-        _option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
+        option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
         click.option(
             "--with", "requirements", multiple=True, metavar="REQUIREMENT", help="Add a package."
         ),
@@ -139,9 +129,7 @@ def stack_options(function: Command) -> Command:
             metavar="FILE",
             help="Add a requirements file or an environment.yml.",
         ),
-        _option(
-            "--build", parse_name, "NAME", "Let this package build from source.", multiple=True
-        ),
+        option("--build", parse_name, "NAME", "Let this package build from source.", multiple=True),
         matrix_option,
     )
     @functools.wraps(function)

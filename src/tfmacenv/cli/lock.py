@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from tfmacenv.actions import LOCK_NAMES, LockFormat, Sync, WriteLock, default_lock
-from tfmacenv.cli.base import examples, parsed, reporting
+from tfmacenv.cli.base import examples, option, reporting
 from tfmacenv.cli.flags import FILE, engine_option, platform_option, python_choice, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import InputError
@@ -34,20 +34,14 @@ def _minor(text: str) -> Minor:
 )
 @stack_options
 @platform_option("the first three")
-@click.option(
-    "--python",
-    "pythons",
+@option(
+    "--python pythons",
+    _minor,
+    "VERSION",
+    "Repeats; default: the newest that all platforms share.",
     multiple=True,
-    metavar="VERSION",
-    callback=parsed(_minor),
-    help="Repeats; default: the newest that all platforms share.",
 )
-@click.option(
-    "--macos",
-    metavar="VERSION",
-    callback=parsed(parse_macos),
-    help="The team's oldest; default: the oldest that the stack runs on.",
-)
+@option("--macos", parse_macos, "VERSION", "The team's oldest; default: the stack's oldest.")
 @click.option("-o", "--output", type=FILE, metavar="FILE", help="Default: pylock.toml.")
 @click.option(
     "--format",
@@ -55,14 +49,12 @@ def _minor(text: str) -> Minor:
     help="requirements is pip-tools' format, by default in requirements-lock.txt.",
 )
 @click.option("-U", "--upgrade", is_flag=True, help="Move every pin to the newest that fits.")
-@click.option(
-    "-P",
-    "--upgrade-package",
-    "upgrade_packages",
+@option(
+    "-P --upgrade-package upgrade_packages",
+    parse_requirement,
+    "NAME",
+    "Move this one; NAME==VERSION says where to.",
     multiple=True,
-    metavar="NAME",
-    callback=parsed(parse_requirement),
-    help="Move this one; NAME==VERSION says where to.",
 )
 @click.option("--check", is_flag=True, help="Exit 1 if the lock is stale or bad. Offline.")
 @click.option("--forget", is_flag=True, help="Drop the flags that the lock remembers.")
@@ -92,7 +84,8 @@ def command(
         summary = "--check changes nothing, so it takes no --upgrade or --force."
         raise InputError(summary, id="bad-usage")
     result = check_lock(action) if check else update_lock(action, out.progress, not output)
-    _show(out, result.lock)
+    if out.verbose or not check:
+        _show(out, result.lock)
     _show_changes(out, result)
     if any(finding.severity == "error" for finding in result.findings):
         return CommandResult(result.to_json(), result.findings, 1)

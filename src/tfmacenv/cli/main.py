@@ -9,6 +9,7 @@ import itertools
 import re
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -90,10 +91,8 @@ def _explain(error: Exception, out: Output) -> TfmacenvError:
         )
     if isinstance(error, OSError):
         return os_error(error)
-    import traceback
-
     return TfmacenvError(
-        f"tfmacenv hit a bug of its own ({type(error).__name__}: {error}).",
+        f"tfmacenv has a bug ({type(error).__name__}: {error}).",
         id="internal-error",
         evidence=traceback.format_tb(error.__traceback__) if out.verbose else (),
         advice=["Please report it, with the output of the same command run with -v."],
@@ -101,12 +100,10 @@ def _explain(error: Exception, out: Output) -> TfmacenvError:
 
 
 def _unencodable(error: UnicodeError) -> tuple[str | bytes, int]:
-    """In an ASCII locale, text goes out as UTF-8, so that a printed path can still be pasted."""
+    """Write what an ASCII locale cannot encode as UTF-8, so that a printed path can be pasted."""
     assert isinstance(error, UnicodeEncodeError)
-    text = error.object[error.start : error.end]
-    return re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", text).encode(
-        errors="surrogateescape"
-    ), error.end
+    text = re.sub("[\ud800-\udc7f\udd00-\udfff]", "?", error.object[error.start : error.end])
+    return text.encode(errors="surrogateescape"), error.end
 
 
 def main() -> NoReturn:
@@ -118,7 +115,7 @@ def main() -> NoReturn:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-    # Collecting garbage, while importing and again on the way out, was a seventh of a short run.
+    # Garbage collection during imports and at exit would take a seventh of a short run.
     gc.set_threshold(100_000)
     try:
         code = run(sys.argv[1:])

@@ -9,11 +9,12 @@ from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.evidence import MEANINGS
+from tfmacenv.matrix.judge import CANNOT_INSTALL, CANNOT_LOAD
 from tfmacenv.matrix.load import check_shipped, load_matrix
 from tfmacenv.resolver.overview import Row, overview, profile_stacks
 from tfmacenv.target import ARCHES, Arch, PartialTarget, Target, dotted, mac_kind
 
-_REFUSALS = {"plugin-abi-mismatch": "cannot load", "no-wheel-for-python-on-arch": "cannot install"}
+_REFUSALS = {CANNOT_LOAD: "cannot load", CANNOT_INSTALL: "cannot install"}
 
 
 @click.group(
@@ -53,7 +54,7 @@ def command(out: Output, machine: PartialTarget, matrix_file: Path | None) -> Co
 
 
 def _show(out: Output, arch: Arch, rows: list[Row]) -> None:
-    """Without -v, of our stacks that have no plugin only those that a profile names."""
+    """Show one architecture's rows. Those without a plugin or a profile need -v."""
     shown = [
         r for r in rows if out.verbose or r.stack.metal or r.profiles or r.stack.origin == "team"
     ]
@@ -74,9 +75,8 @@ def _cells(row: Row, verbose: bool) -> tuple[str, ...]:
     notes = [*map(str.upper, row.profiles), *(i.id for i in row.issues if verbose or not i.minor)]
     notes += [f"needs --build {' '.join(stack.build)}"] if stack.build else []
     if stack.broken:
-        notes = [
-            f"refused: {stack.note if verbose else _REFUSALS.get(stack.broken, 'known to fail')}"
-        ]
+        reason = stack.note if verbose else _REFUSALS.get(stack.broken, "known to fail")
+        notes = [f"refused: {reason}"]
     return (
         f"{stack.tensorflow}{'*' if stack.distribution == 'tensorflow-macos' else ''}",
         str(stack.metal or "none"),
@@ -98,7 +98,7 @@ def _letter(level: str) -> str:
 @matrix_option
 @reporting
 def check(out: Output, file: Path | None, matrix_file: Path | None) -> CommandResult:
-    """Validate a team's matrix file, or ours. Offline."""
+    """Validate a team's matrix file, or the built-in one. Offline."""
     parent = click.get_current_context().parent
     file = file or matrix_file or (parent.params["matrix_file"] if parent else None)
     matrix = load_matrix(file) if file else check_shipped()

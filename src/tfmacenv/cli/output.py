@@ -30,6 +30,8 @@ _COLOURS = {
     "warning": "yellow",
     "info": "cyan",
 }
+_MOST_EVIDENCE = 10
+_NARROW = 60  # in fewer columns, every column of a table wraps
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -48,19 +50,19 @@ class CommandResult:
 
 
 def safe(text: str) -> str:
-    """Users' text as a terminal may show it: no credentials, no control codes."""
+    """Remove credentials and control codes from text that is to be shown."""
     return _CONTROL.sub("", redact(text))
 
 
-def _as_invoked(command: str) -> str:
-    """Someone who typed .tool/bin/tfmacenv may not have it on PATH."""
+def _as_invoked(line: str) -> str:
+    """Spell a command as the user did: .tool/bin/tfmacenv may not be on their PATH."""
     typed = re.fullmatch(r"[\w.][\w./-]*/tfmacenv", sys.argv[0])
-    return re.sub("^tfmacenv(?= )", typed[0], command) if typed else command
+    return re.sub("(?:^|(?<=  ))tfmacenv(?= )", typed[0], line, count=1) if typed else line
 
 
 @dataclass
 class Output:
-    """Under --json the text methods print nothing. Under -q only problems are printed."""
+    """Prints a command's output. With --json the text methods do nothing; -q keeps problems."""
 
     json: bool = False
     quiet: bool = False
@@ -74,27 +76,36 @@ class Output:
         return max(40, min(shutil.get_terminal_size().columns, 110)) - 1
 
     def line(self, text: str = "", *, bold: bool = False) -> None:
-        """One line as it is. Use it for whatever may be pasted."""
+        """Print one line without wrapping. Use it for whatever may be pasted."""
         if not self.json and not self.quiet:
             self._echo(click.style(safe(text), bold=True) if bold else safe(text))
 
     def note(self, text: str) -> None:
-        """One line on stderr."""
+        """Print one line on stderr."""
         self._echo(safe(text), err=True)
 
-    def paragraph(self, text: str, first: str = "", rest: str | None = None) -> None:
-        """Prose wrapped to the terminal, after the prefix `first`."""
-        for line in self._wrap(text, first, " " * len(first) if rest is None else rest):
+    def paragraph(self, text: str, first: str = "") -> None:
+        """Print text wrapped to the terminal, after the prefix `first`."""
+        for line in self._wrap(text, first, " " * len(first)):
             self.line(line)
 
     def table(self, rows: Iterable[Sequence[str]], indent: str = "", header: bool = False) -> None:
-        """Aligned columns, of which the last one wraps."""
-        cells = [[safe(cell) for cell in row] for row in rows]
-        widths = [max(map(len, column)) for column in zip(*cells)]
-        for number, row in enumerate(cells):
-            lead = indent + "".join(cell.ljust(w + 2) for cell, w in zip(row[:-1], widths))
-            for line in self._wrap(row[-1], lead, " " * len(lead)):
-                self.line(line, bold=header and number == 0)
+        """Print aligned columns, of which the last one wraps."""
+        if self.json or self.quiet:
+            return
+        from rich.console import Console  # slow to import
+        from rich.table import Table
+        from rich.text import Text
+
+        grid = Table.grid(padding=(0, 2))
+        for row in rows:
+            grid.add_row(*(Text(safe(cell), overflow="fold") for cell in row))
+        for column in grid.columns[:-1]:
+            column.no_wrap = self.width >= _NARROW
+        lines = Console(width=self.width - len(indent)).render_lines(grid, pad=False)
+        for number, line in enumerate(lines):
+            text = indent + "".join(segment.text for segment in line).rstrip()
+            self.line(text, bold=header and number == 0)
 
     def checks(self, checks: Iterable[Check]) -> None:
         shown = [check for check in checks if not self.quiet or check.status == "fail"]
@@ -140,6 +151,7 @@ class Output:
         self._pending.append(finding)
 
     def finish(self, command: str | None, report: CommandResult, err: bool = False) -> None:
+        """Print the JSON object, or the findings and the closing lines."""
         self._stop_spinner()
         report = replace(report, findings=(*report.findings, *self._pending))
         if self.json:
@@ -153,15 +165,15 @@ class Output:
         if report.closing:
             self.line()
         for line in report.closing:
-            self.line(line)
+            self.line(_as_invoked(line))
 
     def finding(self, finding: Finding, err: bool = False) -> None:
         text = f"{finding.summary} [{finding.id}]"
         self._tagged(finding.severity, self._wrap(text, f"{finding.severity}: ", "  "), err)
-        evidence = finding.evidence if self.verbose else finding.evidence[:10]
+        evidence = finding.evidence if self.verbose or not finding.brief else ()
+        if not self.verbose and (more := evidence[_MOST_EVIDENCE:]):
+            evidence = (*evidence[:_MOST_EVIDENCE], f"and {len(more)} more (-v shows all)")
         lines = [line for item in evidence for line in self._wrap(item, "  - ", "    ")]
-        if len(evidence) < len(finding.evidence):
-            lines.append(f"  - and {len(finding.evidence) - len(evidence)} more (-v shows all)")
         lines += [line for item in finding.advice for line in self._wrap(item, "  ", "  ")]
         if finding.fix:
             lines += ["", *self._fixes(finding)]
@@ -169,7 +181,7 @@ class Output:
             self._echo(line, err=err)
 
     def _fixes(self, finding: Finding) -> Iterator[str]:
-        """Commands are never wrapped, so that they can be pasted."""
+        """Lay out the labels and commands. A command is never wrapped, so it can be pasted."""
         labels = [f"{fix.label}:" if fix.label else "" for fix in finding.fix]
         column = max(map(len, labels)) + 2 if any(labels) else 0
         commands = [_as_invoked(fix.command) for fix in finding.fix]

@@ -1,7 +1,8 @@
-"""Showing a plan."""
+"""Showing a plan: the choice, and with -v the reasons for it."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from tfmacenv.cli.output import Output
@@ -9,10 +10,13 @@ from tfmacenv.matrix.evidence import MEANINGS
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import dotted
+from tfmacenv.units import join_names
+
+_MOST_PACKAGES = 8
 
 
 def show_choice(out: Output, install: InstallPlan) -> None:
-    """Show the pair, and what it is for."""
+    """Show the pair, and the machine that it is for."""
     plan, target = install.resolution, install.target
     out.line(str(install.pair), bold=True)
     profile = f" (profile {plan.profile})" if plan and plan.profile else ""
@@ -24,46 +28,34 @@ def show_choice(out: Output, install: InstallPlan) -> None:
         out.paragraph(f"for {target}{profile}")
 
 
-def show_plan(out: Output, install: InstallPlan) -> None:
+def show_plan(out: Output, install: InstallPlan, plan: Plan) -> list[str]:
+    """Show the choice and the user's packages. Returns the closing lines, with the next step."""
     show_choice(out, install)
-    plan = install.resolution
-    assert plan
-    if plan.stack.note:
+    if names := [*map(str, plan.requirements), *(project.path.name for project in plan.local)]:
+        out.paragraph(f"with {join_names(names, len(names) if out.verbose else _MOST_PACKAGES)}")
+    if plan.stack.note and (out.verbose or plan.stack.origin == "team"):
         out.paragraph(plan.stack.note)
-    _section(out, f"Evidence for {plan.stack}" if plan.twin else "Evidence")
-    out.table([(level, MEANINGS[level]) for level in plan.evidence] or [("none",)], "  ")
-    for report in plan.reports if out.verbose else ():
-        out.paragraph(f"{report.outcome}: {report.summary} ({report.source})", "  - ")
-    if plan.bounds:
-        _section(out, "Bounds")
-        out.table([(str(bound.requirement), bound.why) for bound in plan.bounds], "  ")
-    if plan.requirements:
-        _section(out, "Extras")
-        out.paragraph(", ".join(map(str, plan.requirements)), "  ")
-    if minor := [known.issue for known in plan.known_issues if known.issue.minor]:
-        _section(out, "Known limits")
-        for issue in minor:
-            out.paragraph(f"{issue.summary} {issue.workaround}", "  - ")
-    _show_rejected(out, plan)
-    if out.verbose:
-        _section(out, "Pins")
-        for name, version in plan.pins.items():
-            out.line(f"  {name}=={version}")
-
-
-def _show_rejected(out: Output, plan: Plan) -> None:
-    groups: dict[str, list[str]] = {}
+    where = "" if install.is_for_this_machine else " there"
+    closing = [f"To build it{where}:  {install.native_action.command}"]
+    if not out.verbose:
+        return [*closing, "Add -v for the evidence, the pins and what was ruled out."]
+    ruled_out: dict[str, list[str]] = {}
     for item in plan.rejected:
-        groups.setdefault(item.reason, []).append("+".join(item.stack.packages.values()))
-    if groups:
-        _section(out, "Ruled out")
-    shown = list(groups.items()) if out.verbose else list(groups.items())[:4]
-    for reason, pairs in shown:
-        out.paragraph(f"{', '.join(pairs)}: {reason}", "  - ")
-    if len(shown) < len(groups):
-        out.line("  - and others (-v shows all)")
+        ruled_out.setdefault(item.reason, []).append("+".join(item.stack.packages.values()))
+    minor = [known.issue for known in plan.known_issues if known.issue.minor]
+    title = f"Evidence for {plan.stack}" if plan.twin else "Evidence"
+    _section(out, title, [f"{level}: {MEANINGS[level]}" for level in plan.evidence] or ["none"])
+    _section(out, "Reports", (f"{r.outcome}: {r.summary} ({r.source})" for r in plan.reports))
+    _section(out, "Bounds", (f"{bound.requirement}: {bound.why}" for bound in plan.bounds))
+    _section(out, "Known limits", (f"{issue.summary} {issue.workaround}" for issue in minor))
+    _section(out, "Ruled out", (f"{', '.join(pairs)}: {why}" for why, pairs in ruled_out.items()))
+    _section(out, "Pins", (f"{name}=={version}" for name, version in plan.pins.items()), "  ")
+    return closing
 
 
-def _section(out: Output, title: str) -> None:
-    out.line()
-    out.line(title, bold=True)
+def _section(out: Output, title: str, items: Iterable[str], mark: str = "  - ") -> None:
+    for number, item in enumerate(items):
+        if not number:
+            out.line()
+            out.line(title, bold=True)
+        out.paragraph(item, mark)

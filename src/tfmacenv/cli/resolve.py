@@ -24,9 +24,9 @@ from tfmacenv.target import PartialTarget
 @machine_options
 @reporting
 def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
-    """Show what create would choose, and why. Offline."""
+    """Show what create would choose; with -v, also why. Offline."""
     plan = plan_install(Create(spec=spec, machine=machine))
     assert plan.resolution
-    show_plan(out, plan)
+    closing = show_plan(out, plan, plan.resolution)
     findings = (*plan.resolution.findings, *plan.notes, *offer_requirements_file(plan, False))
-    return CommandResult(plan.resolution.to_json(), findings)
+    return CommandResult(plan.resolution.to_json(), findings, closing=closing)

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tfmacenv.actions import DEFAULT_LEAK_SECONDS
-from tfmacenv.cli.base import options, parsed
+from tfmacenv.cli.base import option, options
+from tfmacenv.cli.flags import Command
 from tfmacenv.cli.output import Output
 from tfmacenv.findings import Check, Status
+from tfmacenv.units import MB, duration, size
 from tfmacenv.verify.catalogue import OPERATION_IDS
-from tfmacenv.verify.units import MB, duration, size
 
 if TYPE_CHECKING:
     from tfmacenv.verify.validate import Validation
@@ -33,7 +34,7 @@ _TOTALS = {
 }
 
 
-def parse_seconds(text: str) -> float:
+def _parse_seconds(text: str) -> float:
     try:
         seconds = float(text)
     except ValueError:
@@ -43,20 +44,17 @@ def parse_seconds(text: str) -> float:
     return seconds
 
 
+def seconds_option(name: str, default: int, help: str) -> Callable[[Command], Command]:
+    return option(name, _parse_seconds, "N", help, default=str(default), show_default=True)
+
+
 validation_options = options(
     click.option(
         "--require-gpu/--no-require-gpu",
         default=None,
         help="Fail if TensorFlow lists no GPU. The default on a Mac with the plugin.",
     ),
-    click.option(
-        "--leak-seconds",
-        metavar="N",
-        default=str(DEFAULT_LEAK_SECONDS),
-        show_default=True,
-        callback=parsed(parse_seconds),
-        help="Time to spend looking for leaks; 0 skips it.",
-    ),
+    seconds_option("--leak-seconds", DEFAULT_LEAK_SECONDS, "Time to look for leaks; 0 skips it."),
 )
 
 

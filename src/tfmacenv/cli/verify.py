@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from tfmacenv.actions import Verify
+from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
@@ -44,8 +44,6 @@ def command(
 
     It needs no network, and changes nothing without --fix or --remove-guards.
     """
-    from tfmacenv.actions import ValidationOptions
-
     if remove_guards and (fix or report):
         other = "--fix" if fix else "--report"
         raise InputError(f"--remove-guards cannot be used with {other}.", id="bad-usage")

@@ -1,5 +1,3 @@
-"""tfmacenv watch"""
-
 from __future__ import annotations
 
 from collections.abc import Sequence
@@ -9,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfmacenv.cli.base import examples, parsed
+from tfmacenv.cli.base import examples
 from tfmacenv.cli.flags import FILE
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.cli.validation import parse_seconds
+from tfmacenv.cli.validation import seconds_option
 from tfmacenv.cli.watch_page import is_page, render_page
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.files import free_name, is_stream
@@ -34,14 +32,7 @@ _STALL_SECONDS = 300
     ),
 )
 @click.option("--report", type=FILE, metavar="FILE", help="Write JSON, or plots to a FILE.html.")
-@click.option(
-    "--stall-seconds",
-    metavar="N",
-    default=str(_STALL_SECONDS),
-    show_default=True,
-    callback=parsed(parse_seconds),
-    help="Idle time that counts as a stall; 0 for never.",
-)
+@seconds_option("--stall-seconds", _STALL_SECONDS, "Idle time that is a stall; 0 for never.")
 @click.option("-q", "--quiet", is_flag=True, help="Print no warnings.")
 @click.option("-v", "--verbose", is_flag=True, help="Print a summary at the end.")
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
@@ -67,7 +58,7 @@ def command(
         if file:
             _write(file, argv, watcher, code)
     except TfmacenvError as error:
-        out.finding(error.findings[0], err=True)
+        out.finding(error.cause, err=True)
     return code
 
 

@@ -8,7 +8,7 @@ from html import escape
 
 from tfmacenv.cli.output import CommandResult, safe
 from tfmacenv.findings import Finding
-from tfmacenv.verify.units import duration, size
+from tfmacenv.units import duration, size
 
 _SERIES: dict[str, tuple[str, Callable[[float], str]]] = {
     "footprint": ("Memory", size),

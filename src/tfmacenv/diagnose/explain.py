@@ -115,8 +115,9 @@ def _findings(
     yield from installed_packages.stub_only(log, context)
     if not missing:  # uv and Poetry report a missing wheel as a conflict
         yield from matched["install"]
-    yield from installed_packages.pair_problems(log, context)
+    yield from installed_packages.pair_problems(log, context, bounds=False)
     yield from matched["symptom"]
+    yield from installed_packages.pair_problems(log, context, bounds=True)
 
 
 def _group(signature: Signature) -> str:

@@ -23,8 +23,8 @@ from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.target import Target, dotted, parse_python, span
 
 
-def installed_versions(log: LogText, names: Iterable[str]) -> dict[str, str]:
-    """Return the versions of these packages that the log shows as installed. The last counts."""
+def installed_versions(log: LogText, names: Iterable[str], fetched: bool = True) -> dict[str, str]:
+    """Return the last version of each package that the log shows as installed, or as `fetched`."""
     spellings = "|".join(map(name_pattern, names))
 
     def pattern(fragment: str) -> str:
@@ -32,7 +32,8 @@ def installed_versions(log: LogText, names: Iterable[str]) -> dict[str, str]:
 
     found = [match.groups() for match in log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))]
     for line in log.matches("tensorflow", pattern("{PACKAGE_LINE}")):
-        found += re.findall(pattern("{LISTED_RELEASE}"), line[1])
+        if fetched or not re.search("Downloading|Using cached", line[0][:20]):
+            found += re.findall(pattern("{LISTED_RELEASE}"), line[1])
     return {canonicalize_name(name): version for name, version in found}
 
 
@@ -132,8 +133,8 @@ def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
             yield replace(found, fix=(add, *found.fix), advice=())
 
 
-def pair_problems(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
-    """Report what the matrix knows against the installed pair and the packages beside it."""
+def pair_problems(log: LogText, context: DiagnosisContext, bounds: bool) -> Iterator[Finding]:
+    """Report the known problems of the installed pair, and with `bounds`, of other packages."""
     matrix, host, seen = context.matrix, context.likeliest, context.facts.macos
     pair = Pair.of(installed_versions(log, (*MAC_DISTRIBUTIONS, PLUGIN)))
     if pair is None or not (pair.metal or host.os == "macos"):
@@ -141,7 +142,8 @@ def pair_problems(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
     stated = host.macos if context.given.macos or (seen and seen.certain) else None
     target = Target("macos", host.arch, host.hardware, context.python, stated)
     bounded = [bound.requirement.name for bound in matrix.bounds_for(pair, host.arch)]
-    versions = installed_versions(log, bounded) if bounded else {}
+    # An installer downloads versions that it then rejects.
+    versions = installed_versions(log, bounded, fetched=False) if bounds and bounded else {}
     for problem in judge_installed(matrix, pair, target, versions):
         id = problem.installed_id or problem.id
         if id not in load_signatures().causes:  # a team's matrix may name any id

@@ -16,7 +16,7 @@ from typing import IO
 from tfmacenv.diagnose.log import COLOUR, IGNORED, LogText, squash
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.errors import InputError
-from tfmacenv.files import MB
+from tfmacenv.units import MB
 
 LOG_LIMIT = 256 * MB
 CHUNK = 256 * 1024  # a log no longer than this is read whole

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, cast
@@ -11,7 +11,7 @@ from typing import NamedTuple, cast
 from tfmacenv.diagnose.log import LogText
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.findings import Severity
-from tfmacenv.tables import Table
+from tfmacenv.tables import Table, one_of
 
 KINDS = ("No wheel", "Install", "Import", "Run", "Noise")
 CONDITIONS = ("tensorflow", "installer", "mac", "apple-silicon", "rosetta", "metal", "ours")
@@ -147,7 +147,7 @@ def _expander(tables: list[Table]) -> Callable[[str], str]:
 
 def _rule(table: Table, expand: Callable[[str], str]) -> Rule:
     table.allow(*Rule._fields)
-    flags = table.values("flags", _one_of(_RULE_FLAGS))
+    flags = table.values("flags", one_of(_RULE_FLAGS))
     return Rule(table.text("cues"), expand(table.text("pattern")), table.text("value", ""), flags)
 
 
@@ -155,7 +155,7 @@ def _cause(id: str, table: Table) -> Cause:
     table.allow("kind", "summary", "about", "advice", "fix", "create", "check")
     return Cause(
         id=id,
-        kind=table.value("kind", _one_of(KINDS)),
+        kind=table.value("kind", one_of(KINDS)),
         summary=table.text("summary"),
         about=" ".join(table.text("about").split()),
         advice=table.values("advice", str),
@@ -167,7 +167,7 @@ def _cause(id: str, table: Table) -> Cause:
 
 def _signature(table: Table, causes: Mapping[str, Cause]) -> Signature:
     table.allow(*(field.replace("_", "-") for field in Signature._fields))
-    cause = causes[table.value("cause", _one_of(causes))]
+    cause = causes[table.value("cause", one_of(causes))]
     if not (phrases := table.values("any", str)):
         table.fail("any", "is missing")
     return Signature(
@@ -176,13 +176,13 @@ def _signature(table: Table, causes: Mapping[str, Cause]) -> Signature:
         also=table.values("also", str),
         unless=table.values("unless", str),
         unless_later=table.values("unless-later", str),
-        needs=table.values("needs", _one_of(CONDITIONS)),
+        needs=table.values("needs", one_of(CONDITIONS)),
         pattern=table.text("pattern", ""),
         detail=table.text("detail", ""),
         summary=table.text("summary", cause.summary),
         advice=table.values("advice", str) if "advice" in table else cause.advice,
         fix=_fixes(table) if "fix" in table else cause.fix,
-        severity=cast(Severity, table.optional("severity", _one_of(_SEVERITIES)) or "error"),
+        severity=cast(Severity, table.optional("severity", one_of(_SEVERITIES)) or "error"),
         symptom=table.flag("symptom"),
     )
 
@@ -192,12 +192,3 @@ def _fixes(table: Table) -> tuple[FixTemplate, ...]:
         FixTemplate(row.text("run"), row.text("label", ""), row.text("installer", ""))
         for row in table.tables("fix")
     )
-
-
-def _one_of(choices: Iterable[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if text not in choices:
-            raise ValueError(f"use one of {', '.join(choices)}")
-        return text
-
-    return parse

@@ -8,7 +8,7 @@ from collections import defaultdict
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.distribution import Distribution
 from tfmacenv.environments.faults import broken_python, half_built
-from tfmacenv.findings import CheckResult, Finding, Fix, judged
+from tfmacenv.findings import CheckResult, Finding, Fix, Severity, judged
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.target import dotted
 
@@ -59,19 +59,17 @@ def check_files(context: DoctorContext) -> CheckResult:
         fatal = environment.tensorflow_dist in lacking or any(
             file.endswith(_CODE) for missing in lacking.values() for file in missing
         )
-        findings.append(
-            Finding(
-                "missing-files",
-                "error" if fatal else "warning",
-                "Installed packages lack some of their files, as after an install that was killed "
-                "or the removal of a package that shared them.",
-                tuple(
-                    f"{dist} lacks {len(missing):,} of {len(dist.files):,}, such as {missing[0]}"
-                    for dist, missing in lacking.items()
-                ),
-                reinstall_fixes(context, list(lacking), "missing-files"),
-            )
+        summary = (
+            "Installed packages lack some of their files, as after an install that was killed or "
+            "the removal of a package that shared them."
         )
+        evidence = tuple(
+            f"{dist} lacks {len(missing):,} of {len(dist.files):,}, such as {missing[0]}"
+            for dist, missing in lacking.items()
+        )
+        fixes = reinstall_fixes(context, list(lacking), "missing-files")
+        severity: Severity = "error" if fatal else "warning"
+        findings.append(Finding("missing-files", severity, summary, evidence, fixes))
     if unlisted:
         summary = "Some packages have no list of their files, so their install may be incomplete."
         fixes = context.new_venv("missing-files")
@@ -85,10 +83,8 @@ def check_ownership(context: DoctorContext) -> CheckResult:
     environment = context.environment
     owners = defaultdict(list)
     for dist in environment.distributions:
-        for file in set(dist.files):
-            if file.endswith(_CODE) and (
-                file.startswith("tensorflow/") or not _SHARED.search(file)
-            ):
+        for file in (file for file in set(dist.files) if file.endswith(_CODE)):
+            if file.startswith("tensorflow/") or not _SHARED.search(file):
                 owners[file].append(dist)
     clashes = defaultdict(list)
     for file, dists in sorted(owners.items()):

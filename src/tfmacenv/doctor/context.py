@@ -25,7 +25,7 @@ class MachineContext:
         return self.flags.describes_a_mac
 
 
-@dataclass(frozen=True)
+@dataclass
 class DoctorContext(EnvironmentContext):
     interpreter: Interpreter | None  # the environment's own, if it runs here
     elsewhere: bool  # whether the environment belongs to another machine than this one

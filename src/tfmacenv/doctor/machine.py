@@ -148,11 +148,8 @@ def _fit(host: MachineContext, python: Interpreter) -> dict[str, Any]:
 def check_pip(host: MachineContext, context: DoctorContext | None) -> CheckResult:
     """The environment's pip, or else that of the python3 on PATH, and where it looks."""
     if context:
-        version, target, owner = (
-            parse_version(context.environment.versions().get("pip", "")),
-            context.target,
-            "The environment",
-        )
+        version = parse_version(context.environment.versions().get("pip", ""))
+        target, owner = context.target, "The environment"
         fix = context.pip("install", "pip", label="Upgrade it", options=("--upgrade",))
     elif host.described:
         return skipped("pip", _NOT_HERE)

@@ -24,19 +24,14 @@ _EXTRA_PLUGIN = "TF_PLUGGABLE_DEVICE_LIBRARY_PATH"
 def check_plugin_links(context: DoctorContext) -> CheckResult:
     arch = context.target.arch if context.target.is_mac else None
     check, findings = check_links(context.environment.site_packages, arch)
-    return check, [
-        replace(
-            finding,
-            fix=context.fixes_for_pair()
-            if finding.id == CANNOT_LOAD
-            else context.new_venv(finding.id),
-        )
-        for finding in findings
-    ]
+    for index, found in enumerate(findings):
+        fix = context.fixes_for_pair() if found.id == CANNOT_LOAD else context.new_venv(found.id)
+        findings[index] = replace(found, fix=fix)
+    return check, findings
 
 
 def check_plugin_once(context: DoctorContext) -> CheckResult:
-    """TensorFlow loads the plugins of every site-packages in sight, and aborts on a second."""
+    """Look for a second plugin in any site-packages in sight. TensorFlow would abort on it."""
     own = context.environment.site_packages
     found = [path for folder in (own, *_other_sites(context)) for path in _device_plugins(folder)]
     extra = None if context.elsewhere else os.environ.get(_EXTRA_PLUGIN)

@@ -22,12 +22,8 @@ def _lines(examination: Examination) -> Iterator[str]:
     for finding in examination.findings:
         yield f"**{finding.severity}** `{finding.id}`\n"
         # In a code block, the underscores of a symbol are not taken for emphasis.
-        yield from (
-            "```text",
-            finding.summary,
-            *(f"- {item}" for item in finding.evidence),
-            "```\n",
-        )
+        evidence = (f"- {item}" for item in finding.evidence)
+        yield from ("```text", finding.summary, *evidence, "```\n")
     if examination.pythons:
         yield "### Pythons\n"
         keys = ("version", "arch", "verdict", "path")

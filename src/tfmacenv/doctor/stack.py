@@ -30,15 +30,10 @@ _NO_TENSORFLOW = "TensorFlow is not installed."
 
 def check_tensorflow(context: DoctorContext) -> CheckResult:
     environment = context.environment
-    if environment.tensorflow_dist:
-        name, version = environment.tensorflow_dist.name, environment.tensorflow_dist.version
-        stubs = [
-            d
-            for d in environment.tensorflows
-            if d != environment.tensorflow_dist and not owns_tensorflow(d)
-        ]
-        beside = "".join(f", beside the stub {d.name} {d.version}" for d in stubs)
-        return Check("tensorflow", "pass", f"{name} {version}{beside}."), []
+    if real := environment.tensorflow_dist:
+        stubs = [d for d in environment.tensorflows if d != real and not owns_tensorflow(d)]
+        beside = "".join(f", beside the stub {stub}" for stub in stubs)
+        return Check("tensorflow", "pass", f"{real}{beside}."), []
     if not environment.tensorflows:
         has_plugin = PLUGIN in environment.versions()
         severity: Severity = "error" if has_plugin else "warning"
@@ -48,28 +43,22 @@ def check_tensorflow(context: DoctorContext) -> CheckResult:
         finding = Finding("no-tensorflow", severity, summary, fix=context.new_venv("no-tensorflow"))
         return judged("tensorflow", [finding], "", _NO_TENSORFLOW)
     stub = environment.tensorflows[0]
-    finding = Finding(
-        "installer-metadata-mismatch",
-        "error",
-        f"{stub.name} {stub.version} is only a stub, and the distribution that holds its code is "
-        "not installed, so there is no `tensorflow` to import.",
-        ("Poetry and universal locks leave it out, when they read another platform's metadata.",),
-        (
-            *(
-                context.pip("install", f"{name}=={stub.version}", label="Add it")
-                for name in _real_distributions(context, stub.name)[:1]
-            ),
-            *context.new_venv("installer-metadata-mismatch"),
-        ),
+    id, missing = "installer-metadata-mismatch", _real_distribution(context, stub.name)
+    summary = (
+        f"{stub} is only a stub, and the distribution that holds its code is not installed, so "
+        "there is no `tensorflow` to import."
     )
-    return Check("tensorflow", "fail", f"Only the stub {stub.name} {stub.version}."), [finding]
+    why = "Poetry and universal locks leave it out, when they read another platform's metadata."
+    add = context.pip("install", f"{missing}=={stub.version}", label="Add it")
+    finding = Finding(id, "error", summary, (why,), (add, *context.new_venv(id)))
+    return Check("tensorflow", "fail", f"Only the stub {stub}."), [finding]
 
 
-def _real_distributions(context: DoctorContext, stub: str) -> list[str]:
-    # On a Mac the stub's own word is no guide: tensorflow-macos 2.15.1 requires itself.
+def _real_distribution(context: DoctorContext, stub: str) -> str:
+    # On a Mac the stub's metadata is no guide: tensorflow-macos 2.15.1 requires itself.
     if context.target.is_mac:
-        return [name for name in MAC_DISTRIBUTIONS if name != stub]
-    return ["tensorflow-intel" if context.environment.system == "Windows" else "tensorflow-cpu-aws"]
+        return next(name for name in MAC_DISTRIBUTIONS if name != stub)
+    return "tensorflow-intel" if context.environment.system == "Windows" else "tensorflow-cpu-aws"
 
 
 def check_pair(context: DoctorContext, links: Check) -> CheckResult:

@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from tfmacenv.actions import DEFAULT_VENV, Create, Pip, Sync, Verify
+from tfmacenv.actions import DEFAULT_VENV, Create, Pip, Sync, ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import recorded_spec
 from tfmacenv.errors import InputError
@@ -30,7 +30,7 @@ THIRD_PARTY_PLUGIN = "tensorflow-metal-plugin"
 _DRIFT = ("missing-files", "missing-dependency", "base-python-missing", "broken-interpreter")
 
 
-@dataclass(frozen=True)
+@dataclass
 class EnvironmentContext:
     matrix: Matrix
     environment: Environment
@@ -51,10 +51,11 @@ class EnvironmentContext:
     def reinstall(self, *pins: str, label: str = "Reinstall") -> Fix:
         return self.pip("install", *pins, label=label, options=("--force-reinstall", "--no-deps"))
 
-    def verify(self, label: str) -> Fix:
+    def verify(self, label: str, **options: Any) -> Fix:
+        """Run verify on the environment, with these ValidationOptions."""
         # A bare site-packages has no Python to name, so there the active environment is meant.
         path = self.environment.path if self.environment.python else None
-        return Fix(Verify(path, matrix=self.matrix.team_file), label)
+        return Fix(Verify(path, ValidationOptions(**options), self.matrix.team_file), label)
 
     def new_venv(self, cause: str) -> tuple[Fix, ...]:
         """Build the stack that is nearest to this one. `cause` is the id of the fault."""
@@ -63,9 +64,9 @@ class EnvironmentContext:
             return ()
         record = environment.record if cause in _DRIFT else None
         if record and record.command == "sync":
-            return (Fix(Sync(environment.path), "Restore it from the lock"),)
+            return (Fix(Sync(environment.path, name_path=True), "Restore it from the lock"),)
         place = environment.path if environment.unfinished else free_name(DEFAULT_VENV)
-        action = Create(place, spec=self._same_stack())
+        action = Create(place, name_path=environment.unfinished, spec=self._same_stack())
         nearest = alternatives(self.matrix, self.target, action, cause)[:1]
         fixes = [replace(fix, label=f"A new venv ({fix.label})") for fix in nearest]
         return (*fixes, *filter(None, [SYSTEM_FIXES.get(cause)]))
@@ -78,7 +79,7 @@ class EnvironmentContext:
     def switch_to(self, found: Selection, label: str) -> Fix:
         """Build another stack: in place of a venv that tfmacenv built, and beside any other."""
         if self.environment.record:
-            action = Create(self.environment.path, force=True)
+            action = Create(self.environment.path, name_path=True, force=True)
         else:
             action = Create(free_name(DEFAULT_VENV))
         return offer(found, action, replace(found.target, python=None), label)

@@ -30,7 +30,7 @@ class Disposal:
     _leftovers: list[Finding] = field(default_factory=list)
 
     def save_user_files(self, folder: Path, contents: Contents, carry: bool) -> None:
-        """Move them to the same places in the venv if `carry`, and otherwise beside it."""
+        """Move the user's files to the same places in the venv if `carry`, or else beside it."""
         for path in contents.user_files:
             # There they could shadow a package or run at start-up, and so break the new venv.
             importable = path.startswith(contents.sites)
@@ -76,7 +76,7 @@ class Disposal:
         return free_name(self.venv.with_name(f"{self.venv.name.lstrip('.') or 'venv'}-{role}"))
 
     def abandon(self, folder: Path) -> None:
-        """Give what could not be emptied a visible name, which no later run looks at."""
+        """Rename a folder that could not be emptied, so that later runs ignore it."""
         with suppress(OSError):
             folder = folder.rename(self._beside("leftover"))
         shown = short_path(folder)

@@ -36,11 +36,8 @@ class Distribution:
             return None
         # As in pip, the folder's name comes first: a killed install may have left no metadata.
         dist = cls(canonicalize_name(named[1]), named[2] or "", info)
-        if not dist.version:
-            return cls(
-                dist.name, "".join(dist._metadata.metadata.get_all("Version", ""))[:100], info
-            )
-        return dist
+        version = dist.version or "".join(dist._metadata.metadata.get_all("Version", ""))[:100]
+        return cls(dist.name, version, info)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}".strip()

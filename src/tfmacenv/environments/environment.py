@@ -83,7 +83,7 @@ class Environment:
 
     @cached_property
     def record(self) -> Record | None:
-        """None unless tfmacenv built it."""
+        """What tfmacenv stored when it built the venv. None for any other environment."""
         return read_record(self.prefix) if self.prefix else None
 
     @cached_property

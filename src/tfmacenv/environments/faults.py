@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from contextlib import suppress
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 
 from tfmacenv.environments.context import EnvironmentContext
+from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
 from tfmacenv.matrix.judge import MACOS_TOO_OLD, conflict_id, judge, judge_installed
-from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.pair import DISTRIBUTIONS
+from tfmacenv.resolver.requirements import applying
 
 
 def half_built(context: EnvironmentContext) -> Finding:
@@ -40,19 +40,13 @@ def broken_python(context: EnvironmentContext) -> Finding:
 def pair_faults(context: EnvironmentContext) -> list[Finding]:
     """An error for each known problem of the installed pair."""
     pair = context.environment.pair
-    problems = judge_installed(context.matrix, pair, context.target) if pair else []
-    return [
-        Finding(
-            problem.installed_id or problem.id,
-            "error",
-            problem.summary,
-            problem.evidence,
-            context.new_venv(problem.id)
-            if problem.id == MACOS_TOO_OLD
-            else context.fixes_for_pair(),
-        )
-        for problem in problems
-    ]
+    findings = []
+    for problem in judge_installed(context.matrix, pair, context.target) if pair else ():
+        too_old = problem.id == MACOS_TOO_OLD
+        fixes = context.new_venv(problem.id) if too_old else context.fixes_for_pair()
+        id = problem.installed_id or problem.id
+        findings.append(Finding(id, "error", problem.summary, problem.evidence, fixes))
+    return findings
 
 
 def broken_bounds(context: EnvironmentContext) -> dict[str, Finding]:
@@ -85,16 +79,10 @@ def outside_limit(
 def declared_requirements(context: EnvironmentContext) -> dict[str, Requirement]:
     """What the installed TensorFlow requires on this machine, by name and without markers."""
     dist, target = context.environment.tensorflow_dist, context.target
-    markers = {**replace(target, python=target.python or usual_python()).markers(), "extra": ""}
-    if context.environment.system == "Windows":
-        markers.update(platform_system="Windows", sys_platform="win32", os_name="nt")
+    windows = {"platform_system": "Windows", "sys_platform": "win32", "os_name": "nt"}
+    markers = windows if context.environment.system == "Windows" else {}
     declared = {}
     for needed in dist.requirements if dist else ():
-        try:
-            applies = not needed.marker or needed.marker.evaluate(markers)
-        except (UndefinedComparison, UndefinedEnvironmentName, ValueError):
-            continue
-        if applies and needed.name not in DISTRIBUTIONS:
-            declared[needed.name] = Requirement(str(needed))
-            declared[needed.name].marker = None
-    return declared
+        with suppress(InputError):
+            declared.update({line.name: line for line in applying([needed], target, **markers)})
+    return {name: line for name, line in declared.items() if name not in DISTRIBUTIONS}

@@ -18,14 +18,14 @@ from tfmacenv.environments.environment import (
     site_folders,
 )
 from tfmacenv.environments.record import RECORD
-from tfmacenv.files import MB
+from tfmacenv.units import MB
 
 _DEEPEST = 100  # a folder below this is kept unread
 _WRITING_SECONDS = 5  # the most that a creator takes to write its scripts
 
 
 def _or_draft(*names: str) -> str:
-    """A pattern for files of ours, and for the drafts that a killed `write_atomic` leaves."""
+    """A pattern for these file names, and for the drafts that a killed `write_atomic` leaves."""
     either = "|".join(map(re.escape, names))
     return rf"{either}|\.(?:{either})\.\d+\.tmp"
 
@@ -58,7 +58,7 @@ _BYTECODE = re.compile(r".+\.pyc(\.\d+)?")
 
 @dataclass
 class Contents:
-    """Paths relative to the venv. The UNFINISHED mark is in none of the lists."""
+    """A venv's files by owner, as relative paths. The UNFINISHED mark is in none of the lists."""
 
     disposable: list[str] = field(default_factory=list)  # files and links
     folders: list[str] = field(default_factory=list)  # innermost first; only empty ones may go

@@ -36,7 +36,7 @@ def activate_command(venv: Path) -> str:
 
 
 def requote_activation(venv: Path) -> None:
-    """`python -m venv` puts the path in bare double quotes or, once patched, quotes it for sh."""
+    """Quote the venv's path correctly for each shell. `python -m venv` does not."""
     for shell in ("sh", "fish", "csh"):
         script = venv / "bin" / _SCRIPTS.get(shell, "activate")
         text = os.fsdecode(script.read_bytes())
@@ -45,7 +45,7 @@ def requote_activation(venv: Path) -> None:
 
 
 def requote_launchers(venv: Path) -> None:
-    """For a path with a space, pip's launchers use double quotes, in which a shell expands `$`."""
+    """Quote the path of Python in pip's launchers, so that a shell does not expand `$` in it."""
     python = str(venv / "bin/python")
     if not set(python) & set("\"$`\\'"):
         return

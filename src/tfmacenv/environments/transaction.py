@@ -33,7 +33,7 @@ _FINDER_FILES = {".DS_Store"}  # a folder that holds only this looks empty
 
 
 class VenvTransaction:
-    """The place of one venv. A symlink to it stays a symlink.
+    """Replaces the venv at one path. A symlink to it stays a symlink.
 
     `notify` is told where the user's files went, even if the command then fails.
     """
@@ -60,14 +60,14 @@ class VenvTransaction:
         return self._mark.exists() or set(os.listdir(self.path)) <= _FINDER_FILES
 
     def outside(self, python: Interpreter | None) -> Interpreter | None:
-        """The venv's own Python is moved away with it, so this gives the one that it links to."""
+        """Return the base Python in place of the venv's own, which is about to be moved."""
         if python is None or Path(os.path.realpath(python.prefix)) != self.path:
             return python
         real = Path(os.path.realpath(python.path))
         return None if real.is_relative_to(self.path) else replace(python, path=real)
 
     def check_replaceable(self, inputs: Iterable[Path] = ()) -> None:
-        """`inputs` are files and folders that the build reads, while the old venv is away."""
+        """Raise unless the path is free, or a venv that holds none of the build's `inputs`."""
         if os.pathsep in str(self.path):
             raise InputError(f"{self.path} has a colon in it, so it could not be put on PATH.")
         if self.vacant:
@@ -89,7 +89,7 @@ class VenvTransaction:
         )
 
     def _holds(self, place: Path) -> bool:
-        """By identity, since a Mac's disk takes any letter case."""
+        """Whether a path is inside the venv. It compares files, since a Mac ignores case."""
         real = Path(os.path.realpath(place))
         return any(path.exists() and path.samefile(self.path) for path in (real, *real.parents))
 
@@ -101,7 +101,7 @@ class VenvTransaction:
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
-        """Keep other runs out, and first settle whatever a killed one left."""
+        """Keep other runs out, and first clean up after one that was killed."""
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._lock_file = self._acquire(progress)
@@ -121,7 +121,7 @@ class VenvTransaction:
 
     @contextmanager
     def replacing(self) -> Iterator[None]:
-        """Inside `locked`. The block fills an empty folder. If it fails, all is as it was."""
+        """Give the block an empty folder to fill, and roll back if it fails. Use in `locked`."""
         self.check_replaceable()
         self._check_space()
         existed = self.path.exists()
@@ -187,7 +187,7 @@ class VenvTransaction:
             disposal.abandon(folder)
 
     def _acquire(self, progress: Progress) -> int:
-        """filelock would leave its file in the user's project, so this locks one it can remove."""
+        """Lock a file beside the venv, and return its descriptor. The holder deletes the file."""
         while True:
             try:
                 lock = os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o666)
@@ -211,7 +211,7 @@ class VenvTransaction:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C must not cut short the moving of the user's files, nor the undoing of a build."""
+    """Ignore Ctrl-C and other requests to stop, while the user's files are being moved."""
     stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     main = threading.current_thread() is threading.main_thread()
     before = {number: signal.signal(number, signal.SIG_IGN) for number in stops if main}

@@ -72,7 +72,7 @@ def _candidates() -> dict[Path, Minor | None]:
 
 
 def _folders() -> Iterator[Path]:
-    """PATH first, since it holds the user's own choice. conda last: its Pythons come and go."""
+    """Yield the folders to search: PATH, the user's own choice, first and conda's last."""
     # Shims are slow and run the active version alone. Their versions are listed below.
     on_path = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
     yield from (folder for folder in on_path if folder.name != "shims")
@@ -98,7 +98,7 @@ def _numbers(path: Path) -> list[int]:
 
 
 def _opens_a_dialog(path: str) -> bool:
-    """Without the developer tools, Apple's python3 only offers to install them."""
+    """Whether this is Apple's python3 stub, which only offers to install the developer tools."""
     if path != "/usr/bin/python3" or not read_machine().is_mac:
         return False
     return not os.path.isdir(process.output([system_tool("xcode-select"), "-p"]) or "")

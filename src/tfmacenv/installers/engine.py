@@ -1,4 +1,4 @@
-"""The small interface that uv and pip both stand behind, and what they share."""
+"""The interface that the uv and pip engines implement, and the code that they share."""
 
 from __future__ import annotations
 
@@ -63,12 +63,12 @@ class Package:
         return (self.source or "").startswith("file:")
 
     def archived(self, file: Artifact) -> Package:
-        """With this as its one file."""
+        """Return the package with this wheel or source archive as its file."""
         is_wheel = file.filename.endswith(".whl")
         return replace(self, wheels=(file,)) if is_wheel else replace(self, sdist=file)
 
     def line(self, hashes: bool = False) -> str:
-        """As a requirements file has it."""
+        """Return the package as a line of a requirements file."""
         if self.editable:
             return f"-e {self.source}"
         line = f"{self.name} @ {self.source}" if self.source else f"{self.name}=={self.version}"

@@ -13,22 +13,19 @@ from urllib.parse import unquote, urlsplit
 
 import pypi_simple
 import requests
-from packaging.utils import (
-    canonicalize_name,
-    canonicalize_version,
-    parse_wheel_filename,
-)
+from packaging.utils import canonicalize_name, canonicalize_version, parse_wheel_filename
 from pypi_simple import PYPI_SIMPLE_ENDPOINT, DistributionPackage, ProjectPage, PyPISimple
 from requests.adapters import HTTPAdapter
 from urllib3.util import Retry
 
 from tfmacenv.errors import InstallError
-from tfmacenv.files import MB, os_error
+from tfmacenv.files import os_error
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import IndexSettings, local_path
 from tfmacenv.matrix.inventory import Wheel
 from tfmacenv.redact import without_login
 from tfmacenv.target import Target
+from tfmacenv.units import MB
 from tfmacenv.variables import conceal, expand
 
 # Stubs weigh 2 KB, and the smallest real wheel of these projects 1 MB.
@@ -37,7 +34,7 @@ _NOT_AN_INDEX = (pypi_simple.UnsupportedContentTypeError, pypi_simple.Unsupporte
 
 
 class Index:
-    """All the places that pip would look in, as one."""
+    """A client for all the indexes and folders that pip would look in."""
 
     def __init__(self, settings: IndexSettings) -> None:
         self._settings = settings
@@ -78,7 +75,7 @@ class Index:
         return replace(package, wheels=tuple(wheels.values()), sdist=sdist)
 
     def download(self, url: str, destination: Path, sha256: str | None) -> None:
-        """`destination` appears only when it is whole, and has the hash."""
+        """Download a file. `destination` appears only if it is complete and has the hash."""
         part = destination.with_name(f"{destination.name}.part")
         digest = hashlib.sha256()
         try:

@@ -17,7 +17,7 @@ from tfmacenv.redact import remember_secret
 
 @dataclass(frozen=True)
 class IndexSettings:
-    """With no `index_url`, each library uses its own default."""
+    """pip's network settings. With no `index_url`, each library uses its own default."""
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
@@ -73,7 +73,7 @@ def read_settings() -> IndexSettings:
 
 
 def _pip_values() -> dict[str, str]:
-    """Later files beat earlier ones, [install] beats [global], and the environment beats all."""
+    """Read pip's settings. Later files win, then [install], then the environment."""
     parser = configparser.RawConfigParser(strict=False)
     for path in _config_files():
         if os.path.isfile(path) and os.access(path, os.R_OK):

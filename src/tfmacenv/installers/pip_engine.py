@@ -114,7 +114,7 @@ class PipEngine(Engine):
         return [*python.command, "-m", "pip", "install"]
 
     def _with_pip_tools(self, base: Interpreter) -> Interpreter:
-        """pip-compile resolves for the Python that runs it, so that must be the target's kind."""
+        """Return a Python like `base` that has pip-tools, which resolves only for its own."""
         with self._lock:
             if base.minor == sys.version_info[:2]:
                 ours = inspect(Path(sys.executable))
@@ -130,7 +130,7 @@ class PipEngine(Engine):
             return self._tools[base.path][0]
 
     def _direct(self, python: Interpreter, line: str, action: str, folder: Path) -> Package:
-        """pip-compile repeats a path or a URL. pip says what it holds."""
+        """Ask pip which package a path or a URL holds. pip-compile does not say."""
         write_lines(folder / "direct.txt", [line])
         argv = [*python.command, "-m", "pip", "install", "--dry-run", "--ignore-installed"]
         argv += ["--no-deps", "-r", "direct.txt", "--report", "report.json"]

@@ -1,4 +1,4 @@
-"""A plan and its extras to exact packages, with one owner for the `tensorflow` folder."""
+"""Resolving a plan to exact packages, of which only one owns the `tensorflow` folder."""
 
 from __future__ import annotations
 

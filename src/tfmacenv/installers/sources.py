@@ -58,7 +58,7 @@ def _restored(package: Package, url: str) -> Package:
 
 
 def conceal_origins(environment: Environment) -> None:
-    """Do the same in each direct_url.json, which `pip freeze` prints."""
+    """Put the variables back in each direct_url.json, which `pip freeze` prints."""
     for dist in environment.distributions:
         origin = json.loads(dist.read("direct_url.json") or "{}")
         url = origin.get("url", "file:")

@@ -11,7 +11,7 @@ from pathlib import Path
 import tomli_w
 
 from tfmacenv import process
-from tfmacenv.files import MB, read_toml
+from tfmacenv.files import read_toml
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import (
     Engine,
@@ -28,6 +28,7 @@ from tfmacenv.installers.log import tool_env
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.matrix.tags import GLIBC
 from tfmacenv.target import Target, dotted
+from tfmacenv.units import MB
 
 # uv's other variables change what is resolved, or where it is installed.
 _DROPPED_VARIABLES = (
@@ -54,7 +55,7 @@ def find_uv() -> str | None:
 
 
 def uv_env(settings: IndexSettings) -> dict[str, str]:
-    """pip's settings as uv's variables. On a command line, any user could read a password."""
+    """Return pip's settings as variables for uv. In arguments, others could read a password."""
     cert = settings.cert or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
     chosen = {
         "UV_NO_CONFIG": "1",
@@ -89,7 +90,8 @@ class UvEngine(Engine):
     def resolve(self, request: ResolveRequest) -> list[Package]:
         with scratch() as folder:
             write_lines(folder / "constraints.txt", request.constraints)
-            request = replace(request, build=(*request.build, *self._trees(request, folder)))
+            sources = self._source_names(request, folder)
+            request = replace(request, build=(*request.build, *sources))
             write_lines(folder / "requirements.in", request.requirements)
             # uv prefers the versions that it finds in its output file.
             kept = [{"name": name, "version": v} for name, v in request.preferences.items() if v]
@@ -110,11 +112,8 @@ class UvEngine(Engine):
         platform = ["--python-platform", _platform(target)] if target.is_mac or locked else []
         return [self.uv, "pip", "install", "--python", str(python.path), *platform]
 
-    def _trees(self, request: ResolveRequest, folder: Path) -> list[str]:
-        """The folders, commits and archives that the user named, which may therefore be built.
-
-        uv takes that leave by name, and only a build may tell a name.
-        """
+    def _source_names(self, request: ResolveRequest, folder: Path) -> list[str]:
+        """Name the user's folders, commits and archives, since uv allows builds only by name."""
         lines = [line for line in request.requirements if re.search(r"^/|://", line)]
         if all(re.search(r"\.whl\b", line) for line in lines):
             return []
@@ -175,9 +174,10 @@ def _parse(output: str) -> InstallFailure:
 
 
 def _main_index_first(settings: IndexSettings) -> IndexSettings:
-    """uv gives up a preferred version if the first index to list it has no wheel for the target.
+    """Reorder the indexes so that uv asks the main one first.
 
-    It asks extra indexes first, and those often hold the wheels of one platform alone.
+    uv gives up a preferred version if the first index to list it has no wheel for the target, and
+    extra indexes often hold the wheels of one platform alone.
     """
     if not settings.extra_index_urls:
         return settings

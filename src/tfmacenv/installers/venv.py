@@ -26,7 +26,7 @@ print(max(pathlib.Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl")))
 
 
 def make_venv(path: Path, base: Interpreter, log: InstallLog) -> Interpreter:
-    """Returns the venv's own interpreter. pip is seeded, so that `pip install` works inside."""
+    """Create a venv with only pip in it, and return its interpreter."""
     # Another venv's link would tie this one to it.
     python = os.path.realpath(base.path) if is_venv(base.prefix) else str(base.path)
     # Without PYTHONUTF8, virtualenv refuses a path with an accent in an ASCII locale.

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from tfmacenv.files import MB
 from tfmacenv.linkcheck.symbols import (
     Import,
     MalformedError,
@@ -20,6 +19,7 @@ from tfmacenv.linkcheck.symbols import (
     chained_imports,
 )
 from tfmacenv.target import Arch
+from tfmacenv.units import MB
 
 # TensorFlow's largest table is an export trie of some 50 MB.
 COMMANDS_LIMIT = 1 * MB

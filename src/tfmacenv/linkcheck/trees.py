@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Protocol
 
 from tfmacenv.errors import InstallError
+from tfmacenv.files import list_folder
 from tfmacenv.linkcheck.symbols import MalformedError
 
 Opened = tuple[IO[bytes], int]  # a file and its size
@@ -38,10 +39,7 @@ class Folder:
         self._root = os.path.realpath(site_packages)
 
     def listing(self, folder: str) -> list[str]:
-        try:
-            return sorted(os.listdir(os.path.join(self._root, folder)))
-        except OSError:
-            return []
+        return sorted(list_folder(os.path.join(self._root, folder)))
 
     def locate(self, path: str) -> str | None:
         full = os.path.join(self._root, path)

@@ -1,4 +1,4 @@
-"""Making the files of a solution fit to store: each has a hash, and a place that others have."""
+"""Preparing a solution's files for a lock: each gets a hash, and a URL that teammates can use."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ WHEELHOUSE = "wheelhouse"
 
 
 def own_files(package: Package, target: Target, build: tuple[str, ...]) -> Package:
-    """With only the files that this target may install."""
+    """Return the package with only the files that this target may install."""
     if package.source:
         return package
     if package.name in build and package.sdist:
@@ -65,13 +65,13 @@ def make_portable(
         group = groups.setdefault((package.name, bool(package.source)), [])
         group += [file for file in package.files if file not in group]
     results = in_parallel(lambda key: stored_files(*key, groups[key]), groups)
-    settled = dict(zip(chain(*groups.values()), chain(*results)))
+    stored_as = dict(zip(chain(*groups.values()), chain(*results)))
 
     def stored(package: Package) -> Package:
         return replace(
             package,
-            wheels=tuple(settled[wheel] for wheel in package.wheels),
-            sdist=package.sdist and settled[package.sdist],
+            wheels=tuple(stored_as[wheel] for wheel in package.wheels),
+            sdist=package.sdist and stored_as[package.sdist],
             source=package.source and portable(package.source),
         )
 
@@ -116,7 +116,7 @@ def _remote(name: str, settings: IndexSettings) -> dict[tuple[str, str | None], 
 
 
 def _sha256(file: Artifact, settings: IndexSettings) -> str:
-    """For a folder of wheels, or an index that lists no hashes."""
+    """Hash a file for which the index or folder lists no hash."""
     if file.url.startswith("file:"):
         return file_sha256(local_path(file.url))
     from tfmacenv.installers.index import Index  # slow to import

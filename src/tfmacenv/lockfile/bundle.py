@@ -79,7 +79,7 @@ def bundle(action: Bundle, platforms: Sequence[str], progress: Progress) -> Bund
 
 
 class _Fetcher:
-    """Files are found by the user's own index settings, whichever mirror made the lock."""
+    """Downloads locked files from the user's own index, whichever mirror made the lock."""
 
     def __init__(self, folder: Path, progress: Progress) -> None:
         self._folder, self._progress = folder, progress

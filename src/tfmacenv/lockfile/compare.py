@@ -1,4 +1,4 @@
-"""How a lock differs from the one before, and its targets from each other."""
+"""How a lock differs from the one before."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from tfmacenv.lockfile.model import Lock
 
 @dataclass(frozen=True)
 class Change:
-    """None stands for "not in the lock", and an empty version for a folder or a commit."""
+    """A pin that moved. None means "not in the lock", and "" a folder or a commit."""
 
     name: str
     before: str | None

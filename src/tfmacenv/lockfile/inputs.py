@@ -52,7 +52,7 @@ def input_files(spec: Spec) -> list[Path]:
 
 
 def lock_inputs(spec: Spec, folder: Path) -> dict[str, Any]:
-    """All that decides a lock in `folder`, without what does not: order, spelling and comments."""
+    """Summarise what decides a lock in `folder`, ignoring order, spelling and comments."""
     user = spec.parsed
     names = {canonicalize_name(line.name) for line in (*user.requirements, *user.constraints)}
     by_version = spec.tensorflow or not names.isdisjoint(DISTRIBUTIONS)
@@ -78,9 +78,7 @@ def _normal(requirement: Requirement) -> str:
     extras = ",".join(sorted(map(canonicalize_name, requirement.extras)))
     limit = f" @ {portable(requirement.url)}" if requirement.url else str(requirement.specifier)
     condition = f" ; {requirement.marker}" if requirement.marker else ""
-    return (
-        f"{canonicalize_name(requirement.name)}{f'[{extras}]' if extras else ''}{limit}{condition}"
-    )
+    return f"{canonicalize_name(requirement.name)}{extras and f'[{extras}]'}{limit}{condition}"
 
 
 def _declared(project: LocalProject) -> str:

@@ -40,17 +40,17 @@ def make_lock(
     """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
     spec, path = action.spec, action.path
     lock = Lock(path, format, {}, lock_inputs(spec, path.parent), spec.flags(), spec.project_file)
-    sound = previous if previous and not faults(previous, matrix) else None
-    if sound and format == sound.format and not _needs_resolving(action, sound):
-        lock = replace(lock, packages=sound.packages)
-        if lock == sound:
-            return sound, []
+    valid = previous if previous and not faults(previous, matrix) else None
+    if valid and format == valid.format and not _needs_resolving(action, valid):
+        lock = replace(lock, packages=valid.packages)
+        if lock == valid:
+            return valid, []
         # A checksum would vouch for pins that nothing has checked.
-        return (with_checksum(lock) if sound.checksum else lock), []
+        return (with_checksum(lock) if valid.checksum else lock), []
 
-    same_stack = sound and _stack_inputs(sound) == _stack_inputs(lock)
+    same_stack = valid and _stack_inputs(valid) == _stack_inputs(lock)
     keep_pair = same_stack and not any(_upgrades(action, name) for name in PAIR_NAMES)
-    planner = Planner(matrix, action, sound if keep_pair else None)
+    planner = Planner(matrix, action, valid if keep_pair else None)
     plans, findings = planner.plans()
     settings = read_settings()
     engine, fallback = open_engine(action.engine, settings, InstallLog("lock"), progress)
@@ -164,7 +164,7 @@ def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, I
 
 
 def _explained(error: InstallerFailed, matrix: Matrix) -> InstallError:
-    """The diagnosis. That of a conflict names its target, and does not offer create."""
+    """Diagnose the failure. For a conflict, name the target and do not offer create."""
     from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
     explained, target = explain_failure(error, matrix), error.target

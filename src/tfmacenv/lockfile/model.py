@@ -32,7 +32,7 @@ Entry = tuple[Package, str]  # a package in a lock's file, and its marker
 
 @dataclass(frozen=True)
 class Lock:
-    """Local paths are absolute here, and relative to the lock's folder in its file.
+    """A lock in memory. Local paths are absolute here, and relative to its folder in the file.
 
     A package that was read from a file has the wheels of all the targets that share it.
     """

@@ -15,7 +15,7 @@ from tfmacenv.files import parse_toml, relative
 from tfmacenv.installers.engine import Artifact, Package, pylock_package
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.lockfile.model import BadLock, Entry, Lock, assemble, marker
-from tfmacenv.project.spec import parse_name
+from tfmacenv.tables import parse_name
 
 HEADER = "# Written by `tfmacenv lock`. Install it with `tfmacenv sync`.\n"
 
@@ -60,7 +60,7 @@ def _entry(package: Package, condition: str, folder: Path) -> dict[str, Any]:
 
 
 def load(path: Path, text: str) -> Lock | None:
-    """None if another tool made it."""
+    """Parse a pylock.toml. Returns None if another tool made it."""
     try:
         document = parse_toml(text, "it")
     except InputError as error:

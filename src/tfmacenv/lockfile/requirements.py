@@ -17,7 +17,8 @@ from tfmacenv.installers.pip_config import local_path
 from tfmacenv.lockfile.model import BadLock, Entry, Lock, assemble
 from tfmacenv.project.entries import parse_requirement
 from tfmacenv.project.requirements import logical_lines, split_options
-from tfmacenv.project.spec import LocalProject, parse_name
+from tfmacenv.project.spec import LocalProject
+from tfmacenv.tables import parse_name
 
 HEADER = """\
 #
@@ -55,7 +56,7 @@ def _entry(package: Package, condition: str, folder: Path) -> Iterator[str]:
 
 
 def load(path: Path, text: str) -> Lock | None:
-    """None if another tool made it."""
+    """Parse a lock in the requirements format. Returns None if another tool made it."""
     own = [line.strip()[len(_OWN) :] for line in text.split("\n") if line.strip().startswith(_OWN)]
     if not any("tool.tfmacenv" in line for line in own):
         return None

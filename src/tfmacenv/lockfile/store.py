@@ -9,11 +9,12 @@ from pathlib import Path
 
 from tfmacenv.actions import LockFormat, WriteLock
 from tfmacenv.errors import InputError
-from tfmacenv.files import MB, read_text, write_atomic
+from tfmacenv.files import read_text, write_atomic
 from tfmacenv.findings import Fix
 from tfmacenv.lockfile import pylock, requirements
 from tfmacenv.lockfile.model import BadLock, Lock
 from tfmacenv.outputs import require_unprotected
+from tfmacenv.units import MB
 
 LIMIT = 32 * MB
 _DUMP = {"pylock": pylock.dump, "requirements": requirements.dump}

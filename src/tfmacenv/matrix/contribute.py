@@ -10,10 +10,11 @@ from typing import Any
 from packaging.version import Version
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import MB, read_text
+from tfmacenv.files import read_text
 from tfmacenv.matrix.pair import Pair, pair_packages
 from tfmacenv.tables import Table
 from tfmacenv.target import parse_arch
+from tfmacenv.units import MB
 
 _OUTCOMES = {
     "gpu-wrong-results": "wrong-results",

@@ -41,7 +41,7 @@ class Inventory:
     """The shipped list of wheels. A project's file is read when it is first needed."""
 
     def wheels(self, project: str) -> tuple[Wheel, ...]:
-        """Oldest release first; none for a project that is not in the inventory."""
+        """The project's wheels, oldest release first. Empty if it is not in the inventory."""
         return tuple(wheel for release in _releases(project).values() for wheel in release)
 
     def release(self, project: str, version: Version) -> tuple[Wheel, ...]:

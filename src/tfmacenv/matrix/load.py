@@ -1,4 +1,4 @@
-"""Loading the shipped matrix, and laying a team's file over it."""
+"""Loading the built-in matrix, and adding a team's entries to it."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def usual_python() -> Minor:
 
 
 def check_shipped() -> Matrix:
-    """Hold our own files to the checks that a team's file gets on every load."""
+    """Validate the built-in files as strictly as a team's file."""
     for name in _CURATED:
         root = read_matrix_file(shipped(f"{name}.toml"))
         _checked_stacks(root, _shipped())
@@ -141,7 +141,7 @@ def _floor(stack: Stack, matrix: Matrix) -> Minor:
 
 
 def _check_references(root: Table, matrix: Matrix) -> None:
-    """Profiles must name stacks, and issues reports, that exist."""
+    """Refuse a profile that names no usable stack, or an issue that names no report."""
     tables = root.named_tables("profile")
     for profile in parse_matrix(root).profiles:
         served = {

@@ -57,7 +57,7 @@ class Issue:
     finding: str  # the id under which it is reported
     minor: bool = False  # few programs meet it, so it is a note and not a warning
     checks: tuple[str, ...] = ()  # side-op checks whose wrong values then only warn
-    guarded: bool = False  # verify can cure it with a guard
+    guarded: bool = False  # verify can fix it with a guard
     reports: tuple[str, ...] = ()
 
 

@@ -1,10 +1,9 @@
-"""One matrix file, ours or a team's, to values. Errors name the bad key."""
+"""Parsing one matrix file. Errors name the bad key."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ from tfmacenv.matrix.model import (
     parse_version_prefix,
 )
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS
-from tfmacenv.tables import Table, did_you_mean
+from tfmacenv.tables import Table, one_of, parse_name
 from tfmacenv.target import ARCHES, Arch, Minor, parse_arch, parse_macos, parse_python
 
 OUTCOMES = (
@@ -44,6 +43,8 @@ OUTCOMES = (
 UNSET: Minor = (0, 0)  # a floor that the row leaves to be worked out
 ARCH_KEYS: dict[str, Arch] = {"arm64": "arm64", "x86-64": "x86_64"}  # Table reads _ as -
 _SCOPE = ("tensorflow", "metal", "arch")
+_STACK_KEYS = ("distribution", "python", "macos", "prefer", "broken", "note")
+_PACKAGE_LISTS = ("bounds", "build", "adds")
 
 
 def read_matrix_file(path: Path) -> Table:
@@ -67,18 +68,7 @@ def parse_matrix(root: Table) -> Matrix:
 
 def parse_stacks(row: Table) -> Iterator[Stack]:
     """One stack for each release and architecture that the row lists."""
-    row.allow(
-        *_SCOPE,
-        "distribution",
-        "python",
-        "macos",
-        "prefer",
-        "broken",
-        "note",
-        "bounds",
-        "build",
-        "adds",
-    )
+    row.allow(*_SCOPE, *_STACK_KEYS, *_PACKAGE_LISTS)
     for key in ("tensorflow", "arch"):
         if not row.values(key, str):
             row.fail(key, "is missing")
@@ -87,7 +77,7 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
         row.fail("note", "must give the reason why the stack is broken")
     why = note or "The matrix row sets it."
     shared: dict[str, Any] = {
-        "distribution": row.optional("distribution", partial(_one_of, MAC_DISTRIBUTIONS)) or "",
+        "distribution": row.optional("distribution", one_of(MAC_DISTRIBUTIONS)) or "",
         "metal": row.optional("metal", _release),
         "pythons": tuple(sorted({py for some in row.values("python", _pythons) for py in some})),
         "macos": row.optional("macos", parse_macos) or UNSET,
@@ -95,8 +85,8 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
         "broken": broken,
         "note": note,
         "bounds": tuple(Bound(limit, why) for limit in row.values("bounds", _limit)),
-        "build": row.values("build", _package),
-        "adds": row.values("adds", _package),
+        "build": row.values("build", parse_name),
+        "adds": row.values("adds", parse_name),
     }
     for tensorflow in row.values("tensorflow", _exact):
         for arch in row.values("arch", parse_arch):
@@ -160,11 +150,11 @@ def _companion(row: Table) -> Companion:
     row.allow(*_SCOPE, "package", "limit", "adds", "why")
     row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))
     return Companion(
-        row.value("package", _package),
+        row.value("package", parse_name),
         row.text("why"),
         _scope(row),
         row.text("limit", ""),
-        row.values("adds", _package),
+        row.values("adds", parse_name),
     )
 
 
@@ -173,7 +163,7 @@ def _report(row: Table) -> FieldReport:
     return FieldReport(
         row.value("id", _identifier),
         row.text("source"),
-        row.value("outcome", partial(_one_of, OUTCOMES)),
+        row.value("outcome", one_of(OUTCOMES)),
         row.text("summary"),
         row.optional("tensorflow", _release),
         row.optional("metal", _release),
@@ -231,18 +221,7 @@ def _limit(text: str) -> Requirement:
     return requirement
 
 
-def _package(text: str) -> str:
-    return canonicalize_name(text, validate=True)
-
-
 def _identifier(text: str) -> str:
     if not re.fullmatch(r"[\w.-]+", text):
         raise ValueError(f"{text!r} is not an id such as memory-growth")
     return text.lower()
-
-
-def _one_of(known: Sequence[str], text: str) -> str:
-    name = canonicalize_name(text)
-    if name not in known:
-        raise ValueError(f"{text!r} is not known. {did_you_mean(name, known)}")
-    return name

@@ -18,7 +18,7 @@ GLIBC = (2, 28)
 
 
 def accepts(target: Target, python_tag: str, platform_tag: str, requires: str = "") -> bool:
-    """With no Python chosen, whether any accepts the wheel."""
+    """Whether the target can install a wheel. If it has no Python, any Python counts."""
     return platform_accepts(target.platform, target.macos, platform_tag) and any(
         python_accepts(python, python_tag, requires)
         for python in ([target.python] if target.python else PYTHONS)
@@ -27,7 +27,7 @@ def accepts(target: Target, python_tag: str, platform_tag: str, requires: str = 
 
 @cache
 def python_accepts(python: Minor, tag: str, requires: str = "") -> bool:
-    """`tag` is the interpreter's and the ABI's: "cp312-cp312"."""
+    """Whether a Python accepts an interpreter and ABI tag, such as "cp312-cp312"."""
     if _python_tags(python).isdisjoint(parse_tag(f"{tag}-any")):
         return False
     try:
@@ -37,7 +37,7 @@ def python_accepts(python: Minor, tag: str, requires: str = "") -> bool:
 
 
 def platform_accepts(platform: str, macos: Minor | None, tag: str) -> bool:
-    """`platform` is one of PLATFORMS, and `tag` may be several joined by dots."""
+    """Whether one of PLATFORMS accepts a platform tag, or any of several joined by dots."""
     return not _platform_tags(platform, macos).isdisjoint(tag.split("."))
 
 

@@ -101,7 +101,7 @@ def _user_inputs(plan: Plan) -> dict[str, Any]:
 
 
 def _against_request(installed: Environment, record: Record, plan: InstallPlan) -> Diff:
-    """People upgrade their own packages, so only the pair and its bounds must be as they were."""
+    """Compare the inputs, the pair and its bounds. Users may upgrade their other packages."""
     assert plan.resolution
     inputs = recorded_inputs(plan)
     other = changed_selections(record.inputs.get("selections"), inputs.pop("selections"))
@@ -159,7 +159,7 @@ def _against_lock(installed: Environment, packages: Sequence[Package]) -> Diff:
 
 
 def _origin(package: Package) -> list[str]:
-    """What tells two builds of one version apart."""
+    """Return hash prefixes or the source, which tell two builds of one version apart."""
     return [digest[:12] for digest in package.hashes] or [redact(package.line())]
 
 

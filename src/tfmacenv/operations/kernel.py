@@ -43,7 +43,7 @@ def register_kernel(python: Interpreter, log: InstallLog) -> str:
 
 
 def _merge(made: Path, folder: Path, python: Interpreter) -> None:
-    """Add the files and settings that the folder lacks, and update those that are ours."""
+    """Add the files and settings that the folder lacks, and keep the user's changes."""
     folder.mkdir(parents=True, exist_ok=True)
     for file in made.iterdir():
         if not (folder / file.name).exists():

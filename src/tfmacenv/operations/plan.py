@@ -90,6 +90,12 @@ class InstallPlan:
         same_kind = (asked.os, asked.hardware) == (host.os, host.hardware)
         return same_kind and not (other_macos and self.resolution)
 
+    @property
+    def native_action(self) -> Build:
+        """The action as it is run on the machine itself, without the flags that describe it."""
+        flags = self.action.machine
+        return self.action.on_python(flags.python) if flags.describes_a_mac else self.action
+
     def require_this_machine(self) -> None:
         if not self.is_for_this_machine:
             raise InputError(
@@ -136,9 +142,7 @@ def _project_note(spec: Spec) -> list[Finding]:
     if not spec.project_file:
         return []
     names = ", ".join(overridden_settings(spec))
-    summary = f"Using the settings in {spec.project_file}" + (
-        f", except {names}." if names else "."
-    )
+    summary = f"Using the settings in {spec.project_file}{names and f', except {names}'}."
     return [Finding("project-file-used", "info", summary)]
 
 
@@ -147,11 +151,9 @@ def offer_requirements_file(plan: InstallPlan, replaces: bool) -> list[Finding]:
 
     With `replaces`, a venv that tfmacenv built will be in the way of that command.
     """
-    action, path = plan.action, None if plan.lock else unread_requirements_file(plan.spec)
+    action, path = plan.native_action, None if plan.lock else unread_requirements_file(plan.spec)
     if not (path and isinstance(action, Create)):
         return []
-    if action.machine.describes_a_mac:
-        action = action.on_python(action.machine.python)
     spec = replace(action.spec, requirements_files=(path,))
     fix = Fix(replace(action, spec=spec, force=action.force or replaces), "To add it")
     return [Finding("requirements-not-read", "info", f"{path} was not read.", fix=(fix,))]

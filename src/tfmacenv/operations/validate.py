@@ -94,7 +94,6 @@ def _unvalidated_warnings(
         for issue in plan.matrix.issues_for(pair, python.arch):
             summary = f"This venv has no guard, because it was not validated. {issue.summary}"
             fix = Fix(verify, "Test and guard it")
-            findings += (
-                [Finding(issue.finding, "warning", summary, fix=(fix,))] if issue.guarded else []
-            )
+            if issue.guarded:
+                findings.append(Finding(issue.finding, "warning", summary, fix=(fix,)))
     return findings

@@ -53,7 +53,7 @@ class Entries:
     _characters: int = 0
 
     def note(self, id: str, severity: Severity, summary: str, item: str, advice: str = "") -> None:
-        """Items with one summary make one finding."""
+        """Record a note. Items with the same summary become one finding."""
         finding = Finding(id, severity, summary, advice=(advice,) if advice else ())
         self.notes.setdefault(finding, []).append(item)
 
@@ -135,7 +135,7 @@ def plain(text: str) -> str:
 
 
 def parse_requirement(text: str) -> Requirement:
-    """Raises ValueError with the reason, on one line."""
+    """Parse a requirement, or raise ValueError with the reason on one line."""
     if len(text) > MAX_LENGTH:
         raise ValueError(_TOO_LONG)
     try:

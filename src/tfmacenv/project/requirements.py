@@ -30,7 +30,7 @@ _OTHER_OPTIONS = {
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str]]:
-    """Lines with their numbers, continuations joined and comments gone."""
+    """Yield each line with its number, joining continuations and removing comments."""
     parts: list[str] = []
     for number, raw in enumerate([*text.split("\n"), ""], 1):
         line = plain(_COMMENT.sub("", plain(raw)))
@@ -58,7 +58,7 @@ def read_file(entries: Entries, path: Path, text: str, constraints: bool = False
 def read_lines(
     entries: Entries, lines: Iterable[tuple[str, str]], folders: Folders, constraints: bool = False
 ) -> None:
-    """Pairs of where and what. Includes are relative to the last of `folders`."""
+    """Read (place, line) pairs. Included files are relative to the last of `folders`."""
     for where, text in lines:
         written, options = split_options(text)
         entries.count(written, where)
@@ -130,7 +130,7 @@ def _include(entries: Entries, name: str, where: str, folder: Path, constraints:
 
 
 def _unquote(value: str) -> str:
-    """pip wants a path with spaces in quotes, and people leave them out."""
+    """Remove the quotes around a path. One with spaces and no quotes is accepted too."""
     try:
         words = shlex.split(value) if re.search(r"""["']|\\ """, value) else []
     except ValueError:

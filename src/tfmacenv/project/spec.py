@@ -9,8 +9,8 @@ from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
 
+from tfmacenv.arguments import as_flags
 from tfmacenv.files import relative
 from tfmacenv.findings import Finding
 from tfmacenv.redact import redact
@@ -33,7 +33,7 @@ class LocalProject:
 
     @property
     def line(self) -> str:
-        """As pip and uv take it in a requirements file."""
+        """The line that pip and uv take for it in a requirements file."""
         extras = f"[{','.join(self.extras)}]" if self.extras else ""
         if self.editable:
             return f"-e {self.path.as_uri()}{extras}"
@@ -42,7 +42,7 @@ class LocalProject:
         return f"{place} ; {self.marker}" if self.marker else place
 
     def written(self, folder: Path) -> str:
-        """As a person would write it in a file in `folder`."""
+        """Return its line with a relative path, for a file in `folder`."""
         path = relative(self.path, folder)
         place = path if path.split("/")[0] in (".", "..") else f"./{path}"
         place += f"[{','.join(self.extras)}]" if self.extras else ""
@@ -114,20 +114,12 @@ class Spec:
 
     def args(self) -> list[str]:
         """These settings as command-line arguments."""
-        values: dict[str, list[Any]] = {
-            "--profile": [self.profile],
-            "--tensorflow": [self.tensorflow],
-            "--metal": [self.metal],
-            "--python": [*map(dotted, self.pythons)],
-            "--build": [*self.build],
-            "--with": [*map(redact, self.requirements)],
-            "-r": [*self.requirements_files],
-            "--matrix": [self.matrix],
-            "--platform": [*self.platforms],
-            "--macos": [self.macos and dotted(self.macos)],
-        }
-        pairs = ((flag, str(item)) for flag, items in values.items() for item in items if item)
-        return [word for pair in pairs for word in pair]
+        return [
+            *as_flags(profile=self.profile, tensorflow=self.tensorflow, metal=self.metal),
+            *as_flags(python=[*self.pythons], build=[*self.build]),
+            *as_flags(with_=[*map(redact, self.requirements)], r=[*self.requirements_files]),
+            *as_flags(matrix=self.matrix, platform=[*self.platforms], macos=self.macos),
+        ]
 
     @property
     def project_file(self) -> Path | None:
@@ -144,13 +136,12 @@ class Spec:
         return not (limit and (limit & f"=={dotted(python)}.*").is_unsatisfiable())
 
     def with_requirement(self, requirement: Requirement) -> Spec:
-        """With one more package to install, which the settings do not list."""
+        """Return the spec with one more package to install, which its settings do not list."""
         requirements = (*self.parsed.requirements, requirement)
         return replace(self, parsed=replace(self.parsed, requirements=requirements))
 
 
-def parse_name(text: str) -> str:
-    try:
-        return canonicalize_name(text.strip(), validate=True)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a package's name") from None
+def parse_profile(text: str) -> str:
+    if not text.strip():
+        raise ValueError("it is empty; name one, such as stable")
+    return text.strip().lower().replace("_", "-")

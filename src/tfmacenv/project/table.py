@@ -8,9 +8,9 @@ from typing import Any
 
 from tfmacenv.files import relative
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.project.spec import Spec, parse_name
+from tfmacenv.project.spec import Spec, parse_profile
 from tfmacenv.project.user_requirements import rebase
-from tfmacenv.tables import Table
+from tfmacenv.tables import Table, parse_name
 from tfmacenv.target import dotted, parse_macos, parse_platform, parse_python
 from tfmacenv.variables import portable
 
@@ -27,7 +27,7 @@ def parse_spec(table: Table, source: Path) -> Spec:
         return tuple(dict.fromkeys(table.values(key, parse) + table.values(_ALIASES[key], parse)))
 
     return Spec(
-        profile=table.optional("profile", _profile),
+        profile=table.optional("profile", parse_profile),
         tensorflow=table.optional("tensorflow", parse_version_prefix),
         metal=table.optional("metal", parse_version_prefix),
         matrix=table.optional("matrix", folder.joinpath),
@@ -54,9 +54,3 @@ def spec_table(spec: Spec, folder: Path) -> dict[str, Any]:
     lines = tuple(portable(rebase(line, Path(), folder)) for line in spec.requirements)
     settings = replace(spec, requirements=lines).settings()
     return {name.replace("_", "-"): written(value) for name, value in settings.items()}
-
-
-def _profile(text: str) -> str:
-    if not text:
-        raise ValueError("it is empty; name one, such as stable")
-    return text.lower().replace("_", "-")

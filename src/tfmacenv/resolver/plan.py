@@ -30,9 +30,9 @@ class KnownIssue:
     sources: tuple[str, ...]
 
     def warning(self) -> Finding:
-        issue = self.issue
+        issue, sources = self.issue, self.sources[:2]
         advice = (issue.workaround,) if issue.workaround else ()
-        return Finding(issue.finding, "warning", issue.summary, self.sources[:2], advice=advice)
+        return Finding(issue.finding, "warning", issue.summary, sources, advice=advice, brief=True)
 
     def to_json(self) -> dict[str, Any]:
         keys = ("id", "finding", "summary", "workaround", "minor", "guarded")

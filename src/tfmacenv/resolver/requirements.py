@@ -51,12 +51,12 @@ class TargetRequirements:
 
 
 def requirements_for(spec: Spec, target: Target) -> TargetRequirements:
-    requirements = _applying(spec.parsed.requirements, target)
-    constraints = _applying(spec.parsed.constraints, target)
+    requirements = applying(spec.parsed.requirements, target)
+    constraints = applying(spec.parsed.constraints, target)
     lines = [line for line in (*requirements, *constraints) if line.name in _OURS]
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
-        lines = [line for line in _applying(spec.parsed.requirements, mac) if line.name in _OURS]
+        lines = [line for line in applying(spec.parsed.requirements, mac) if line.name in _OURS]
     if sum(len(line.specifier) + 1 for line in lines) > _MOST_LIMITS:  # they are combined in pairs
         raise InputError(f"There are more than {_MOST_LIMITS} limits on TensorFlow's version.")
     return TargetRequirements(
@@ -77,8 +77,10 @@ def pinned(specifier: SpecifierSet) -> Version | None:
     return None
 
 
-def _applying(requirements: Iterable[Requirement], target: Target) -> list[Requirement]:
-    markers = {**replace(target, python=target.python or usual_python()).markers(), "extra": ""}
+def applying(requirements: Iterable[Requirement], target: Target, **more: str) -> list[Requirement]:
+    """The requirements whose markers hold on the target, normalised and without their markers."""
+    target = replace(target, python=target.python or usual_python())
+    markers = {**target.markers(), "extra": "", **more}
     kept = []
     for requirement in requirements:
         try:

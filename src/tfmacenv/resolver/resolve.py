@@ -151,6 +151,4 @@ def _rejected(matrix: Matrix, chosen: Selection) -> Iterator[Rejected]:
             if worse:
                 yield Rejected(other, worse.finding, worse.summary)
             else:
-                yield Rejected(
-                    other, "not-preferred", "It fits too, and the matrix ranks it lower."
-                )
+                yield Rejected(other, "not-preferred", "It fits, but the matrix ranks it lower.")

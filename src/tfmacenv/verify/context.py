@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from tfmacenv.actions import Doctor, ValidationOptions, Verify
+from tfmacenv.actions import Doctor
 from tfmacenv.environments.context import EnvironmentContext
-from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.host.machine import host_target
-from tfmacenv.matrix.model import Issue, Matrix
+from tfmacenv.matrix.model import Issue
 from tfmacenv.matrix.pair import Pair, pair_packages
-from tfmacenv.target import Target
 from tfmacenv.verify.session import Session
 
 GAVE_UP = "not run, because TensorFlow keeps crashing or hanging"
 
 
 @dataclass
-class VerifyContext:
+class VerifyContext(EnvironmentContext):
     python: Interpreter
-    matrix: Matrix
     session: Session
     progress: Progress
     gpu: bool = False
@@ -31,18 +27,6 @@ class VerifyContext:
     @property
     def device(self) -> str:
         return "GPU" if self.gpu else "CPU"
-
-    @cached_property
-    def environment(self) -> Environment:
-        return Environment.of(self.python)
-
-    @cached_property
-    def target(self) -> Target:
-        return replace(host_target(), arch=self.python.arch, python=self.python.minor)
-
-    @cached_property
-    def installed(self) -> EnvironmentContext:
-        return EnvironmentContext(self.matrix, self.environment, self.target)
 
     @cached_property
     def packages(self) -> dict[str, str]:
@@ -54,23 +38,19 @@ class VerifyContext:
         pair = self.environment.pair
         return self.matrix.issues_for(pair, self.python.arch) if pair else ()
 
-    def verify(self, label: str, options: ValidationOptions, remove_guards: bool = False) -> Fix:
-        matrix = None if remove_guards else self.matrix.team_file
-        return Fix(Verify(self.environment.path, options, matrix, None, remove_guards), label)
-
     def doctor(self) -> Fix:
         return Fix(Doctor(self.environment.path, self.matrix.team_file), "Find the cause")
 
     def use_cpu(self) -> tuple[Fix, ...]:
-        found = islice(self.installed.profiles(cpu=True), 1) if self.gpu else ()
-        return tuple(self.installed.switch_to(each, "Use the CPU") for each in found)
+        found = islice(self.profiles(cpu=True), 1) if self.gpu else ()
+        return tuple(self.switch_to(each, "Use the CPU") for each in found)
 
     def other_profiles(self, cpu: bool = True) -> tuple[Fix, ...]:
         """Build a stack with another plugin, and with `cpu` also the one with none."""
         own = self.environment.pair
         others = (
-            self.installed.switch_to(found, "Try another stack")
-            for found in self.installed.profiles(cpu=False)
+            self.switch_to(found, "Try another stack")
+            for found in self.profiles(cpu=False)
             if not own or self._differs(found.stack, own)
         )
         return (*islice(others, 1), *(self.use_cpu() if cpu else ()))

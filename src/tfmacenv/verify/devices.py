@@ -7,11 +7,11 @@ from typing import Any
 
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, skipped
 from tfmacenv.matrix.pair import PLUGIN
+from tfmacenv.units import duration, join_names
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.operations import FAILURE_IDS, log_tail
 from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import duration, join_names
 
 NO_GPU = "TensorFlow lists no GPU"
 _MIN_SPEEDUP = 1.2  # below this, neither device is recommended
@@ -26,7 +26,7 @@ def check_import(context: VerifyContext) -> CheckResult:
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
         if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             summary = "This environment has no TensorFlow."
-            fixes = context.installed.new_venv("no-tensorflow")
+            fixes = context.new_venv("no-tensorflow")
             return check, [Finding("no-tensorflow", "error", summary, fix=fixes)]
         log = f"{failure.log}\n{summarize_error(failure.detail)}"
         causes = explain_output(log, context.target, context.matrix)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tfmacenv.host.machine import read_machine
 from tfmacenv.host.memory import available_memory
-from tfmacenv.verify.units import HOUR, duration, size
+from tfmacenv.units import HOUR, duration, size
 
 KERNEL_LIMIT = 200_000  # training is reported to stop here
 

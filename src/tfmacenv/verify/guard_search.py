@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tfmacenv.actions import ValidationOptions
+from tfmacenv.actions import Verify
 from tfmacenv.errors import TfmacenvError
-from tfmacenv.findings import Check, Finding
+from tfmacenv.findings import Check, Finding, Fix
 from tfmacenv.probes.guard_hook import bypassed
+from tfmacenv.units import join_names
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.guards import Guard, install_guard, installed_guards, load_guards
 from tfmacenv.verify.operations import run_operations, wrong_results
 from tfmacenv.verify.outcomes import Outcome
-from tfmacenv.verify.units import join_names
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
                 "info",
                 f"The {context.device} computed wrong values in graph mode ({names}). Installed "
                 f"a guard that {guard.summary}, and they are now correct.",
-                fix=(context.verify("Undo", ValidationOptions(), remove_guards=True),),
+                fix=(Fix(Verify(context.environment.path, remove_guards=True), "Undo"),),
                 advice=(f"It applies whenever this environment imports TensorFlow. {guard.cost}",),
             )
             still = wrong_results(context, guarded)
@@ -70,7 +70,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
         advice = f"The guard {guard.id} would fix {names}, but {why}. {todo}"
         return failed(f"{guard.id} is installed, but {why}", replace(wrong, advice=(advice,)))
 
-    install = context.verify("Install the guard", ValidationOptions(fix=True))
+    install = context.verify("Install the guard", fix=True)
     advice = f"A guard that {guard.summary} fixes {names}, still on the GPU. {guard.cost}"
     wrong = replace(wrong, fix=(install, *wrong.fix), advice=(advice,))
     return failed(f"{guard.id} is needed but not installed", wrong)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Optional
 
-from tfmacenv.actions import ValidationOptions
 from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
 from tfmacenv.host.machine import read_machine
 from tfmacenv.redact import shortened
+from tfmacenv.units import KB, duration, size
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.operations import FAILURE_IDS, log_tail, op_error_id
@@ -17,7 +17,6 @@ from tfmacenv.verify.outcomes import summarize_error
 from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_workload
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Trend, downsample, read_trend
-from tfmacenv.verify.units import KB, duration, size
 
 _MIN_CONFIRM_SECONDS = 6.0
 _SEVERE = 3  # growth of this many times the threshold fails even if the GPU is not its cause
@@ -92,9 +91,7 @@ class LeakCheck:
             return Check("kernel-log", "fail", f"the IOGPUResource count {forecast}")
         if self.counts:
             summary = f"The kernel reported {self.counts[-1][1]:,} leaked GPU resources."
-            longer = self.context.verify(
-                "See whether it rises", ValidationOptions(leak_seconds=600)
-            )
+            longer = self.context.verify("See whether it rises", leak_seconds=600)
             self.findings.append(Finding("gpu-resource-leak", "warning", summary, fix=(longer,)))
             return Check("kernel-log", "warn", "one IOGPUResource count, which did not rise")
         if self.log.problem:

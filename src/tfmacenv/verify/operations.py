@@ -7,11 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tfmacenv.findings import Finding
 from tfmacenv.redact import shortened
+from tfmacenv.units import join_names
 from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
 from tfmacenv.verify.session import ProbeFailed
-from tfmacenv.verify.units import join_names
 
 FAILURE_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
 _FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "used gigabytes of memory"}

@@ -13,7 +13,7 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import read_gpus, read_machine
 from tfmacenv.host.memory import total_memory
 from tfmacenv.target import dotted
-from tfmacenv.verify.units import GB
+from tfmacenv.units import GB
 from tfmacenv.verify.validate import Validation
 
 # Only free text is anonymised: the check id "adam" must not change for a user of that name.

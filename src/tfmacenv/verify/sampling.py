@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog
 from tfmacenv.host.memory import available_memory, footprint
+from tfmacenv.units import GB, MB
 from tfmacenv.verify.session import ProbeFailed, Session
 from tfmacenv.verify.trends import Sample
-from tfmacenv.verify.units import GB, MB
 
 _SLICES = 80
 _MAX_SLICE = 0.2

@@ -16,8 +16,8 @@ from typing import Any, Literal
 from tfmacenv import probes, process
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.memory import available_memory, footprint
+from tfmacenv.units import GB, size
 from tfmacenv.verify.time_limit import TimeLimit
-from tfmacenv.verify.units import GB, size
 
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
 HANG_SECONDS = 30.0

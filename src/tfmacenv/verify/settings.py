@@ -13,7 +13,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.files import free_name
 from tfmacenv.findings import CheckResult, Finding, Fix, Severity, Shell, judged
 from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
+from tfmacenv.matrix.pair import PLUGIN, Pair, parse_version
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.outcomes import summarize_error
@@ -27,7 +27,7 @@ _UNSET_PATH = Fix(Shell("export PYTHONPATH="), "In this shell")
 def check_settings(context: VerifyContext) -> CheckResult:
     """Import Keras with the user's own settings. The other checks run on its defaults."""
     settings = read_keras_settings()
-    environment = Environment(context.python.site_packages)
+    environment = context.environment
     predicted = list(keras_findings(settings, environment.versions()))
     failure = None
     if not settings.are_defaults:
@@ -79,13 +79,14 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
         aside = free_name(settings.path, ".old")
         fix = Fix.of("mv", settings.path, aside, label="Go back to the defaults")
         yield Finding(_KERAS, "error", summary, fix=(fix,))
-    tensorflow = next((versions[name] for name in DISTRIBUTIONS if name in versions), "0")
-    if settings.legacy and "tf-keras" not in versions and _minor(tensorflow) >= (2, 15):
+    pair, keras = Pair.of(versions), parse_version(versions.get("keras", ""))
+    uses_tf_keras = settings.legacy and pair and pair.tensorflow.release >= (2, 15)
+    if uses_tf_keras and "tf-keras" not in versions:
         summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras fails."
         fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
         advice = ("To keep the setting, add tf-keras to the environment's packages.",)
         yield Finding(_KERAS, "error", summary, fix=(fix,), advice=advice)
-    if settings.backend != "tensorflow" and _minor(versions.get("keras", "0")) >= (3,):
+    if settings.backend != "tensorflow" and keras and keras.major >= 3:
         yield _other_backend(settings, versions)
     if settings.value("floatx") == "float64" and PLUGIN in versions:
         summary = f"{settings.path} sets floatx to float64, which Apple's GPU cannot compute."
@@ -127,7 +128,3 @@ def shadowed_packages(environment: Environment) -> list[Finding]:
     )
     summary = "Your PYTHONPATH has packages that are imported instead of this environment's."
     return [Finding(_PATH, "warning", summary, found, (_UNSET_PATH,))] if found else []
-
-
-def _minor(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".")[:2] if part.isdecimal())

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import TypeVar
 
-from tfmacenv.verify.units import KB
+from tfmacenv.units import KB
 
 T = TypeVar("T")
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tfmacenv.actions import ValidationOptions
+from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.faults import broken_bounds, pair_faults
 from tfmacenv.findings import Check, CheckResult, Finding, Progress, by_importance, status_of
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.host.machine import read_machine
+from tfmacenv.host.machine import host_target, read_machine
 from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
@@ -24,7 +25,7 @@ from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
 
 _DEVICE_IDS = ("import", "gpu-visible", "placement")
-CHECK_IDS = ("pair", *_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK)
+CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK, "pair")
 
 
 @dataclass(frozen=True)
@@ -46,10 +47,11 @@ def validate(
     python: Interpreter, matrix: Matrix, options: ValidationOptions, progress: Progress
 ) -> Validation:
     """Run all checks. Those that could not run are in the result too, as skipped."""
+    target = replace(host_target(), arch=python.arch, python=python.minor)
     with open_session(python, write_bytecode=options.fix) as session:
-        context = VerifyContext(python, matrix, session, progress)
+        context = VerifyContext(matrix, Environment.of(python), target, python, session, progress)
         checks, findings = _run_checks(context, options)
-    pair, known = _check_pair(context)
+    pair, known = _check_pair(context, imported=checks[0].status == "pass")
     # Where both name a cause, the run has the evidence and the matrix the better fix.
     fixes = {finding.id: finding.fix for finding in known if finding.severity == "error"}
     findings = [replace(finding, fix=fixes.get(finding.id, finding.fix)) for finding in findings]
@@ -66,16 +68,16 @@ def validate(
     )
 
 
-def _check_pair(context: VerifyContext) -> CheckResult:
+def _check_pair(context: VerifyContext, imported: bool) -> CheckResult:
     """Judge the installed versions against the matrix, as doctor does."""
     pair = context.environment.pair
-    if pair is None:
-        return Check("pair", "skipped", "TensorFlow is not installed", routine=True), []
-    findings = [*pair_faults(context.installed), *broken_bounds(context.installed).values()]
+    findings = [*pair_faults(context), *broken_bounds(context).values()]
     for index, finding in enumerate(findings):
         if finding.id == CANNOT_LOAD and context.gpu:
             summary = f"The matrix says that {pair} cannot load, but here it did."
             findings[index] = replace(finding, severity="warning", summary=summary)
+    if not (findings or (pair and imported)):
+        return Check("pair", "skipped", "no working TensorFlow to judge", routine=True), []
     summary = f"{pair} has {'a' if findings else 'no'} known fault"
     return Check("pair", status_of(findings), summary, routine=not findings), findings
 

@@ -6,7 +6,7 @@ from collections import deque
 from statistics import median
 from typing import Generic, TypeVar
 
-from tfmacenv.verify.units import MB
+from tfmacenv.units import MB
 
 T = TypeVar("T")
 

@@ -13,8 +13,8 @@ from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Shell
 from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
+from tfmacenv.units import duration, size
 from tfmacenv.verify.forecast import KERNEL_LIMIT, count_forecast, memory_forecast
-from tfmacenv.verify.units import duration, size
 from tfmacenv.watch.detectors import GrowthDetector, History, StallDetector
 from tfmacenv.watch.job import run_job
 from tfmacenv.watch.process_tree import ProcessTree

@@ -6,7 +6,9 @@ import pytest
 from tests.support.cli import invoke
 from tfmacenv.actions import WriteLock
 from tfmacenv.errors import NoFitError
+from tfmacenv.installers.engine import Package
 from tfmacenv.lockfile.inputs import load_lock_spec, lock_inputs
+from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.store import read_lock
 from tfmacenv.lockfile.targets import Planner
@@ -59,9 +61,14 @@ def test_an_environment_file_gives_the_python_and_the_stack():
 
 
 def test_the_shared_choice_gives_every_platform_that_tensorflow():
-    version, fix = planner().shared_choice()
-    plans, _ = planner(tensorflow=version, pythons=fix.action.spec.pythons).plans()
-    assert [str(plan.pair.tensorflow) for plan in plans] == [version] * 3
+    packages = {
+        plan.target: tuple(Package(*pin) for pin in plan.pins.items())
+        for plan in planner().plans()[0]
+    }
+    (warning,) = planner().version_differences(Lock(Path("x"), "pylock", packages, {}, Spec()))
+    shared = warning.fix[0].action.spec
+    plans, _ = planner(tensorflow=shared.tensorflow, pythons=shared.pythons).plans()
+    assert [str(plan.pair.tensorflow) for plan in plans] == [shared.tensorflow] * 3
 
 
 def test_flags_beat_the_file_which_beats_remembered_flags(sample):

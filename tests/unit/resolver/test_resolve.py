@@ -1,4 +1,5 @@
 import shlex
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -225,8 +226,29 @@ def test_a_pair_without_a_row_is_allowed_with_a_warning():
     assert "uncurated-pair" in resolve("--macos 14 --tensorflow 2.14 --metal 1.2.0").ids
 
 
-def test_the_text_shows_choice_evidence_and_what_was_ruled_out():
-    done = invoke("resolve", "--macos", "14")
-    assert done.stdout.startswith("tensorflow 2.18.1 + tensorflow-metal 1.2.0\n")
-    assert all(title in done.stdout for title in ("Evidence", "Ruled out", "Dense"))
-    assert max(map(len, done.stdout.splitlines())) <= 80
+def test_the_evidence_and_what_was_ruled_out_need_verbose():
+    details = ("Evidence", "Ruled out", "Bounds", "Pins", "__ZN3tsl", "2.20.0", "https://")
+    short, long = invoke("resolve", "--macos", "14"), invoke("resolve", "--macos", "14", "-v")
+    assert short.stdout.startswith("tensorflow 2.18.1 + tensorflow-metal 1.2.0\n")
+    assert "Dense" in short.stdout
+    assert [word for word in details if word in short.stdout] == []
+    assert [word for word in details if word not in long.stdout] == []
+    result = resolve("--macos 14").result
+    assert result["evidence"] and result["rejected"]
+
+
+@pytest.mark.parametrize("requirements", [False, True])
+def test_a_bare_dry_run_fits_15_lines(requirements):
+    if requirements:
+        Path("requirements.txt").write_text("pandas\n")
+    done = invoke("create", "--dry-run", "--macos", "15")
+    lines = (done.stdout + done.stderr).splitlines()
+    assert (done.code, lines[0]) == (0, "tensorflow 2.18.1 + tensorflow-metal 1.2.0")
+    assert len(lines) <= 15 and max(map(len, lines)) <= 80, done.stdout
+    assert any(line.endswith(":  tfmacenv create") for line in lines)
+
+
+def test_the_next_step_keeps_the_flags_and_drops_the_described_mac():
+    done = invoke("resolve", "--macos", "13", "--python", "3.10", "--with", "pandas>=2")
+    assert "with pandas>=2\n" in done.stdout
+    assert "there:  tfmacenv create --python 3.10 --with 'pandas>=2'\n" in done.stdout

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from tfmacenv.units import GB, KB, MB, duration, join_names, size
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
 from tfmacenv.verify.trends import Sample, read_trend
-from tfmacenv.verify.units import GB, KB, MB, duration, join_names, size
 
 
 def series(footprint=lambda i: 0, device=lambda i: None, step=lambda i: 0.002, count=80):

@@ -16,12 +16,12 @@ from tfmacenv.cli.validation import show_validation
 from tfmacenv.environments import environment
 from tfmacenv.findings import Check
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.units import KB, MB
 from tfmacenv.verify import leaks, validate
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.sampling import WorkloadRun
 from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Sample
-from tfmacenv.verify.units import KB, MB
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 

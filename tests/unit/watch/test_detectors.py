@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tfmacenv.verify.units import GB, KB, MB
+from tfmacenv.units import GB, KB, MB
 from tfmacenv.watch.detectors import GrowthDetector, History, StallDetector
 
 

@@ -1,4 +1,4 @@
-"""Formats sizes, durations and lists for messages."""
+"""Sizes and durations, and how messages write them."""
 
 from __future__ import annotations
 
