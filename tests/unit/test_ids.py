@@ -48,7 +48,8 @@ def data_ids():
 
 
 def test_every_finding_is_registered():
-    keywords = literals(n.value for n in NODES if isinstance(n, ast.keyword) and n.arg == "id")
+    named = (n.value for n in NODES if isinstance(n, ast.keyword) and n.arg == "id")
+    keywords = literals(value for value in named if not isinstance(value, ast.Call))
     used = {*given_to(MAKES_A_FINDING), *keywords, *data_ids()}
     assert len(used) > 100
     assert used - FINDINGS - CHECKS == set()

@@ -31,7 +31,7 @@ _COLOURS = {
     "info": "cyan",
 }
 _MOST_EVIDENCE = 10
-_NARROW = 60  # in fewer columns, every column of a table wraps
+_TABLE_WIDTH = 70  # the least: in a narrower table, versions would be broken
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -90,7 +90,7 @@ class Output:
             self.line(line)
 
     def table(self, rows: Iterable[Sequence[str]], indent: str = "", header: bool = False) -> None:
-        """Print aligned columns, of which the last one wraps."""
+        """Print aligned columns. The widest one wraps if they do not fit."""
         if self.json or self.quiet:
             return
         from rich.console import Console  # slow to import
@@ -100,9 +100,9 @@ class Output:
         grid = Table.grid(padding=(0, 2))
         for row in rows:
             grid.add_row(*(Text(safe(cell), overflow="fold") for cell in row))
-        for column in grid.columns[:-1]:
-            column.no_wrap = self.width >= _NARROW
-        lines = Console(width=self.width - len(indent)).render_lines(grid, pad=False)
+        lines = Console(width=max(self.width, _TABLE_WIDTH) - len(indent)).render_lines(
+            grid, pad=False
+        )
         for number, line in enumerate(lines):
             text = indent + "".join(segment.text for segment in line).rstrip()
             self.line(text, bold=header and number == 0)
