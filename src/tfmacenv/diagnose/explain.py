@@ -43,6 +43,8 @@ def explain_log(
     by_id: dict[str, Finding] = {}
     for finding in found:
         by_id.setdefault(finding.id, finding)
+    if "macos-too-old" in by_id:
+        by_id.pop("plugin-needs-newer-macos", None)  # the same cause, as it shows after an install
     return by_importance(by_id.values())
 
 
