@@ -44,7 +44,7 @@ def test_index_faults_are_named_and_the_old_venv_comes_back(
         (403, "/files/extra", "index-unreachable", "login"),
         (503, "/simple/", "index-unreachable", "server"),
         ("stall", "/files/extra", "index-unreachable", "time"),
-        ("truncated", "/files/extra", "download-corrupt", "incomplete"),
+        ("truncated", "/files/extra", "download-corrupt", "cut short"),
         ("wrong-hash", "/files/extra", "hash-mismatch", "hash"),
     ]:
         monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path_factory.mktemp("uv")))

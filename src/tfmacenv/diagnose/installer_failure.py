@@ -18,7 +18,7 @@ _SUMMARIES: dict[Kind, str] = {
         "git needs a login and cannot ask for one. Run ssh-add, or set up a credential helper."
     ),
     "hash-mismatch": "A download does not have the expected hash, so it was refused.",
-    "download-corrupt": "A wheel arrived incomplete or damaged, so it was refused.",
+    "download-corrupt": "A download was cut short or damaged, so it was refused.",
 }
 
 

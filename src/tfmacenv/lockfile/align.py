@@ -79,9 +79,9 @@ def _first_round(jobs: Sequence[TargetJob], solver: Solver) -> list[_Solved]:
         try:
             rest = {name: v for name, v in job.preferences.items() if name not in moves}
             return _Solved(job, solver(plan, rest), set(moves.items()))
-        except InstallerFailed:
-            raise  # the index is at fault, and not the versions
-        except TfmacenvError:
+        except TfmacenvError as error:
+            if isinstance(error, InstallerFailed) and not error.failure.unsolvable:
+                raise  # the index is at fault, and not the versions
             return plain(job)
 
     targets = in_parallel(with_predictions, jobs)

@@ -71,7 +71,9 @@ def compare(installed: Environment | None, plan: InstallPlan) -> Diff:
     elif (python.minor, python.arch) != (target.python, target.arch):
         wanted = describe_target(target)
         problems.insert(0, f"it has Python {python.release} ({python.arch}), not {wanted}")
-    untouched = record is not None and installed.versions().items() <= record.installed.items()
+    # An egg has no RECORD, so its files count as the user's own and are never lost.
+    own = {(dist.name, dist.version) for dist in installed.distributions if not dist.is_egg}
+    untouched = record is not None and own <= record.installed.items()
     return replace(
         diff, python=python, record=record, problems=problems, user_packages=not untouched
     )
