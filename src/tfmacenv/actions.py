@@ -85,9 +85,12 @@ class Build(Command):
 @dataclass(frozen=True)
 class Create(Build):
     spec: Spec = field(default_factory=Spec)
+    has_flags: bool = False  # the user gave some, and so does not get the folder's lock
 
     def argv(self) -> list[str]:
-        flags = self.spec.flags()
+        spec, flags = self.spec, self.spec.flags()
+        if self.has_flags and flags == Spec():  # they only repeat the project file
+            flags = Spec(spec.profile, spec.tensorflow, spec.metal, spec.matrix)
         stack = Spec(flags.profile, flags.tensorflow, flags.metal)
         rest = replace(flags.with_stack(), platforms=(), pythons=(), macos=None)
         choice = [*as_flags(lock=self.lock), *stack.args(), *self.machine.args(), *rest.args()]

@@ -113,3 +113,42 @@ def test_a_new_venv_on_offer_keeps_the_packages_of_the_old_one(index, tmp_path, 
     folder = tmp_path.name
     fix = invoke("doctor", folder, "--json").finding("missing-files")["fix"][-1]
     assert shlex.split(fix)[-4:] == ["--build", "slow", "-r", f"{folder}/needs.txt"]
+
+
+def test_a_stale_lock_still_gives_its_profile_and_packages(index):
+    Path("needs.txt").write_text("extra\n")
+    lock(*serve_here(index), "-r", "needs.txt")
+    Path("needs.txt").write_text("extra\nshared\n")
+    done = create("--dry-run")
+    assert "lock-not-used" in done.ids
+    assert (done.result["profile"], done.result["extras"]) == ("cpu", ["extra", "shared"])
+
+
+def test_a_refusal_says_why_the_lock_was_not_used_and_keeps_its_packages(locked):
+    create()
+    done = create("--kernel")
+    assert (done.code, done.ids) == (2, ["venv-exists", "lock-not-used"])
+    assert "--with extra" in done.finding("venv-exists")["fix"][0]
+
+
+def test_the_request_that_made_the_lock_keeps_a_venv_built_from_it(locked):
+    create()
+    assert create(*CPU, "--with", "extra").result["changed"] is False
+
+
+def test_a_venv_from_sync_is_not_blamed_on_packages_that_it_has(locked):
+    invoke("sync", "--no-verify")
+    evidence = create(*CPU, "--with", "extra").finding("venv-exists")["evidence"]
+    assert evidence == ["it was built from a lock"]
+
+
+def test_flags_that_repeat_the_project_file_stay_in_the_next_step(locked):
+    Path("tfmacenv.toml").write_text('profile = "cpu"')
+    done = invoke("create", "--dry-run", "--profile", "cpu")
+    assert "To build it:  tfmacenv create --profile cpu\n" in done.stdout
+
+
+def test_another_tools_lock_does_not_hide_ours(index):
+    lock(*serve_here(index), "--format", "requirements")
+    Path("pylock.toml").write_text('lock-version = "1.0"\ncreated-by = "uv"\npackages = []\n')
+    assert "requirements-lock.txt" in create("--dry-run").finding("lock-used")["summary"]

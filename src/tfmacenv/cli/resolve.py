@@ -7,7 +7,7 @@ from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import machine_options, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
-from tfmacenv.operations.plan import offer_requirements_file, plan_install
+from tfmacenv.operations.plan import input_notes, plan_install
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import PartialTarget
 
@@ -28,5 +28,5 @@ def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     plan = plan_install(Create(spec=spec, machine=machine))
     assert plan.resolution
     closing = show_plan(out, plan, plan.resolution)
-    findings = (*plan.resolution.findings, *plan.notes, *offer_requirements_file(plan, False))
+    findings = (*plan.resolution.findings, *input_notes(plan, built=False))
     return CommandResult(plan.resolution.to_json(), findings, closing=closing)

@@ -119,7 +119,8 @@ def _findings(
         yield from matched["install"]
     yield from installed_packages.pair_problems(log, context, bounds=False)
     yield from matched["symptom"]
-    yield from installed_packages.pair_problems(log, context, bounds=True)
+    if not (missing or matched["install"]):  # after those, the listed versions were not installed
+        yield from installed_packages.pair_problems(log, context, bounds=True)
 
 
 def _group(signature: Signature) -> str:

@@ -22,19 +22,31 @@ from tfmacenv.matrix.judge import judge_installed
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.target import Target, dotted, parse_python, span
 
+# Follows the packages that pip installed only into a build's own environment.
+_FOR_A_BUILD = re.compile(r"(?:\n.{0,200}){0,4}\n.{0,20} dependencies(?: \.\.\. done|: finished)")
+
 
 def installed_versions(log: LogText, names: Iterable[str], fetched: bool = True) -> dict[str, str]:
-    """Return the last version of each package that the log shows as installed, or as `fetched`."""
+    """Return the version of each package that the log shows last as installed, or as `fetched`."""
     spellings = "|".join(map(name_pattern, names))
 
     def pattern(fragment: str) -> str:
         return load_signatures().expand(fragment).replace("{names}", f"(?:{spellings})")
 
-    found = [match.groups() for match in log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))]
+    shown = log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))
+    events = [(match.start(), match[1], match[2]) for match in shown]
+    removed = log.matches("uninstalled", pattern("Successfully uninstalled ({names})-"))
+    events += [(match.start(), match[1], "") for match in removed]
+    uv_removed = log.matches("Uninstalled", r"Uninstalled \d+ package")
     for line in log.matches("tensorflow", pattern("{PACKAGE_LINE}")):
-        if fetched or not re.search("Downloading|Using cached", line[0][:20]):
-            found += re.findall(pattern("{LISTED_RELEASE}"), line[1])
-    return {canonicalize_name(name): version for name, version in found}
+        only_fetched = re.search("Downloading|Using cached", line[0][:20])
+        if (only_fetched and not fetched) or _FOR_A_BUILD.match(log.text, line.end()):
+            continue
+        gone = uv_removed and re.match(r"- [\w.-]+==", line[0])
+        for name, version in re.findall(pattern("{LISTED_RELEASE}"), line[1]):
+            events.append((line.start(), name, "" if gone else version))
+    last = {str(canonicalize_name(name)): version for _, name, version in sorted(events)}
+    return {name: version for name, version in last.items() if version}
 
 
 def failed_builds(log: LogText, context: DiagnosisContext, any_package: bool) -> Iterator[Finding]:

@@ -101,7 +101,7 @@ class EnvironmentContext:
         with suppress(InputError):  # a fix is still worth offering if these files have changed
             if environment.record and environment.prefix:
                 flags = recorded_spec(environment.record, environment.prefix)
-            flags = replace(flags, project=read_project_file(Path())).flags()
+            flags = replace(flags, project=read_project_file(Path(), has_files=True)).flags()
             flags = load_spec(flags, fetching=False)
         return replace(flags, matrix=self.matrix.team_file or flags.matrix)
 

@@ -20,7 +20,7 @@ from tfmacenv.operations.decide import approve_build, sync_fix
 from tfmacenv.operations.diff import Diff, compare
 from tfmacenv.operations.install import install
 from tfmacenv.operations.kernel import register_kernel
-from tfmacenv.operations.plan import InstallPlan, offer_requirements_file, plan_install
+from tfmacenv.operations.plan import InstallPlan, input_notes, noting, plan_install
 from tfmacenv.operations.python import choose_python, keep_python
 from tfmacenv.operations.validate import (
     BuildChecks,
@@ -77,7 +77,7 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     plan = plan_install(action)
     plan.require_this_machine()
     try:
-        with venv.locked(ui.progress):
+        with noting(plan.sources), venv.locked(ui.progress):
             return _build(plan, venv, ui)
     except InstallerFailed as error:
         from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
@@ -101,7 +101,7 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
         checks = not_validated_again(diff.record)
     kernel = register_kernel(python, log) if plan.action.kernel else None
     findings += plan.resolution.unguarded_findings if plan.resolution else ()
-    everything = (*checks.findings, *findings, *plan.notes, *offer_requirements_file(plan, True))
+    everything = (*checks.findings, *findings, *input_notes(plan, built=True))
     built = None if step == "keep" else log.path
     return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
 
@@ -113,11 +113,12 @@ def preview(action: Build, ui: Reporter, drift: Severity = "info") -> BuildResul
         return _report_drift(plan, venv, drift)
     diff, step = None, None
     if plan.is_for_this_machine:
-        plan, diff = _compare(plan, venv, None)
-        step, _ = _decide(plan, diff, venv, ui)
+        with noting(plan.sources):
+            plan, diff = _compare(plan, venv, None)
+            step, _ = _decide(plan, diff, venv, ui)
     assert plan.resolution
-    offer = offer_requirements_file(plan, replaces=step == "keep")
-    return BuildResult(plan, (*plan.resolution.findings, *plan.notes, *offer), diff, step)
+    notes = input_notes(plan, built=step == "keep")
+    return BuildResult(plan, (*plan.resolution.findings, *notes), diff, step)
 
 
 def _installed(venv: VenvTransaction) -> Environment | None:

@@ -95,7 +95,7 @@ def _needs_force(plan: InstallPlan, diff: Diff, state: str) -> InputError:
         Fix(Doctor(action.path, plan.spec.matrix), "Examine it"),
     ]
     return InputError(
-        f"The venv {action.path} {state}, so it is replaced only with --force.",
+        f"The venv {action.path} {state}, so create replaces it only with --force.",
         id="venv-exists",
         evidence=diff.other_request or diff.lines(),
         fix=[sync_fix(plan)] if plan.lock else fixes,

@@ -82,12 +82,13 @@ def compare(installed: Environment | None, plan: InstallPlan) -> Diff:
 def recorded_inputs(plan: InstallPlan) -> dict[str, Any]:
     """What the venv's record stores of the plan. Equal inputs build the same venv."""
     target, resolution = plan.target, plan.resolution
+    own = _user_inputs(resolution) if resolution else {}
     if plan.lock:
         pair = plan.lock.pair_packages(target)
-        own: dict[str, Any] = {"origins": {p.name: _origin(p) for p in plan.lock.packages[target]}}
+        own["origins"] = {p.name: _origin(p) for p in plan.lock.packages[target]}
     else:
         assert resolution
-        pair, own = resolution.pair.packages, _user_inputs(resolution)
+        pair = resolution.pair.packages
     stack = [f"{name}=={version}" for name, version in pair.items()]
     python = target.python and dotted(target.python)
     return {"stack": stack, "platform": target.platform, "python": python, **own}
@@ -109,6 +110,9 @@ def _against_request(installed: Environment, record: Record, plan: InstallPlan) 
     other = changed_selections(record.inputs.get("selections"), inputs.pop("selections"))
     if installed.interpreter is None:
         del inputs["python"]
+    if "extras" not in record.inputs:  # sync records its lock's packages, and no request
+        del inputs["extras"], inputs["constraints"]
+        other.append("it was built from a lock")
     other += [
         f"{key}: was {_words(without_old_values(old, value))}, now {_words(value)}"
         for key, value in inputs.items()

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import Build, Create, default_lock
-from tfmacenv.errors import InputError, NoFitError
+from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target, host_target
@@ -48,6 +49,7 @@ class InstallPlan:
     # The lock's targets that the machine can install, each with its resolution.
     lock_targets: Mapping[Target, Plan | None] = field(default_factory=dict)
     notes: tuple[Finding, ...] = ()
+    sources: tuple[Finding, ...] = ()  # which project file and lock were used, or why not
     base: Interpreter | None = None  # the Python to build on, once it is chosen
 
     @cached_property
@@ -112,48 +114,61 @@ def plan_install(action: Build) -> InstallPlan:
         from tfmacenv.operations.plan_lock import plan_named_lock  # resolve does without it
 
         return plan_named_lock(action)
-    bare, spec = action.spec == Spec(), load_spec(action.spec)
-    action, notes = replace(action, spec=spec), _project_note(spec)
-    if bare and os.path.lexists(default_lock()):
+    flags, sources = action.spec, list[Finding]()
+    if flags == Spec() and os.path.lexists(default_lock()):
         from tfmacenv.operations.plan_lock import plan_current_lock
 
-        plan, about_lock = plan_current_lock(action)
-        notes += about_lock
+        plan, flags, sources = plan_current_lock(action)
         if plan:
-            return replace(plan, notes=(*notes, *plan.notes))
+            return replace(plan, sources=(*_project_note(plan.spec, action), *sources))
+    with noting(sources):
+        spec = load_spec(flags)
+    sources = [*_project_note(spec, action), *sources]
+    with noting(sources):
+        plan = _plan_spec(replace(action, spec=spec, has_flags=action.spec != Spec()))
+    return replace(plan, sources=tuple(sources))
+
+
+@contextmanager
+def noting(sources: Sequence[Finding]) -> Iterator[None]:
+    """Add to an error the notes on where the request came from. They may be its cause."""
     try:
-        return _plan_spec(action, (*notes, *spec.parsed.notes))
-    except NoFitError as error:
-        raise error.amended(*notes) from None
+        yield
+    except TfmacenvError as error:
+        raise error.amended(*sources) from error.__cause__
 
 
-def _plan_spec(action: Create, notes: tuple[Finding, ...]) -> InstallPlan:
+def _plan_spec(action: Create) -> InstallPlan:
     spec, machine = action.spec, complete_target(action.machine)
     if action.kernel:
         spec = spec.with_requirement(Requirement(KERNEL_PACKAGE))
     if machine.python is None and len(spec.named_pythons) == 1:
         machine = replace(machine, python=spec.named_pythons[0])
     action = replace(action, spec=spec)
-    resolution = resolve(load_matrix(spec.matrix), machine, action)
-    return InstallPlan(action, spec, machine, resolution.target, resolution, notes=notes)
+    plan = resolve(load_matrix(spec.matrix), machine, action)
+    return InstallPlan(action, spec, machine, plan.target, plan, notes=spec.parsed.notes)
 
 
-def _project_note(spec: Spec) -> list[Finding]:
-    if not spec.project_file:
+def _project_note(spec: Spec, action: Create) -> list[Finding]:
+    if not spec.project:
         return []
+    python = action.machine.python
+    if python and python not in spec.pythons:
+        spec = replace(spec, pythons=(python,))
     names = ", ".join(overridden_settings(spec))
     summary = f"Using the settings in {spec.project_file}{names and f', except {names}'}."
     return [Finding("project-file-used", "info", summary)]
 
 
-def offer_requirements_file(plan: InstallPlan, replaces: bool) -> list[Finding]:
-    """A note if the folder has a requirements file that nobody asked for, with the -r to add.
+def input_notes(plan: InstallPlan, built: bool) -> list[Finding]:
+    """The notes on what was read, and an offer of -r for a requirements file that was not.
 
-    With `replaces`, a venv that tfmacenv built will be in the way of that command.
+    If the venv is `built`, that offer has to replace it.
     """
+    notes = [*plan.sources, *plan.notes]
     action, path = plan.native_action, None if plan.lock else unread_requirements_file(plan.spec)
     if not (path and isinstance(action, Create)):
-        return []
+        return notes
     spec = replace(action.spec, requirements_files=(path,))
-    fix = Fix(replace(action, spec=spec, force=action.force or replaces), "To add it")
-    return [Finding("requirements-not-read", "info", f"{path} was not read.", fix=(fix,))]
+    fix = Fix(replace(action, spec=spec, force=action.force or built), "To add it")
+    return [*notes, Finding("requirements-not-read", "info", f"{path} was not read.", fix=(fix,))]

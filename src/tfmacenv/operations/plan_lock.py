@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import replace
 
-from tfmacenv.actions import Build, Bundle, Create, WriteLock, default_lock
+from tfmacenv.actions import LOCK_NAMES, Build, Bundle, Create, WriteLock, default_lock
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target
@@ -44,25 +45,37 @@ def plan_named_lock(action: Build) -> InstallPlan:
     return replace(plan, target=targets[0], lock_targets=dict.fromkeys(targets))
 
 
-def plan_current_lock(action: Create) -> tuple[InstallPlan | None, list[Finding]]:
-    """Plan a bare create from the folder's lock, if it can be used. A finding says which."""
-    path, machine = default_lock(), _machine(action)
-    try:
-        lock = read_lock(path)
-        relock = load_lock_spec(WriteLock(path), lock, offline=True)
-        if errors := [*faults(lock, load_matrix(relock.spec.matrix)), *staleness(lock, relock)]:
-            raise TfmacenvError.of(*errors)
-        targets = _targets(action, lock, machine)
-        plans = {target: _resolution(lock, target, machine, relock.spec) for target in targets}
-    except TfmacenvError as error:
-        summary = f"The lock was not used. {error.cause.summary}"
-        note = replace(error.cause, id="lock-not-used", severity="warning", summary=summary)
-        return None, [] if error.cause.id == "foreign-lock" else [note]
+def plan_current_lock(action: Create) -> tuple[InstallPlan | None, Spec, list[Finding]]:
+    """Plan a bare create from the folder's lock. A finding says whether it was used.
+
+    If its pins cannot be used, there is no plan, and the flags that it remembers are returned.
+    """
+    flags = Spec()
+    for path in filter(os.path.lexists, LOCK_NAMES.values()):
+        try:
+            lock = read_lock(path)
+            relock = load_lock_spec(WriteLock(path), lock, offline=True)
+            flags = relock.spec.flags()
+            plan = _plan_lock(action, lock, relock)
+        except TfmacenvError as error:
+            if error.cause.id == "foreign-lock":
+                continue
+            summary = f"The lock's versions were not used. {error.cause.summary}"
+            note = replace(error.cause, id="lock-not-used", severity="warning", summary=summary)
+            return None, flags, [note]
+        return plan, flags, [Finding("lock-used", "info", f"Using the exact versions in {path}.")]
+    return None, flags, []
+
+
+def _plan_lock(action: Create, lock: Lock, relock: WriteLock) -> InstallPlan:
+    """Raise unless the lock is current and covers the machine."""
+    spec, machine = relock.spec, _machine(action)
+    if errors := [*faults(lock, load_matrix(spec.matrix)), *staleness(lock, relock)]:
+        raise TfmacenvError.of(*errors)
+    targets = _targets(action, lock, machine)
+    plans = {target: _resolution(lock, target, machine, spec) for target in targets}
     notes = tuple(stale_warnings(lock, relock))
-    plan = InstallPlan(
-        action, relock.spec, machine, targets[0], plans[targets[0]], lock, plans, notes
-    )
-    return plan, [Finding("lock-used", "info", f"Using the exact versions in {path}.")]
+    return InstallPlan(action, spec, machine, targets[0], plans[targets[0]], lock, plans, notes)
 
 
 def _machine(action: Build) -> Target:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import list_folder, parse_toml, read_text
+from tfmacenv.files import TEXT_LIMIT, decode, list_folder, parse_toml, read_text, read_toml
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
@@ -37,7 +36,8 @@ def load_spec(
 
     With `fetching`, the variables in the requirements' URLs must be set.
     """
-    project = next(filter(None, map(read_project_file, folders)), None)
+    has_files = any(given and given.requirements_files for given in (flags, remembered))
+    project = next(filter(None, (read_project_file(each, has_files) for each in folders)), None)
     base, fixed = project or Spec(), _fixed_by(project)
     old = remembered.settings() if remembered else {}
     all_flags = flags.over(Spec(**{name: old[name] for name in old if name not in fixed}))
@@ -85,13 +85,16 @@ def unread_requirements_file(spec: Spec) -> Path | None:
 def project_matrix(flag: Path | None) -> Matrix:
     """The matrix for a command that takes no Spec: that of --matrix, or else the project's."""
     with suppress(InputError):  # a broken project file must not stop a diagnosis
-        if flag is None and (project := read_project_file(Path())):
+        if flag is None and (project := read_project_file(Path(), has_files=True)):
             return load_matrix(project.matrix)
     return load_matrix(flag)
 
 
-def read_project_file(folder: Path) -> Spec | None:
-    """Read tfmacenv.toml, or else a pyproject.toml that has [tool.tfmacenv]."""
+def read_project_file(folder: Path, has_files: bool = False) -> Spec | None:
+    """Read tfmacenv.toml, or else a pyproject.toml that has [tool.tfmacenv].
+
+    `has_files` means that -r is given, and so may stand for dynamic dependencies.
+    """
     path = folder / PROJECT_FILE
     if os.path.lexists(path):
         # Text copied from a web page has no-break spaces, which TOML refuses and nobody can see.
@@ -100,23 +103,27 @@ def read_project_file(folder: Path) -> Spec | None:
         table = _our_table(document, path) if set(document) == {"tool"} else None
         return _parse(table or Table(document, str(path)), path)
     path = folder / "pyproject.toml"
-    if not path.is_file():
-        return None
-    text = read_text(path, "project file")
-    if not re.search("tfmacenv", text, re.IGNORECASE):
+    if not _mentions_tfmacenv(path):
         return None  # then a mistake in it must not stop us
-    document = parse_toml(text, str(path))
+    document = read_toml(path, "project file")
     if (table := _our_table(document, path)) is None:
         return None
     spec = _parse(table, path)
     project = Table(document.get("project", {}), str(path), "project")
-    listed_elsewhere = spec.requirements_files and "dependencies" not in project
+    listed_elsewhere = (has_files or spec.requirements_files) and "dependencies" not in project
     lines = () if listed_elsewhere else project_dependencies(project)
     return replace(
         spec,
         requirements=(*(rebase(line, folder, Path()) for line in lines), *spec.requirements),
         requires_python=project.optional("requires-python", SpecifierSet) or SpecifierSet(),
     )
+
+
+def _mentions_tfmacenv(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return "tfmacenv" in decode(file.read(TEXT_LIMIT)).lower()
 
 
 def _fixed_by(project: Spec | None) -> set[str]:

@@ -127,3 +127,26 @@ def test_a_package_that_setup_py_installed_is_seen(info):
     done = invoke("doctor", "venv", "--macos", "15", "--json")
     assert done.result["environment"]["packages"] == {"tensorflow": "2.13.0"}
     assert "six" in done.finding("missing-dependency")["summary"]
+
+
+def test_a_requirements_file_stands_for_dynamic_dependencies():
+    Path("pyproject.toml").write_text('[project]\ndynamic = ["dependencies"]\n[tool.tfmacenv]\n')
+    Path("needs.txt").write_text("pandas\n")
+    assert "with -r" in resolve().finding("bad-input")["summary"]
+    assert resolve("-r", "needs.txt").result["extras"] == ["pandas"]
+
+
+def test_a_merge_conflict_in_an_unrelated_pyproject_stops_nothing():
+    Path("pyproject.toml").write_text("<<<<<<< HEAD\na = 1\n=======\na = 2\n>>>>>>> other\n")
+    assert resolve().result["profile"] == "stable"
+
+
+def test_an_error_names_the_project_file_that_may_be_its_cause():
+    Path("tfmacenv.toml").write_text('profile = "nope"')
+    assert resolve().ids == ["bad-usage", "project-file-used"]
+
+
+def test_a_python_that_overrides_the_project_is_named():
+    Path("tfmacenv.toml").write_text('python = "3.10"')
+    assert "except pythons" in resolve("--python", "3.11").finding("project-file-used")["summary"]
+    assert "except" not in resolve("--python", "3.10").finding("project-file-used")["summary"]
