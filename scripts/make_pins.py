@@ -20,7 +20,7 @@ from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix, Stack
 from tfmacenv.matrix.pins import twin_distribution
@@ -54,7 +54,7 @@ def targets(rows: list[Stack]) -> dict[tuple[Target, str], Stack]:
     for (mac, _), row in list(found.items()):
         for platform in ("linux-x86_64", "linux-aarch64"):
             twin = Target.of(platform, mac.python)
-            if load_inventory().wheel(twin_distribution(twin), row.tensorflow, twin):
+            if inventory.find_wheel(twin_distribution(twin), row.tensorflow, twin):
                 found.setdefault((twin, twin_distribution(twin)), row)
     return found
 

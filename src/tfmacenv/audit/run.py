@@ -19,7 +19,8 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Check, Finding, Progress, skipped
 from tfmacenv.installers.index import Index, as_wheel
 from tfmacenv.installers.pip_config import read_settings
-from tfmacenv.matrix.inventory import PROJECTS, load_inventory
+from tfmacenv.matrix import inventory
+from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.matrix.model import Matrix, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.outputs import OutputFile
@@ -65,8 +66,8 @@ def audit(
         )
 
     wheels, sdists = _wheels_and_sdists(files)
-    shipped = {project: load_inventory().wheels(project) for project in PROJECTS}
-    inventory, about_inventory = judge_inventory(shipped, wheels)
+    shipped = {project: inventory.wheels(project) for project in PROJECTS}
+    wheel_check, about_wheels = judge_inventory(shipped, wheels)
     pin_check, about_pins = judge_pins(pins, wheels, sdists)
     link_check, about_links = skipped("links", "Add --links to fetch and link the wheels.")
     written = None
@@ -77,8 +78,8 @@ def audit(
         if output and all(finding.id != "links-unchecked" for finding in about_links):
             output.write(evidence_toml(results))
             written, about_links = write, [f for f in about_links if f.id != "links-unrecorded"]
-    findings = [*about_inventory, *about_pins, *about_links]
-    return AuditResult([inventory, pin_check, link_check], findings, written)
+    findings = [*about_wheels, *about_pins, *about_links]
+    return AuditResult([wheel_check, pin_check, link_check], findings, written)
 
 
 def _loads_plugins(release: Release) -> bool:

@@ -11,7 +11,8 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from tfmacenv.matrix.inventory import Wheel, load_inventory
+from tfmacenv.matrix import inventory
+from tfmacenv.matrix.inventory import Wheel
 from tfmacenv.matrix.pair import parse_version
 from tfmacenv.matrix.tags import platform_accepts, python_accepts
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kinds
@@ -116,7 +117,7 @@ class Catalog:
 
 @cache
 def shipped_catalog(project: str) -> Catalog:
-    return Catalog(load_inventory().wheels(project))
+    return Catalog(inventory.wheels(project))
 
 
 def live_catalogs() -> Callable[[str], Catalog]:

@@ -17,7 +17,7 @@ from tfmacenv.diagnose.remedies import CreateFixes, finding_for, install_fix
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, name_pattern
 from tfmacenv.findings import Finding
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix.inventory import is_mac_stub
 from tfmacenv.matrix.judge import judge_installed
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.target import Target, dotted, parse_python, span
@@ -123,7 +123,7 @@ def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
         if name not in versions or other in versions:
             continue
         version = Version(versions[name])
-        if any(w.stub and "macosx" in w.platform for w in load_inventory().release(name, version)):
+        if is_mac_stub(name, version):
             summary = (
                 f"On Apple silicon {name} {version} is an empty stub, and the installer "
                 f"left out {other}, which holds the code."

@@ -12,7 +12,7 @@ from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package, ResolveRequest, scratch
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.sources import with_variables
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import expand
@@ -122,11 +122,11 @@ def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
         if name == distribution or (name in plan.pins and name != plan.pair.distribution):
             continue
         # Loading the inventory is not free, and only a Mac's two names have stubs for each other.
-        real = target.is_mac and load_inventory().wheel(name, version, target)
+        real = target.is_mac and inventory.find_wheel(name, version, target)
         if not (real and real.stub):
             wheels[name] = _empty_wheel(folder, name, str(version))
     if not plan.pair.metal:  # a package must not slip in a plugin that nobody checked
-        plugin = plan.stack.metal or load_inventory().versions(PLUGIN)[-1]
+        plugin = plan.stack.metal or inventory.versions(PLUGIN)[-1]
         wheels[PLUGIN] = _empty_wheel(folder, PLUGIN, str(plugin))
     return wheels
 

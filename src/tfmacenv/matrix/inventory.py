@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -37,30 +38,31 @@ class Wheel:
         return accepts(target, self.python, self.platform, self.requires_python)
 
 
-class Inventory:
-    """The shipped list of wheels. A project's file is read when it is first needed."""
-
-    def wheels(self, project: str) -> tuple[Wheel, ...]:
-        """The project's wheels, oldest release first. Empty if it is not in the inventory."""
-        return tuple(wheel for release in _releases(project).values() for wheel in release)
-
-    def release(self, project: str, version: Version) -> tuple[Wheel, ...]:
-        return tuple(_releases(project).get(version, ()))
-
-    def versions(self, project: str, target: Target | None = None) -> list[Version]:
-        """The releases that are not yanked, oldest first: all, or those the target can install."""
-        wheels = [wheel for wheel in self.wheels(project) if not wheel.yanked]
-        return sorted({wheel.version for wheel in wheels if target is None or wheel.fits(target)})
-
-    def wheel(self, project: str, version: Version, target: Target) -> Wheel | None:
-        return next((wheel for wheel in self.release(project, version) if wheel.fits(target)), None)
-
-    def pythons(self, project: str, version: Version, platform: str) -> list[Minor]:
-        return [py for py in PYTHONS if self.wheel(project, version, Target.of(platform, py))]
+def wheels(project: str) -> list[Wheel]:
+    """The project's wheels, oldest release first. Empty if it is not in the inventory."""
+    return [wheel for release in _releases(project).values() for wheel in release]
 
 
-def load_inventory() -> Inventory:
-    return Inventory()
+def release_wheels(project: str, version: Version) -> Sequence[Wheel]:
+    return _releases(project).get(version, ())
+
+
+def versions(project: str, target: Target | None = None) -> list[Version]:
+    """The releases that are not yanked, oldest first: all, or those the target can install."""
+    offered = [wheel for wheel in wheels(project) if not wheel.yanked]
+    return sorted({wheel.version for wheel in offered if target is None or wheel.fits(target)})
+
+
+def find_wheel(project: str, version: Version, target: Target) -> Wheel | None:
+    return next((wheel for wheel in release_wheels(project, version) if wheel.fits(target)), None)
+
+
+def pythons(project: str, version: Version, platform: str) -> list[Minor]:
+    return [py for py in PYTHONS if find_wheel(project, version, Target.of(platform, py))]
+
+
+def is_mac_stub(project: str, version: Version) -> bool:
+    return any(w.stub and "macosx" in w.platform for w in release_wheels(project, version))
 
 
 @cache

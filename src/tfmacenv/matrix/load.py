@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from tfmacenv.files import shipped
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import link_problem
 from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
@@ -100,13 +100,13 @@ def _complete(stack: Stack, row: Table, matrix: Matrix) -> Stack:
 
 def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
     """Refuse a row whose wheels do not exist. Return the Pythons that have all of its wheels."""
-    inventory, target = load_inventory(), Target.of(f"macos-{stack.arch}")
+    target = Target.of(f"macos-{stack.arch}")
     found = []
     for project, text in stack.packages.items():
         key, version = "metal" if project == PLUGIN else "tensorflow", Version(text)
         if version > inventory.wheels(project)[-1].version:
             continue  # newer than this release of tfmacenv knows
-        wheel = inventory.wheel(project, version, target)
+        wheel = inventory.find_wheel(project, version, target)
         if not wheel:
             row.fail(key, f"names {project} {version}, which has no wheel for {stack.arch} Macs")
         if wheel.stub:
@@ -123,7 +123,7 @@ def _distribution(stack: Stack) -> str:
     """The name whose wheel holds the code. Beside the plugin, Apple's build comes first."""
     target = Target.of(f"macos-{stack.arch}")
     for name in reversed(MAC_DISTRIBUTIONS) if stack.metal else MAC_DISTRIBUTIONS:
-        wheel = load_inventory().wheel(name, stack.tensorflow, target)
+        wheel = inventory.find_wheel(name, stack.tensorflow, target)
         if wheel and not wheel.stub:
             return name
     return "tensorflow"
@@ -133,7 +133,7 @@ def _floor(stack: Stack, matrix: Matrix) -> Minor:
     floors = [(10, 15) if stack.arch == "x86_64" else (11, 0)]
     if stack.metal and (plugin := matrix.plugin(stack.metal)):
         floors.append(plugin.macos.get(stack.arch, UNSET))
-    for wheel in load_inventory().release(stack.distribution, stack.tensorflow):
+    for wheel in inventory.release_wheels(stack.distribution, stack.tensorflow):
         if wheel.platform.startswith("macosx_") and wheel.platform.endswith(stack.arch):
             _, major, minor = wheel.platform.split("_")[:3]
             floors.append((int(major), int(minor)))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix.inventory import is_mac_stub
 
 PLUGIN = "tensorflow-metal"
 MAC_DISTRIBUTIONS = ("tensorflow", "tensorflow-macos")
@@ -36,7 +36,7 @@ class Pair:
         metal = found.pop(PLUGIN, None)
         names = list(found)
         if len(names) > 1:  # one is usually a stub, which only requires the other
-            names.sort(key=lambda name: _is_mac_stub(name, found[name]))
+            names.sort(key=lambda name: is_mac_stub(name, found[name]))
         return Pair(names[0], found[names[0]], metal) if names else None
 
     @property
@@ -62,8 +62,3 @@ def parse_version(text: str) -> Version | None:
         return Version(text)
     except ValueError:
         return None
-
-
-def _is_mac_stub(name: str, version: Version) -> bool:
-    wheels = load_inventory().release(name, version)
-    return any(wheel.stub and "macosx" in wheel.platform for wheel in wheels)

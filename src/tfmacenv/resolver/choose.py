@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from packaging.version import Version
 
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import CANNOT_INSTALL, CANNOT_LOAD, MACOS_TOO_OLD, judge, link_problem
 from tfmacenv.matrix.model import Matrix, Stack, VersionQuery, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
@@ -136,7 +136,7 @@ def _pythons(stack: Stack, target: Target) -> list[Minor]:
         if load_pins(twin, stack.tensorflow, replace(target, python=python))
     ]
     # A team's row may be newer than all that we know.
-    unknown = not pinned and not load_inventory().release(twin, stack.tensorflow)
+    unknown = not pinned and not inventory.release_wheels(twin, stack.tensorflow)
     return list(stack.pythons) if unknown and stack.origin == "team" else pinned
 
 
@@ -153,7 +153,7 @@ def _unlisted_stack(matrix: Matrix, base: Stack, metal: str) -> Stack:
             "intel-dropped", f"tensorflow-metal {metal} has no build for Intel Macs."
         )
     plugin = max(built, key=lambda plugin: plugin.version)
-    wheels = load_inventory().pythons(PLUGIN, plugin.version, f"macos-{base.arch}")
+    wheels = inventory.pythons(PLUGIN, plugin.version, f"macos-{base.arch}")
     usable = {
         python
         for row in (base, *matrix.rows(replace(base, metal=None), base.arch))
@@ -181,7 +181,7 @@ def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> NoCompat
     def without_wheel(arch: Arch) -> Iterator[str]:
         # The plugin goes first: it is the usual cause, and its inventory is quick to read.
         for name, version in reversed(stack.packages.items()):
-            if python not in load_inventory().pythons(name, Version(version), f"macos-{arch}"):
+            if python not in inventory.pythons(name, Version(version), f"macos-{arch}"):
                 yield f"{name} {version}"
 
     asked, lacking = dotted(python), next(without_wheel(stack.arch), None)
@@ -223,7 +223,6 @@ def _no_release(matrix: Matrix, arch: Arch, query: VersionQuery) -> NoCompatible
         summary = f"TensorFlow {version} has no wheel for {mac_kinds(arch)}."
         return NoCompatibleStack(CANNOT_INSTALL, summary)
     known = f"The matrix has {own[0]} to {own[-1]} for {mac_kinds(arch)}."
-    inventory = load_inventory()
     if any(query.matches(v) for name in MAC_DISTRIBUTIONS for v in inventory.versions(name)):
         return NoCompatibleStack("no-stack", f"TensorFlow {version} is not in the matrix.", known)
     summary = f"TensorFlow {version} was not published when this tfmacenv was released."

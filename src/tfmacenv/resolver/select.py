@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
 from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
@@ -165,7 +165,7 @@ def _check_needs(
     asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:
         if rule.package in asked and "{minor}" in rule.limit:
-            inventory, same = load_inventory(), rule.limit_for(stack.minor).specifier
+            same = rule.limit_for(stack.minor).specifier
             published = any(same.filter(inventory.versions(rule.package)))
             if published and not any(same.filter(inventory.versions(rule.package, target))):
                 summary = f"{rule.package} {stack.minor} has no wheel for {target}."

@@ -10,7 +10,8 @@ from packaging.tags import compatible_tags, cpython_tags, mac_platforms, parse_t
 from tfmacenv.diagnose.availability import InstallerHost, shipped_catalog
 from tfmacenv.diagnose.replay import Replay
 from tfmacenv.diagnose.unmet import UnmetRequirement
-from tfmacenv.matrix.inventory import PROJECTS, load_inventory
+from tfmacenv.matrix import inventory
+from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.target import Target
 
 MACOS = [(10, 13), (10, 15), (10, 16), (11, 0), (11, 7), (12, 0), (12, 6), (14, 5), (26, 1)]
@@ -29,7 +30,7 @@ def by_packaging(unmet, host):
     accepted = tags(host.python, host.arch, host.macos)
     return {
         wheel.version
-        for wheel in load_inventory().wheels(unmet.name)
+        for wheel in inventory.wheels(unmet.name)
         if unmet.specifier.contains(wheel.version, prereleases=True)
         and (pinned or not wheel.yanked)
         and not accepted.isdisjoint(parse_tag(f"{wheel.python}-{wheel.platform}"))
@@ -40,7 +41,7 @@ def by_packaging(unmet, host):
 @st.composite
 def requirements(draw):
     name = draw(st.sampled_from(PROJECTS))
-    releases = sorted({wheel.version for wheel in load_inventory().wheels(name)})[-45:]
+    releases = sorted({wheel.version for wheel in inventory.wheels(name)})[-45:]
     version = draw(st.sampled_from(releases))
     minor = f"{version.major}.{version.minor}"
     forms = ["", f"=={version}", f">={version}", f"<{version}", f"=={minor}.*", f"=={minor}.9"]
@@ -72,4 +73,4 @@ def test_availability_agrees_with_packaging(unmet, host):
 def test_the_inventory_gives_the_same_versions(name, host):
     target = Target("macos", host.arch, host.hardware, host.python, host.macos)
     expected = by_packaging(UnmetRequirement(name, SpecifierSet()), host)
-    assert set(load_inventory().versions(name, target)) == expected
+    assert set(inventory.versions(name, target)) == expected

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from tests.support.cli import invoke
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import Target, parse_python
 
@@ -80,7 +80,7 @@ def test_every_python_gets_a_pinned_stack_or_commands_that_work(profile, arch):
         assert (METAL in done.result["packages"]) == (profile != "cpu")
         target = Target.of(f"macos-{arch}", parse_python(python), (14, 0))
         for name, version in done.result["packages"].items():
-            assert not load_inventory().wheel(name, Version(version), target).stub
+            assert not inventory.find_wheel(name, Version(version), target).stub
 
 
 @pytest.mark.parametrize(
@@ -199,7 +199,7 @@ def test_a_request_is_met_exactly_by_a_pair_that_links_or_is_refused(
 @pytest.mark.parametrize("arch", ["arm64", "x86_64"])
 def test_every_published_release_from_2_7_resolves_without_the_plugin(arch):
     target = Target.of(f"macos-{arch}")
-    releases = {v for name in (TF, MACOS) for v in load_inventory().versions(name, target)}
+    releases = {v for name in (TF, MACOS) for v in inventory.versions(name, target)}
     for release in releases:
         if release >= Version("2.7") and not release.is_prerelease:
             done = resolve(f"--hardware {arch} --profile cpu --tensorflow {release}")
