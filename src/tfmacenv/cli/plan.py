@@ -42,7 +42,7 @@ def show_plan(out: Output, install: InstallPlan, plan: Plan) -> list[str]:
     ruled_out: dict[str, list[str]] = {}
     for item in plan.rejected:
         ruled_out.setdefault(item.reason, []).append("+".join(item.stack.packages.values()))
-    minor = [known.issue for known in plan.known_issues if known.issue.minor]
+    minor = [issue for issue in plan.known_issues if issue.minor]
     title = f"Evidence for {plan.stack}" if plan.twin else "Evidence"
     _section(out, title, [f"{level}: {MEANINGS[level]}" for level in plan.evidence] or ["none"])
     _section(out, "Reports", (f"{r.outcome}: {r.summary} ({r.source})" for r in plan.reports))

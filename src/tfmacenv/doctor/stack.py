@@ -21,7 +21,6 @@ from tfmacenv.host.keras_settings import read_keras_settings
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD, conflict_id, find_row
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair, parse_version
-from tfmacenv.resolver.plan import KnownIssue
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.settings import judge_settings, keras_findings, shadowed_packages
 
@@ -166,14 +165,13 @@ def check_known_issues(context: DoctorContext, links: Check) -> CheckResult:
     if links.status == "fail":  # then the plugin's own issues cannot show
         pair = replace(pair, metal=None)
     issues = context.matrix.issues_for(pair, context.target.arch)
-    known = [KnownIssue(issue, tuple(context.matrix.sources(issue))) for issue in issues]
-    guarded = bool(installed_guards(context.environment.site_packages))
+    has_guard = bool(installed_guards(context.environment.site_packages))
     test = (context.verify("Test for it"),)
     findings = [
-        replace(each.warning(), fix=test, advice=()) if each.issue.guarded else each.warning()
-        for each in known
-        if not each.issue.minor and not (each.issue.guarded and guarded)
+        replace(issue.warning(), fix=test, advice=()) if issue.guarded else issue.warning()
+        for issue in issues
+        if not issue.minor and not (issue.guarded and has_guard)
     ]
     line = f"{', '.join(issue.id for issue in issues)}." if issues else "None applies."
-    listed = [each.to_json() for each in known]
+    listed = [issue.to_json() for issue in issues]
     return judged("known-issues", findings, line, line, known_issues=listed)

@@ -11,7 +11,7 @@ from packaging.version import Version
 from tfmacenv.files import shipped
 from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import link_problem
-from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.matrix.model import Issue, Matrix, Stack, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.parse import ARCH_KEYS, UNSET, parse_matrix, parse_stacks, read_matrix_file
 from tfmacenv.tables import Table
@@ -56,12 +56,18 @@ def _shipped() -> Matrix:
 
 def _merge(old: Matrix, new: Matrix) -> Matrix:
     """Join two matrices. A new entry replaces an old one of the same name, version or id."""
+    reports = tuple({r.id: r for r in old.reports + new.reports}.values())
+
+    def with_sources(issue: Issue) -> Issue:
+        sources = (report.source for report in reports if report.id in issue.reports)
+        return replace(issue, sources=tuple(dict.fromkeys(sources)))
+
     return Matrix(
         stacks=old.stacks + new.stacks,
         profiles=tuple({p.name: p for p in old.profiles + new.profiles}.values()),
         plugins=tuple({p.version: p for p in old.plugins + new.plugins}.values()),
-        issues=tuple({i.id: i for i in old.issues + new.issues}.values()),
-        reports=tuple({r.id: r for r in old.reports + new.reports}.values()),
+        issues=tuple({i.id: with_sources(i) for i in old.issues + new.issues}.values()),
+        reports=reports,
         bounds=old.bounds + new.bounds,
         companions=old.companions + new.companions,
     )

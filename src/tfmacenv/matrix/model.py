@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tfmacenv.findings import Finding
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.target import ARCHES, Arch, Minor, dotted
 
@@ -56,9 +57,18 @@ class Issue:
     scope: Scope
     finding: str  # the id under which it is reported
     minor: bool = False  # few programs meet it, so it is a note and not a warning
-    checks: tuple[str, ...] = ()  # side-op checks whose wrong values then only warn
+    checks: tuple[str, ...] = ()  # verify only warns of wrong values in these operations
     guarded: bool = False  # verify can fix it with a guard
-    reports: tuple[str, ...] = ()
+    reports: tuple[str, ...] = ()  # the ids of the reports that show it
+    sources: tuple[str, ...] = ()  # those reports' sources, which the loader fills in
+
+    def warning(self) -> Finding:
+        advice, sources = (self.workaround,) if self.workaround else (), self.sources[:2]
+        return Finding(self.finding, "warning", self.summary, sources, advice=advice, brief=True)
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("id", "finding", "summary", "workaround", "minor", "guarded", "sources")
+        return {key: getattr(self, key) for key in keys}
 
 
 @dataclass(frozen=True)
@@ -186,9 +196,6 @@ class Matrix:
         """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
         wanted = (stack.arch, stack.metal, stack.tensorflow)
         return [r for r in self.reports if (r.arch or "arm64", r.metal, r.tensorflow) == wanted]
-
-    def sources(self, issue: Issue) -> list[str]:
-        return list(dict.fromkeys(r.source for r in self.reports if r.id in issue.reports))
 
     @cached_property
     def _rows(self) -> dict[tuple[Version, Version | None, Arch], list[Stack]]:

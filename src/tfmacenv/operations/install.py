@@ -70,7 +70,7 @@ def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> R
     if plan.resolution:
         described = plan.resolution.to_json()
         why |= {key: described[key] for key in ("profile", "twin_of", "evidence", "bounds")}
-        why["known_issues"] = [known.issue.id for known in plan.resolution.known_issues]
+        why["known_issues"] = [issue.id for issue in plan.resolution.known_issues]
     if plan.lock:
         why["lock"] = os.path.abspath(plan.lock.path)
     spec = replace(plan.spec, platforms=(), pythons=(), macos=None)

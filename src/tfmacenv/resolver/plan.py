@@ -25,21 +25,6 @@ class Rejected:
 
 
 @dataclass(frozen=True)
-class KnownIssue:
-    issue: Issue
-    sources: tuple[str, ...]
-
-    def warning(self) -> Finding:
-        issue, sources = self.issue, self.sources[:2]
-        advice = (issue.workaround,) if issue.workaround else ()
-        return Finding(issue.finding, "warning", issue.summary, sources, advice=advice, brief=True)
-
-    def to_json(self) -> dict[str, Any]:
-        keys = ("id", "finding", "summary", "workaround", "minor", "guarded")
-        return {**{key: getattr(self.issue, key) for key in keys}, "sources": self.sources}
-
-
-@dataclass(frozen=True)
 class Plan:
     target: Target  # with its Python
     stack: Stack  # on Linux, the stack that this is the twin of
@@ -56,7 +41,7 @@ class Plan:
     build: tuple[str, ...]
     evidence: tuple[str, ...]
     reports: tuple[FieldReport, ...]
-    known_issues: tuple[KnownIssue, ...]
+    known_issues: tuple[Issue, ...]
     rejected: tuple[Rejected, ...]
     findings: tuple[Finding, ...]
 
@@ -71,7 +56,7 @@ class Plan:
     @property
     def unguarded_findings(self) -> list[Finding]:
         """The findings without the known issues that validation tests for and guards against."""
-        guarded = [known.warning() for known in self.known_issues if known.issue.guarded]
+        guarded = [issue.warning() for issue in self.known_issues if issue.guarded]
         return [finding for finding in self.findings if finding not in guarded]
 
     def to_json(self) -> dict[str, Any]:

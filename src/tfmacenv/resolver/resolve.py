@@ -15,7 +15,7 @@ from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.project.spec import DEFAULT_PROFILE
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
-from tfmacenv.resolver.plan import KnownIssue, Plan, Rejected
+from tfmacenv.resolver.plan import Plan, Rejected
 from tfmacenv.resolver.requirements import TargetRequirements
 from tfmacenv.resolver.select import Selection, select
 from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives
@@ -58,7 +58,6 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
     pins = {name: version for name, version in shipped.items() if name not in broken}
 
     issues = matrix.issues_for(stack, stack.arch) if target.is_mac else ()
-    known = tuple(KnownIssue(issue, tuple(matrix.sources(issue))) for issue in issues)
     reports = tuple(matrix.reports_for(stack))
     by_profile = not spec.tensorflow and (spec.profile or not user.tensorflow)
     return Plan(
@@ -77,12 +76,12 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
         build=spec.build,
         evidence=tuple(evidence_for(stack, matrix, target.python)),
         reports=reports,
-        known_issues=known,
+        known_issues=issues,
         rejected=tuple(_rejected(matrix, chosen)),
         findings=(
             *user.notes(stack, pair),
             *overruled,
-            *(item.warning() for item in known if not item.issue.minor),
+            *(issue.warning() for issue in issues if not issue.minor),
             *_caveats(stack, target, reports),
         ),
     )
