@@ -20,7 +20,7 @@ from tfmacenv.host.pythons import find_pythons, python_at
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.matrix.pair import parse_version
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
-from tfmacenv.resolver.choose import NoCompatibleStack
+from tfmacenv.resolver.choose import ROSETTA_ABORTS, NoCompatibleStack
 from tfmacenv.resolver.resolve import explain_refusal
 from tfmacenv.resolver.select import fits, fitting_pythons, select
 from tfmacenv.target import PYTHONS, Target, span
@@ -61,7 +61,7 @@ def check_rosetta(host: MachineContext, context: DoctorContext | None) -> CheckR
             "rosetta-python",
             "error",
             "This environment is an Intel one, and on Apple silicon it runs under Rosetta.",
-            ("Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",),
+            (ROSETTA_ABORTS,),
             context.new_venv("rosetta-python"),
         )
         return Check("rosetta", "fail", "The environment's Python is translated."), [finding]

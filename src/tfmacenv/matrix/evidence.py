@@ -20,7 +20,7 @@ MEANINGS = {
 
 
 def evidence_for(stack: Stack, matrix: Matrix, python: Minor | None = None) -> list[str]:
-    """The keys of MEANINGS that hold: on this Python, or with none given, on the row's."""
+    """The kinds of evidence that the stack has, for this Python or else for the row's Pythons."""
     pythons = {dotted(version) for version in ([python] if python else stack.pythons)}
     usable = not stack.broken and not stack.bounds  # a row's own bounds were not in those runs
     resolved = read_generated("resolves").get(stack.arch, {}).get(str(stack), ())

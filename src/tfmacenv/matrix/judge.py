@@ -28,8 +28,8 @@ class Problem:
     id: str
     summary: str
     evidence: tuple[str, ...] = ()
-    bound: Bound | None = None  # the one that another package breaks
-    installed_id: str | None = None  # its id once it is installed, if that is another one
+    bound: Bound | None = None  # set if the problem is another package that is outside this bound
+    installed_id: str | None = None  # the id to report instead, if the pair is installed
 
 
 def judge(
@@ -81,7 +81,7 @@ def conflict_id(limit: Requirement, installed: str) -> str:
 
 
 def link_problem(matrix: Matrix, pair: Pair, arch: Arch) -> str | None:
-    """Why the plugin cannot load with this TensorFlow, if that is known. Follows "because"."""
+    """Why the plugin cannot load with this TensorFlow, if known, as words to follow "because"."""
     plugin = pair.metal and matrix.plugin(pair.metal)
     if not plugin:
         return None

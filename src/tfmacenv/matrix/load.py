@@ -17,7 +17,7 @@ from tfmacenv.matrix.parse import ARCH_KEYS, UNSET, parse_matrix, parse_stacks, 
 from tfmacenv.tables import Table
 from tfmacenv.target import Minor, Target, dotted, span
 
-_CURATED = ("stacks", "profiles", "plugins", "dependencies", "issues", "reports")
+_SHIPPED_FILES = ("stacks", "profiles", "plugins", "dependencies", "issues", "reports")
 
 
 def load_matrix(team_file: Path | None = None) -> Matrix:
@@ -27,7 +27,7 @@ def load_matrix(team_file: Path | None = None) -> Matrix:
     root = read_matrix_file(team_file)
     merged = _merge(_shipped(), replace(parse_matrix(root), stacks=()))
     team = Matrix(tuple(replace(stack, origin="team") for stack in _checked_stacks(root, merged)))
-    kept = [rest for stack in merged.stacks if (rest := _remainder(stack, team)).pythons]
+    kept = [rest for stack in merged.stacks if (rest := _left_by_team(stack, team)).pythons]
     merged = replace(merged, stacks=(*team.stacks, *kept), team_file=team_file)
     _check_references(root, merged)
     return merged
@@ -41,7 +41,7 @@ def usual_python() -> Minor:
 
 def check_shipped() -> Matrix:
     """Validate the built-in files as strictly as a team's file."""
-    for name in _CURATED:
+    for name in _SHIPPED_FILES:
         root = read_matrix_file(shipped(f"{name}.toml"))
         _checked_stacks(root, _shipped())
         _check_references(root, _shipped())
@@ -50,7 +50,7 @@ def check_shipped() -> Matrix:
 
 @cache
 def _shipped() -> Matrix:
-    roots = (read_matrix_file(shipped(f"{name}.toml")) for name in _CURATED)
+    roots = (read_matrix_file(shipped(f"{name}.toml")) for name in _SHIPPED_FILES)
     return reduce(_merge, map(parse_matrix, roots))
 
 
@@ -73,11 +73,13 @@ def _merge(old: Matrix, new: Matrix) -> Matrix:
     )
 
 
-def _remainder(ours: Stack, team: Matrix) -> Stack:
+def _left_by_team(ours: Stack, team: Matrix) -> Stack:
     """Return our row with the Pythons that the team's rows neither replace nor ban."""
     rows = team.rows(ours, ours.arch)
-    left = (py for py in ours.pythons if all(row.broken and py not in row.pythons for row in rows))
-    return replace(ours, pythons=tuple(left))
+    if any(not row.broken for row in rows):  # a usable row replaces ours on every Python
+        return replace(ours, pythons=())
+    banned = {python for row in rows for python in row.pythons}
+    return replace(ours, pythons=tuple(py for py in ours.pythons if py not in banned))
 
 
 def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
@@ -87,7 +89,7 @@ def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
 
 
 def _complete(stack: Stack, row: Table, matrix: Matrix) -> Stack:
-    stack = replace(stack, distribution=stack.distribution or _distribution(stack))
+    stack = replace(stack, distribution=stack.distribution or _real_distribution(stack))
     available = _check_wheels(stack, row)
     known = (other.pythons for other in matrix.rows(stack, stack.arch) if not other.broken)
     pythons = stack.pythons or next(known, available)
@@ -98,10 +100,10 @@ def _complete(stack: Stack, row: Table, matrix: Matrix) -> Stack:
     for ours in matrix.bounds_for(stack, stack.arch):
         if any(ours.excludes(bound.requirement) for bound in stack.bounds):
             row.fail("bounds", f"contradicts {ours.requirement}. {ours.why}")
-    floor = _floor(stack, matrix)
-    if UNSET < stack.macos < floor:
-        row.fail("macos", f"is {dotted(stack.macos)}, but {stack} needs {dotted(floor)}")
-    return replace(stack, pythons=pythons, macos=max(stack.macos, floor))
+    oldest = _oldest_macos(stack, matrix)
+    if UNSET < stack.macos < oldest:
+        row.fail("macos", f"is {dotted(stack.macos)}, but {stack} needs {dotted(oldest)}")
+    return replace(stack, pythons=pythons, macos=max(stack.macos, oldest))
 
 
 def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
@@ -116,7 +118,9 @@ def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
         if not wheel:
             row.fail(key, f"names {project} {version}, which has no wheel for {stack.arch} Macs")
         if wheel.stub:
-            row.fail("distribution", f"is only a stub at {version}: use {_distribution(stack)}")
+            row.fail(
+                "distribution", f"is only a stub at {version}: use {_real_distribution(stack)}"
+            )
         pythons = inventory.pythons(project, version, target.platform)
         if lacking := set(stack.pythons).difference(pythons):
             has = f"{project} {version} has {stack.arch} wheels for {span(pythons)} only"
@@ -125,7 +129,7 @@ def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
     return tuple(sorted(set.intersection(*found))) if found else ()
 
 
-def _distribution(stack: Stack) -> str:
+def _real_distribution(stack: Stack) -> str:
     """The name whose wheel holds the code. Beside the plugin, Apple's build comes first."""
     target = Target.of(f"macos-{stack.arch}")
     for name in reversed(MAC_DISTRIBUTIONS) if stack.metal else MAC_DISTRIBUTIONS:
@@ -135,7 +139,7 @@ def _distribution(stack: Stack) -> str:
     return "tensorflow"
 
 
-def _floor(stack: Stack, matrix: Matrix) -> Minor:
+def _oldest_macos(stack: Stack, matrix: Matrix) -> Minor:
     floors = [(10, 15) if stack.arch == "x86_64" else (11, 0)]
     if stack.metal and (plugin := matrix.plugin(stack.metal)):
         floors.append(plugin.macos.get(stack.arch, UNSET))
@@ -151,12 +155,10 @@ def _check_references(root: Table, matrix: Matrix) -> None:
     tables = root.named_tables("profile")
     for profile in parse_matrix(root).profiles:
         served = {
-            stack.arch
-            for stack in matrix.stacks
-            if (query := profile.choices.get(stack.arch))
-            and not stack.broken
-            and query.matches(stack.tensorflow)
-            and (stack.metal is None) == profile.cpu
+            arch
+            for arch, query in profile.choices.items()
+            for stack in matrix.usable(arch, profile.cpu)
+            if query.matches(stack.tensorflow)
             and (stack.metal is None or matches_prefix(query.metal, stack.metal))
         }
         table = tables[profile.name]

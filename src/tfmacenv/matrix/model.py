@@ -105,7 +105,7 @@ class Companion:
 class Plugin:
     version: Version
     links: SpecifierSet  # the TensorFlow releases that it loads with
-    macos: Mapping[Arch, Minor]  # the true floor, for each architecture that has wheels
+    macos: Mapping[Arch, Minor]  # the oldest that it loads on, for each arch that has wheels
     too_old: str  # what an older TensorFlow lacks
     too_new: str  # what a newer one lacks
 
@@ -170,9 +170,6 @@ class Matrix:
     reports: tuple[FieldReport, ...] = ()
     team_file: Path | None = None  # the file whose entries were added to the built-in ones
 
-    def profile(self, name: str) -> Profile | None:
-        return next((profile for profile in self.profiles if profile.name == name), None)
-
     def plugin(self, version: Version) -> Plugin | None:
         return next((plugin for plugin in self.plugins if plugin.version == version), None)
 
@@ -188,12 +185,17 @@ class Matrix:
         own = [bound for row in self.rows(pair, arch) for bound in row.bounds]
         return tuple(dict.fromkeys([*shared, *own]))
 
+    def usable(self, arch: Arch, cpu: bool = False) -> list[Stack]:
+        """The rows that are not broken: those with the plugin, or for `cpu` those without."""
+        rows = (row for row in self.stacks if row.arch == arch and not row.broken)
+        return [row for row in rows if (row.metal is None) == cpu]
+
     def rows(self, pair: Pair, arch: Arch) -> list[Stack]:
         """The rows with the pair's versions, under any distribution name."""
         return self._rows.get((pair.tensorflow, pair.metal, arch), [])
 
     def reports_for(self, stack: Stack) -> list[FieldReport]:
-        """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
+        """The reports on exactly this pair. One that names no architecture counts as arm64."""
         wanted = (stack.arch, stack.metal, stack.tensorflow)
         return [r for r in self.reports if (r.arch or "arm64", r.metal, r.tensorflow) == wanted]
 

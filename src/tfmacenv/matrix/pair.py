@@ -35,7 +35,7 @@ class Pair:
         found = {name: v for name in PAIR_NAMES if (v := parse_version(versions.get(name, "")))}
         metal = found.pop(PLUGIN, None)
         names = list(found)
-        if len(names) > 1:  # one is usually a stub, which only requires the other
+        if len(names) > 1:  # all but one are usually stubs, which only require that one
             names.sort(key=lambda name: is_mac_stub(name, found[name]))
         return Pair(names[0], found[names[0]], metal) if names else None
 

@@ -40,11 +40,10 @@ OUTCOMES = (
     "leak",
     "slow",
 )
-UNSET: Minor = (0, 0)  # a floor that the row leaves to be worked out
+UNSET: Minor = (0, 0)  # the macOS of a row that gives none, until the loader works it out
 ARCH_KEYS: dict[str, Arch] = {"arm64": "arm64", "x86-64": "x86_64"}  # Table reads _ as -
 _SCOPE = ("tensorflow", "metal", "arch")
 _STACK_KEYS = ("distribution", "python", "macos", "prefer", "broken", "note")
-_PACKAGE_LISTS = ("bounds", "build", "adds")
 
 
 def read_matrix_file(path: Path) -> Table:
@@ -68,7 +67,7 @@ def parse_matrix(root: Table) -> Matrix:
 
 def parse_stacks(row: Table) -> Iterator[Stack]:
     """One stack for each release and architecture that the row lists."""
-    row.allow(*_SCOPE, *_STACK_KEYS, *_PACKAGE_LISTS)
+    row.allow(*_SCOPE, *_STACK_KEYS, "bounds", "build", "adds")
     for key in ("tensorflow", "arch"):
         if not row.values(key, str):
             row.fail(key, "is missing")
@@ -78,17 +77,19 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
     why = note or "The matrix row sets it."
     shared: dict[str, Any] = {
         "distribution": row.optional("distribution", one_of(MAC_DISTRIBUTIONS)) or "",
-        "metal": row.optional("metal", _release),
-        "pythons": tuple(sorted({py for some in row.values("python", _pythons) for py in some})),
+        "metal": row.optional("metal", _padded_version),
+        "pythons": tuple(
+            sorted({py for some in row.values("python", _python_range) for py in some})
+        ),
         "macos": row.optional("macos", parse_macos) or UNSET,
         "prefer": row.flag("prefer"),
         "broken": broken,
         "note": note,
-        "bounds": tuple(Bound(limit, why) for limit in row.values("bounds", _limit)),
+        "bounds": tuple(Bound(limit, why) for limit in row.values("bounds", _plain_limit)),
         "build": row.values("build", parse_name),
         "adds": row.values("adds", parse_name),
     }
-    for tensorflow in row.values("tensorflow", _exact):
+    for tensorflow in row.values("tensorflow", _full_version):
         for arch in row.values("arch", parse_arch):
             yield Stack(tensorflow=tensorflow, arch=arch, **shared)
 
@@ -116,17 +117,18 @@ def _plugins(row: Table) -> Iterator[Plugin]:
     floors = row.table("macos")
     floors.allow(*ARCH_KEYS)
     macos = {a: floors.value(key, parse_macos) for key, a in ARCH_KEYS.items() if key in floors}
-    for key, present in (("macos", macos), ("version", row.values("version", str))):
-        if not present:
-            row.fail(key, "is missing")
-    links = row.value("links", _range)
-    for version in row.values("version", _release):
+    if not macos:
+        row.fail("macos", "is missing")
+    if not row.values("version", str):
+        row.fail("version", "is missing")
+    links = row.value("links", _version_range)
+    for version in row.values("version", _padded_version):
         yield Plugin(version, links, macos, row.text("too-old", ""), row.text("too-new", ""))
 
 
 def _bound(row: Table) -> Bound:
     row.allow(*_SCOPE, "require", "why")
-    return Bound(row.value("require", _limit), row.text("why"), _scope(row))
+    return Bound(row.value("require", _plain_limit), row.text("why"), _scope(row))
 
 
 def _issue(row: Table) -> Issue:
@@ -148,7 +150,7 @@ def _issue(row: Table) -> Issue:
 
 def _companion(row: Table) -> Companion:
     row.allow(*_SCOPE, "package", "limit", "adds", "why")
-    row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))
+    row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))  # checks it
     return Companion(
         row.value("package", parse_name),
         row.text("why"),
@@ -165,8 +167,8 @@ def _report(row: Table) -> FieldReport:
         row.text("source"),
         row.value("outcome", one_of(OUTCOMES)),
         row.text("summary"),
-        row.optional("tensorflow", _release),
-        row.optional("metal", _release),
+        row.optional("tensorflow", _padded_version),
+        row.optional("metal", _padded_version),
         row.optional("arch", parse_arch),
     )
 
@@ -186,26 +188,26 @@ def _specifier(text: str) -> SpecifierSet:
     return SpecifierSet("" if text == "*" else text)
 
 
-def _release(text: str) -> Version:
+def _padded_version(text: str) -> Version:
     version = Version(text)
     return version if len(version.release) > 2 else Version(f"{version.major}.{version.minor}.0")
 
 
-def _exact(text: str) -> Version:
+def _full_version(text: str) -> Version:
     version = Version(text)
     if len(version.release) < 3:
-        raise ValueError(f"a row needs whole releases, such as {_release(text)}, not {text}")
+        raise ValueError(f"a row needs whole releases, such as {_padded_version(text)}, not {text}")
     return version
 
 
-def _range(text: str) -> SpecifierSet:
+def _version_range(text: str) -> SpecifierSet:
     limits = SpecifierSet(text)
     if any(limit.operator == "===" for limit in limits):
         raise ValueError(f"{text!r} is not a range such as >=2.12,<2.20")
     return limits
 
 
-def _pythons(text: str) -> list[Minor]:
+def _python_range(text: str) -> list[Minor]:
     """One version, or a range such as 3.9-3.12."""
     ends = [parse_python(end) for end in re.split(r"(?<=\d)\s*-\s*(?=\d)", text, maxsplit=1)]
     if ends[0] > ends[-1] or ends[0][0] != 3:
@@ -213,7 +215,7 @@ def _pythons(text: str) -> list[Minor]:
     return [(3, minor) for minor in range(ends[0][1], ends[-1][1] + 1)]
 
 
-def _limit(text: str) -> Requirement:
+def _plain_limit(text: str) -> Requirement:
     requirement = Requirement(text)
     if requirement.url or requirement.extras or requirement.marker or not requirement.specifier:
         raise ValueError(f"{text!r} is not a plain limit such as numpy<2")

@@ -1,6 +1,6 @@
 """Which wheel tags a machine accepts.
 
-Its Python and its platform are asked separately, which spares building their thousands of pairs.
+Python tags and platform tags are checked separately, to avoid building thousands of combinations.
 """
 
 from __future__ import annotations

@@ -14,7 +14,8 @@ from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.target import Arch, Minor, Target, dotted, mac_kinds, span
 
-# These hold on every Python and every machine.
+ROSETTA_ABORTS = "Intel builds of TensorFlow use AVX, on which they abort under Rosetta."
+# The faults that a pair has on every Python and every machine.
 _PAIR_FAULTS = (CANNOT_LOAD, "known-bad-pair")
 
 
@@ -30,12 +31,12 @@ def choose(matrix: Matrix, target: Target, query: VersionQuery) -> tuple[Stack, 
     """Return the best stack and its Python. On Linux, it is the stack whose twin gets built."""
     _check_machine(target, query)
     try:
-        return _first_fit(matrix, candidates(matrix, mac_arch(target), query), target)
+        return _first_fit(matrix, _candidates(matrix, mac_arch(target), query), target)
     except NoCompatibleStack as refusal:
         if target.platform != "linux-x86_64" or refusal.id in _PAIR_FAULTS:
             raise
         try:  # a stack that only Intel Macs have still has a twin
-            return _first_fit(matrix, candidates(matrix, "x86_64", query), target)
+            return _first_fit(matrix, _candidates(matrix, "x86_64", query), target)
         except NoCompatibleStack:
             raise refusal from None
 
@@ -52,7 +53,7 @@ def best_first(stacks: list[Stack]) -> list[Stack]:
     )
 
 
-def candidates(matrix: Matrix, arch: Arch, query: VersionQuery) -> list[Stack]:
+def _candidates(matrix: Matrix, arch: Arch, query: VersionQuery) -> list[Stack]:
     """The stacks that match the query, best first, including those that do not fit or work."""
     rows = [s for s in matrix.stacks if s.arch == arch and query.matches(s.tensorflow)]
     if not rows:
@@ -61,12 +62,11 @@ def candidates(matrix: Matrix, arch: Arch, query: VersionQuery) -> list[Stack]:
     if query.metal:
         found = [s for s in found if s.metal and matches_prefix(query.metal, s.metal)]
         listed = {stack.tensorflow for stack in found}
-        # Rows with a plugin go first: they name the distribution that is made for one.
+        # The last row wins. One with a plugin names the distribution that is made for plugins.
         bases = {s.tensorflow: s for s in sorted(rows, key=lambda s: (not s.broken, bool(s.metal)))}
         unlisted = [base for version, base in bases.items() if version not in listed]
-        return best_first(found) + best_first(
-            [_unlisted_stack(matrix, base, query.metal) for base in unlisted]
-        )
+        made_up = [_unlisted_stack(matrix, base, query.metal) for base in unlisted]
+        return best_first(found) + best_first(made_up)
     if not found:
         raise _no_plugin(matrix, best_first(rows)[0], query)
     return best_first(found)
@@ -74,7 +74,7 @@ def candidates(matrix: Matrix, arch: Arch, query: VersionQuery) -> list[Stack]:
 
 def incompatibility(matrix: Matrix, stack: Stack, target: Target) -> NoCompatibleStack | None:
     """Why the stack cannot be used on the target, or None if it can."""
-    pythons, problems = _pythons(stack, target), judge(matrix, stack, target)
+    pythons, problems = _installable_pythons(stack, target), judge(matrix, stack, target)
     # Another Python is easier to get than another macOS, so it is named first.
     if not problems or problems[0].id == MACOS_TOO_OLD:
         if not pythons:
@@ -82,19 +82,20 @@ def incompatibility(matrix: Matrix, stack: Stack, target: Target) -> NoCompatibl
             return NoCompatibleStack(CANNOT_INSTALL, summary, stack=stack)
         if target.python and target.python not in pythons:
             return _wrong_python(stack, target.python, pythons)
-    for problem in problems:
-        return NoCompatibleStack(problem.id, problem.summary, *problem.evidence, stack=stack)
-    return None
+    if not problems:
+        return None
+    worst = problems[0]
+    return NoCompatibleStack(worst.id, worst.summary, *worst.evidence, stack=stack)
 
 
 def _first_fit(matrix: Matrix, stacks: list[Stack], target: Target) -> tuple[Stack, Minor]:
     for stack in stacks:
-        python_fits = target.python in (None, *stack.pythons)  # spares wording the refusal
+        python_fits = target.python in (None, *stack.pythons)  # quicker than wording a refusal
         if python_fits and incompatibility(matrix, stack, target) is None:
-            return stack, target.python or max(_pythons(stack, target))
+            return stack, target.python or max(_installable_pythons(stack, target))
 
     def distance(stack: Stack) -> tuple[int, int]:
-        # A row about this very Python says most, unless it only says that the pair never loads.
+        # A row for this Python explains the refusal best, unless its pair fails everywhere.
         if target.python in stack.pythons and stack.broken not in _PAIR_FAULTS:
             return (0, 0)
         gaps = [abs(python[1] - target.python[1]) for python in stack.pythons if target.python]
@@ -110,7 +111,7 @@ def _check_machine(target: Target, query: VersionQuery) -> None:
         raise NoCompatibleStack(
             "rosetta-python",
             "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
-            "Intel builds of TensorFlow use AVX, on which they abort under Rosetta.",
+            ROSETTA_ABORTS,
         )
     if target.macos == (10, 16):
         raise NoCompatibleStack(
@@ -125,7 +126,7 @@ def _check_machine(target: Target, query: VersionQuery) -> None:
         )
 
 
-def _pythons(stack: Stack, target: Target) -> list[Minor]:
+def _installable_pythons(stack: Stack, target: Target) -> list[Minor]:
     """The Pythons on which the stack, or on Linux its twin, can be installed."""
     if target.is_mac:
         return list(stack.pythons)
@@ -149,9 +150,8 @@ def _unlisted_stack(matrix: Matrix, base: Stack, metal: str) -> Stack:
         summary = f"There is no tensorflow-metal {metal}."
         raise NoCompatibleStack("version-not-published", summary, f"Its releases are {releases}.")
     if not built:
-        raise NoCompatibleStack(
-            "intel-dropped", f"tensorflow-metal {metal} has no build for Intel Macs."
-        )
+        summary = f"tensorflow-metal {metal} has no build for Intel Macs."
+        raise NoCompatibleStack("intel-dropped", summary)
     plugin = max(built, key=lambda plugin: plugin.version)
     wheels = inventory.pythons(PLUGIN, plugin.version, f"macos-{base.arch}")
     usable = {
@@ -190,20 +190,17 @@ def _wrong_python(stack: Stack, python: Minor, pythons: list[Minor]) -> NoCompat
         id, where = CANNOT_INSTALL, f" on {mac_kinds(stack.arch)}"
     else:
         id, where = "python-too-new" if python > min(pythons) else "python-too-old", ""
-    summary = (
-        f"{subject} for Python {asked}{where}. Use Python {span(pythons).replace(' and ', ' or ')}."
-    )
+    choices = span(pythons).replace(" and ", " or ")
+    summary = f"{subject} for Python {asked}{where}. Use Python {choices}."
     return NoCompatibleStack(id, summary, f"The stack is {stack}.", stack=stack)
 
 
 def _no_plugin(matrix: Matrix, row: Stack, query: VersionQuery) -> NoCompatibleStack:
     version = query.tensorflow or row.tensorflow
     if query.cpu:
-        return NoCompatibleStack(
-            "no-stack", f"The matrix has TensorFlow {version} only with the plugin."
-        )
-    paired = [s for s in matrix.stacks if s.arch == row.arch and s.metal and not s.broken]
-    newest = max(paired, key=lambda stack: stack.tensorflow, default=None)
+        summary = f"The matrix has TensorFlow {version} only with the plugin."
+        return NoCompatibleStack("no-stack", summary)
+    newest = max(matrix.usable(row.arch), key=lambda stack: stack.tensorflow, default=None)
     summary = f"No tensorflow-metal is made for TensorFlow {version} on {mac_kinds(row.arch)}."
     if newest and row.tensorflow > newest.tensorflow:
         id = "intel-dropped" if row.arch == "x86_64" else CANNOT_LOAD

@@ -38,8 +38,8 @@ class Plan:
     user_constraints: tuple[Requirement, ...]
     local: tuple[LocalProject, ...]
     companions: tuple[Companion, ...]
-    build: tuple[str, ...]
-    evidence: tuple[str, ...]
+    build: tuple[str, ...]  # packages that may be built from source
+    evidence: tuple[str, ...]  # keys of matrix.evidence.MEANINGS
     reports: tuple[FieldReport, ...]
     known_issues: tuple[Issue, ...]
     rejected: tuple[Rejected, ...]

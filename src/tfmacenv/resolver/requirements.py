@@ -16,13 +16,13 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.model import Stack
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN, Pair
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN, Pair, parse_version
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import Target
 
-_MOST_LIMITS = 200
+_MAX_LIMITS = 200
 _CONDA_ONLY = "tensorflow-deps"
-_OURS = (*PAIR_NAMES, _CONDA_ONLY)
+_STACK_NAMES = (*PAIR_NAMES, _CONDA_ONLY)
 
 
 @dataclass(frozen=True)
@@ -31,53 +31,57 @@ class TargetRequirements:
 
     requirements: tuple[Requirement, ...]
     constraints: tuple[Requirement, ...]
-    lines: tuple[Requirement, ...]  # those that are about TensorFlow or its plugin
+    pair_lines: tuple[Requirement, ...]  # about TensorFlow or its plugin, so not in those two
 
     @property
     def tensorflow(self) -> SpecifierSet:
         """The versions that the lines allow. If they disagree, tensorflow-macos decides."""
-        lines = [line for line in self.lines if line.name in DISTRIBUTIONS]
+        lines = [line for line in self.pair_lines if line.name in DISTRIBUTIONS]
         lines.sort(key=lambda line: line.name != "tensorflow-macos")
         return reduce(_narrow, (line.specifier for line in lines), SpecifierSet())
 
     @property
     def metal(self) -> Version | None:
-        pins = (pinned(line.specifier) for line in self.lines if line.name == PLUGIN)
+        pins = (pinned_version(line.specifier) for line in self.pair_lines if line.name == PLUGIN)
         return next(filter(None, pins), None)
 
     def notes(self, stack: Stack, pair: Pair) -> list[Finding]:
         """A finding for each TensorFlow line that is not installed as it was written."""
-        return [note for line in self.lines if (note := _note(line, stack, pair))]
+        return [note for line in self.pair_lines if (note := _note(line, stack, pair))]
 
 
 def requirements_for(spec: Spec, target: Target) -> TargetRequirements:
-    requirements = applying(spec.parsed.requirements, target)
-    constraints = applying(spec.parsed.constraints, target)
-    lines = [line for line in (*requirements, *constraints) if line.name in _OURS]
+    requirements = apply_markers(spec.parsed.requirements, target)
+    constraints = apply_markers(spec.parsed.constraints, target)
+    lines = [line for line in (*requirements, *constraints) if line.name in _STACK_NAMES]
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
-        lines = [line for line in applying(spec.parsed.requirements, mac) if line.name in _OURS]
-    if sum(len(line.specifier) + 1 for line in lines) > _MOST_LIMITS:  # they are combined in pairs
-        raise InputError(f"There are more than {_MOST_LIMITS} limits on TensorFlow's version.")
+        lines = [
+            line
+            for line in apply_markers(spec.parsed.requirements, mac)
+            if line.name in _STACK_NAMES
+        ]
+    if sum(len(line.specifier) + 1 for line in lines) > _MAX_LIMITS:  # merging is quadratic
+        raise InputError(f"There are more than {_MAX_LIMITS} limits on TensorFlow's version.")
     return TargetRequirements(
-        tuple(line for line in requirements if line.name not in _OURS),
-        tuple(line for line in constraints if line.name not in _OURS),
+        tuple(line for line in requirements if line.name not in _STACK_NAMES),
+        tuple(line for line in constraints if line.name not in _STACK_NAMES),
         tuple(lines),
     )
 
 
-def pinned(specifier: SpecifierSet) -> Version | None:
+def pinned_version(specifier: SpecifierSet) -> Version | None:
     """The one version that a specifier names with == or ~=, if it does."""
     for part in specifier:
-        if part.operator in ("==", "===", "~="):
-            try:
-                return Version(part.version.removesuffix(".*"))
-            except InvalidVersion:
-                continue
+        version = parse_version(part.version.removesuffix(".*"))
+        if version and part.operator in ("==", "===", "~="):
+            return version
     return None
 
 
-def applying(requirements: Iterable[Requirement], target: Target, **more: str) -> list[Requirement]:
+def apply_markers(
+    requirements: Iterable[Requirement], target: Target, **more: str
+) -> list[Requirement]:
     """The requirements whose markers hold on the target, normalised and without their markers."""
     target = replace(target, python=target.python or usual_python())
     markers = {**target.markers(), "extra": "", **more}

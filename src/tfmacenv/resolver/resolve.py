@@ -52,10 +52,11 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
     limits, overruled = _companion_limits(companions, stack, user)
 
     shipped = load_pins(pair.distribution, pair.tensorflow, target) or {}
-    broken = {
-        b.requirement.name for b in bounds if not b.allows(shipped.get(b.requirement.name, "0"))
+    pins = {  # a team's bound may rule out a shipped pin
+        name: version
+        for name, version in shipped.items()
+        if all(bound.allows(version) for bound in bounds if bound.requirement.name == name)
     }
-    pins = {name: version for name, version in shipped.items() if name not in broken}
 
     issues = matrix.issues_for(stack, stack.arch) if target.is_mac else ()
     reports = tuple(matrix.reports_for(stack))
@@ -109,15 +110,11 @@ def _companion_limits(
 def _caveats(stack: Stack, target: Target, reports: tuple[FieldReport, ...]) -> Iterator[Finding]:
     if not target.is_mac:
         lacks = f", without {PLUGIN}. Metal is not tested here" if stack.metal else ""
-        yield Finding(
-            "cpu-twin", "info", f"This is not a Mac, so it gets the CPU twin of {stack}{lacks}."
-        )
+        summary = f"This is not a Mac, so it gets the CPU twin of {stack}{lacks}."
+        yield Finding("cpu-twin", "info", summary)
     elif stack.origin == "uncurated":
-        yield Finding(
-            "uncurated-pair",
-            "warning",
-            f"{stack} has no row in the matrix: it should load, and no more is known.",
-        )
+        summary = f"{stack} has no row in the matrix: it should load, and no more is known."
+        yield Finding("uncurated-pair", "warning", summary)
     if target.is_mac and stack.metal and stack.arch == "x86_64":
         works = any(report.outcome == "works" for report in reports)
         yield Finding(

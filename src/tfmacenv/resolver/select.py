@@ -13,7 +13,7 @@ from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
 from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, choose, mac_arch
-from tfmacenv.resolver.requirements import TargetRequirements, pinned, requirements_for
+from tfmacenv.resolver.requirements import TargetRequirements, pinned_version, requirements_for
 from tfmacenv.tables import did_you_mean
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
 
@@ -44,9 +44,9 @@ def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
             refusal = cause
             continue
         if target.python is None:
-            # Markers may read otherwise on the Python that was chosen.
+            # Select again with a Python, since it decides which requirement markers hold.
             return _on_newest_python(matrix, target, spec, stack, python)
-        _check_needs(matrix, stack, target, spec, user)
+        _check_user_packages(matrix, stack, target, spec, user)
         return Selection(stack, target, spec, query, user)
     assert refusal
     raise refusal
@@ -70,25 +70,23 @@ def fits(matrix: Matrix, target: Target, spec: Spec) -> Selection | None:
 
 
 def profile_of(matrix: Matrix, spec: Spec) -> Profile:
-    name = spec.profile or DEFAULT_PROFILE
-    profile = matrix.profile(name)
-    if profile is None:
-        hint = did_you_mean(name, [profile.name for profile in matrix.profiles])
-        raise InputError(f"There is no profile {name!r}. {hint}", id="bad-usage")
-    if profile.cpu and spec.metal:
-        raise InputError(
-            f"The {name} profile has no plugin, so it takes no --metal.", id="bad-usage"
-        )
-    return profile
+    name, profiles = spec.profile or DEFAULT_PROFILE, {p.name: p for p in matrix.profiles}
+    if name not in profiles:
+        summary = f"There is no profile {name!r}. {did_you_mean(name, profiles)}"
+        raise InputError(summary, id="bad-usage")
+    if profiles[name].cpu and spec.metal:
+        summary = f"The {name} profile has no plugin, so it takes no --metal."
+        raise InputError(summary, id="bad-usage")
+    return profiles[name]
 
 
 def _on_newest_python(
     matrix: Matrix, target: Target, spec: Spec, stack: Stack, newest: Minor
 ) -> Selection:
-    for python in reversed([python for python in stack.pythons if python <= newest]):
-        if found := fits(matrix, replace(target, python=python), spec):
+    for python in reversed(stack.pythons):
+        if python <= newest and (found := fits(matrix, replace(target, python=python), spec)):
             return found
-    return select(matrix, replace(target, python=newest), spec)
+    return select(matrix, replace(target, python=newest), spec)  # raises, with the reason
 
 
 def _on_allowed_python(matrix: Matrix, target: Target, spec: Spec) -> Selection:
@@ -129,12 +127,8 @@ def _nearest_query(
     matrix: Matrix, arch: Arch, query: VersionQuery, user: TargetRequirements
 ) -> VersionQuery:
     """Narrow the query to the user's TensorFlow lines, or to another patch of what they pin."""
-    within, pin = user.tensorflow, pinned(user.tensorflow)
-    usable = [
-        stack.tensorflow
-        for stack in matrix.stacks
-        if stack.arch == arch and (stack.metal is None) == query.cpu and not stack.broken
-    ]
+    within, pin = user.tensorflow, pinned_version(user.tensorflow)
+    usable = [stack.tensorflow for stack in matrix.usable(arch, query.cpu)]
     if any(version in within for version in usable):
         return replace(query, within=within)
     if pin and any(version.release[:2] == pin.release[:2] for version in usable):
@@ -144,7 +138,7 @@ def _nearest_query(
     return replace(query, within=within)
 
 
-def _check_needs(
+def _check_user_packages(
     matrix: Matrix, stack: Stack, target: Target, spec: Spec, user: TargetRequirements
 ) -> None:
     """Refuse a stack that needs a source build, or that the user's packages cannot go with."""
@@ -161,7 +155,7 @@ def _check_needs(
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
                 raise NoCompatibleStack(BOUND_BROKEN, summary, bound.why, stack=stack)
-    # The inventory also knows a companion that is compiled against one TensorFlow minor.
+    # A companion that is compiled for one TensorFlow minor needs a wheel of that minor.
     asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:
         if rule.package in asked and "{minor}" in rule.limit:

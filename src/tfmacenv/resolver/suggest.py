@@ -1,4 +1,4 @@
-"""The search for a command to offer. Each one is put to the resolver before it is offered."""
+"""The search for a command to offer. The resolver checks each one first."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from tfmacenv.matrix.judge import CANNOT_LOAD, MACOS_TOO_OLD
 from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import best_first, mac_arch
-from tfmacenv.resolver.requirements import pinned, requirements_for
+from tfmacenv.resolver.requirements import pinned_version, requirements_for
 from tfmacenv.resolver.select import Selection, fits, profile_of
 from tfmacenv.target import PYTHONS, Target, dotted
 
-_MOST = 4
+_MAX_FIXES = 4
 # What to do about a cause that no stack avoids.
 SYSTEM_FIXES = {
     MACOS_TOO_OLD: Fix(Shell("softwareupdate --list-full-installers"), "Upgrade macOS"),
@@ -53,12 +53,8 @@ def offer(found: Selection, action: SpecAction, asked: Target, label: str = "") 
     arch = asked.hardware if asked.rosetta else None
     changed = replace(action, spec=found.spec).on_python(python, arch)
     moved = f", Python {dotted(python)}" if python and python != asked.python else ""
-    return Fix(changed, label or describe(found) + moved)
-
-
-def describe(found: Selection) -> str:
     device = "CPU only" if not found.stack.metal else "GPU" if found.target.is_mac else "twin"
-    return f"TensorFlow {found.stack.tensorflow}, {device}"
+    return Fix(changed, label or f"TensorFlow {found.stack.tensorflow}, {device}{moved}")
 
 
 def alternatives(
@@ -72,21 +68,22 @@ def alternatives(
     builds = closest.build if closest else ()
     with_builds = replace(spec, build=tuple(dict.fromkeys((*spec.build, *builds))))
     fixes: dict[tuple[Stack, object], Fix] = {}
-    for found in search(matrix, native, _changes(matrix, native, with_builds, cause), "closest"):
+    for found in search(
+        matrix, native, _nearby_specs(matrix, native, with_builds, cause), "closest"
+    ):
         needed = (name for name in builds if name in found.stack.build)
         build = tuple(dict.fromkeys((*spec.build, *needed)))
         fix = offer(replace(found, spec=replace(found.spec, build=build)), action, target)
         fixes.setdefault((found.stack, target.python and found.target.python), fix)
-    return list(fixes.values())[:_MOST]
+    return list(fixes.values())[:_MAX_FIXES]
 
 
-def _changes(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
+def _nearby_specs(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
     """The specs to try in place of a refused one."""
-    yield spec
-    in_files = None if spec.profile else pinned(requirements_for(spec, target).tensorflow)
+    yield spec  # it may fit on another Python
+    in_files = None if spec.profile else pinned_version(requirements_for(spec, target).tensorflow)
     asked = spec.tensorflow or (str(in_files) if in_files else None)
-    arch = mac_arch(target)
-    rows = best_first([s for s in matrix.stacks if s.arch == arch and s.metal and not s.broken])
+    rows = best_first(matrix.usable(mac_arch(target)))
     if spec.metal:
         yield from _other_pairings(matrix, target, spec, rows)
     if asked and asked.count(".") > 1:
