@@ -9,9 +9,7 @@ from tfmacenv.findings import Check, CheckResult, Finding, Fix, skipped
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.units import duration, join_names
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
-from tfmacenv.verify.operations import FAILURE_IDS, log_tail
-from tfmacenv.verify.outcomes import summarize_error
-from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.failure import FAILURE_IDS, ProbeFailed, summarize_error
 
 NO_GPU = "TensorFlow lists no GPU"
 _MIN_SPEEDUP = 1.2  # below this, neither device is recommended
@@ -28,8 +26,7 @@ def check_import(context: VerifyContext) -> CheckResult:
             summary = "This environment has no TensorFlow."
             fixes = context.new_venv("no-tensorflow")
             return check, [Finding("no-tensorflow", "error", summary, fix=fixes)]
-        log = f"{failure.log}\n{summarize_error(failure.detail)}"
-        causes = explain_output(log, context.target, context.matrix)
+        causes = explain_output(f"{failure.log}\n{failure.summary}", context.target, context.matrix)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"
@@ -87,11 +84,9 @@ def check_speed(context: VerifyContext) -> Check:
     try:
         times = context.session.ask("speed")
     except ProbeFailed as failure:
-        summary = f"the speed test {summarize_error(failure.detail)}"
-        return Check("speed", "skipped", summary, routine=True)
-    return Check(
-        "speed", "pass", "; ".join(_faster_device(*entry) for entry in times.items()), times
-    )
+        return Check("speed", "skipped", f"the speed test {failure.summary}", routine=True)
+    summary = "; ".join(_faster_device(model, step) for model, step in times.items())
+    return Check("speed", "pass", summary, times)
 
 
 def _faster_device(model: str, step: Mapping[str, Any]) -> str:
@@ -101,12 +96,11 @@ def _faster_device(model: str, step: Mapping[str, Any]) -> str:
 
 
 def _failed(context: VerifyContext, id: str, doing: str, failure: ProbeFailed) -> CheckResult:
-    detail = summarize_error(failure.detail)
     finding = Finding(
         FAILURE_IDS.get(failure.kind, "import-failed" if id == "import" else "gpu-not-visible"),
         "error",
-        f"{doing} {detail.removesuffix('.')}.",
-        evidence=() if failure.kind == "error" else log_tail(failure.log),
+        f"{doing} {failure.summary.removesuffix('.')}.",
+        evidence=() if failure.kind == "error" else failure.log_tail,
         fix=(context.doctor(),),
     )
-    return Check(id, "fail", detail, {"outcome": failure.kind}), [finding]
+    return Check(id, "fail", failure.summary, {"outcome": failure.kind}), [finding]

@@ -11,11 +11,10 @@ from tfmacenv.host.machine import read_machine
 from tfmacenv.redact import shortened
 from tfmacenv.units import KB, duration, size
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
+from tfmacenv.verify.failure import FAILURE_IDS, ProbeFailed
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
-from tfmacenv.verify.operations import FAILURE_IDS, log_tail, op_error_id
-from tfmacenv.verify.outcomes import summarize_error
+from tfmacenv.verify.operations import op_error_id
 from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_workload
-from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Trend, downsample, read_trend
 
 _MIN_CONFIRM_SECONDS = 6.0
@@ -166,13 +165,13 @@ class LeakCheck:
         return Check(workload.id, status_of(findings), _describe(trend, trend.problems), data)
 
     def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
-        detail = summarize_error(failure.detail)
+        detail = failure.summary
         if failure.kind == "error" and not run.samples:
             # The workload never started. The checks of single operations report the cause.
             return Check(workload.id, "skipped", f"it did not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
-        evidence = log_tail(failure.log) if failure.kind == "crash" else ()
+        evidence = failure.log_tail if failure.kind == "crash" else ()
         id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
         return Check(workload.id, "fail", detail, {**_data(run), "outcome": failure.kind})

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from tfmacenv.findings import Finding
-from tfmacenv.redact import shortened
 from tfmacenv.units import join_names
 from tfmacenv.verify.catalogue import ON_CPU, Operation
 from tfmacenv.verify.context import VerifyContext
+from tfmacenv.verify.failure import FAILURE_IDS, ProbeFailed
 from tfmacenv.verify.outcomes import Outcome, judge_failure, judge_reply
-from tfmacenv.verify.session import ProbeFailed
 
-FAILURE_IDS = {"crash": "probe-crashed", "hang": "stall", "runaway": "memory-growth"}
 _FAILURE_VERBS = {"crash": "crashed", "hang": "hung", "runaway": "used gigabytes of memory"}
-_NOISE = re.compile(
-    r"\s*$|\s+File |Extension modules|Current thread |Stack |\S+ \S+: I |I\d{4} "
-    r"|To enable the following|WARNING: All log messages"
-)
 
 
 def run_operations(context: VerifyContext, operations: Iterable[Operation]) -> Iterator[Outcome]:
@@ -49,7 +42,7 @@ def other_findings(context: VerifyContext, outcomes: Sequence[Outcome]) -> Itera
         if failed := _of_kind(outcomes, kind):
             verb = _FAILURE_VERBS[kind]
             summary = f"TensorFlow {verb} on the {context.device} in {_names(failed)}."
-            evidence = (*_evidence(failed), *log_tail(failed[0].log))
+            evidence = (*_evidence(failed), *failed[0].log_tail)
             yield Finding(id, "error", summary, evidence, context.other_profiles())
 
     for issue in dict.fromkeys(o.issue for o in outcomes if o.issue):
@@ -83,12 +76,6 @@ def _op_errors(context: VerifyContext, raised: Sequence[Outcome]) -> Iterator[Fi
 
 def op_error_id(context: VerifyContext) -> str:
     return "op-unsupported-on-gpu" if context.gpu else "op-failed"
-
-
-def log_tail(log: str) -> tuple[str, ...]:
-    """Return the last lines of a probe's log, without stack frames and routine notes."""
-    lines = [line for line in log.splitlines() if not _NOISE.match(line)]
-    return tuple(shortened(line, 240) for line in lines[-3:])
 
 
 def _of_kind(outcomes: Sequence[Outcome], *kinds: str) -> list[Outcome]:

@@ -9,9 +9,8 @@ from typing import Any, Literal
 
 from tfmacenv.findings import Check, Status
 from tfmacenv.matrix.model import Issue
-from tfmacenv.redact import shortened
 from tfmacenv.verify.catalogue import Operation
-from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.failure import ProbeFailed, summarize_error
 
 OutcomeKind = Literal[
     "correct", "cpu-fallback", "no-kernel", "no-xla", "raises", "wrong", "crash", "hang", "runaway"
@@ -52,7 +51,7 @@ class Outcome:
     modes: tuple[str, ...] = ()  # the modes that gave wrong values
     op: str = ""  # the op that has no GPU kernel
     issue: Issue | None = None  # the known issue that makes wrong values a warning
-    log: str = ""
+    log_tail: tuple[str, ...] = ()  # after a crash or a hang
 
     @property
     def graph_only(self) -> bool:
@@ -98,7 +97,7 @@ def judge_failure(operation: Operation, failure: ProbeFailed, gpu: bool) -> Outc
     if failure.kind == "error":
         return _judge_error(operation, failure.error, failure.stage, gpu)
     detail = failure.detail + _WHEN.get(failure.stage, "")
-    return Outcome(operation, failure.kind, "fail", detail, log=failure.log)
+    return Outcome(operation, failure.kind, "fail", detail, log_tail=failure.log_tail)
 
 
 def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outcome:
@@ -113,16 +112,7 @@ def _judge_error(operation: Operation, error: str, mode: str, gpu: bool) -> Outc
     # Users notice an error, unlike a wrong value, so it only warns if it can be avoided.
     mild = operation.workaround or (error.startswith(_BAD_ARGUMENTS) and not operation.essential)
     detail = f"raises{when}: {summarize_error(error)}"
-    return Outcome(operation, "raises", "warn" if mild else "fail", detail, log=error)
-
-
-def summarize_error(error: str) -> str:
-    """Return an error as one line, without the text that TensorFlow and Keras wrap it in."""
-    name, _, message = error.partition(": ")
-    wrapping = r"Graph execution error:|Detected at node.*|\d+ root error.*|Exception encountered.*"
-    lines = [line for line in message.splitlines() if not re.fullmatch(wrapping, line.strip())]
-    text = f"{name}: {' '.join(' '.join(lines).split())}".removesuffix(": ")
-    return shortened(text)
+    return Outcome(operation, "raises", "warn" if mild else "fail", detail)
 
 
 def _op_name(error: str) -> str:

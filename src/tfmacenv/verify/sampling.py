@@ -9,7 +9,8 @@ from tfmacenv.host.gpu_usage import read_gpu_percent
 from tfmacenv.host.kernel_log import KernelLog
 from tfmacenv.host.memory import available_memory, footprint
 from tfmacenv.units import GB, MB
-from tfmacenv.verify.session import ProbeFailed, Session
+from tfmacenv.verify.failure import ProbeFailed
+from tfmacenv.verify.session import Session
 from tfmacenv.verify.trends import Sample
 
 _SLICES = 80

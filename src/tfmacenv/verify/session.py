@@ -11,12 +11,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from tfmacenv import probes, process
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.memory import available_memory, footprint
 from tfmacenv.units import GB, size
+from tfmacenv.verify.failure import FailureKind, ProbeFailed
 from tfmacenv.verify.time_limit import TimeLimit
 
 IMPORT_SECONDS = 150.0  # macOS scans every library the first time that it is loaded
@@ -32,19 +33,6 @@ sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 from tfmacenv_probes.serve import main
 main()
 """
-
-FailureKind = Literal["crash", "hang", "runaway", "error"]
-
-
-class ProbeFailed(Exception):
-    """A request failed. `detail` completes a sentence: "crashed with SIGSEGV"."""
-
-    def __init__(
-        self, kind: FailureKind, detail: str, stage: str = "", log: str = "", error: str = ""
-    ) -> None:
-        super().__init__(detail)
-        self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
-        self.error = error  # the probe's exception, as "TypeError: ...", if it raised one
 
 
 class Session:
@@ -128,7 +116,7 @@ class Session:
             raise
 
     def _messages(self, child: process.Child, timeout: float) -> Iterator[dict[str, Any]]:
-        """Yield messages until the process ends. A hung op blocks its signals, so we time it."""
+        """Yield messages until the process ends. It cannot time itself: a hung op blocks it."""
         assert child.stdout
         limit = TimeLimit(child.pid, timeout)
         while True:
@@ -151,6 +139,7 @@ class Session:
     def _record_failure(self, kind: FailureKind) -> None:
         self.stop()
         self._failures.append(kind)
+        # When one more restart and hang would end, counted from the start of the session.
         next_failure = time.monotonic() - self._began + self._import_seconds + self._hang_seconds
         self.gave_up = len(self._failures) > 1 and next_failure > GIVE_UP_SECONDS
 

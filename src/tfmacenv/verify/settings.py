@@ -16,11 +16,11 @@ from tfmacenv.host.keras_settings import KerasSettings, read_keras_settings
 from tfmacenv.matrix.pair import PLUGIN, Pair, parse_version
 from tfmacenv.redact import shortened
 from tfmacenv.verify.context import VerifyContext
-from tfmacenv.verify.outcomes import summarize_error
-from tfmacenv.verify.session import ProbeFailed, user_python_path
+from tfmacenv.verify.failure import ProbeFailed
+from tfmacenv.verify.session import user_python_path
 
 CHECK = "settings"
-_KERAS, _PATH = "keras-settings", "pythonpath-conflict"
+_KERAS_ID, _PATH_ID = "keras-settings", "pythonpath-conflict"
 _UNSET_PATH = Fix(Shell("export PYTHONPATH="), "In this shell")
 
 
@@ -39,8 +39,8 @@ def check_settings(context: VerifyContext) -> CheckResult:
             failure = _import_failure(context, own)
     if failure:
         summary = f"Keras does not start with the settings in {settings.path}."
-        cause = next(iter(predicted), Finding(_KERAS, "error", summary))
-        findings = [replace(cause, severity="error", evidence=(summarize_error(failure.detail),))]
+        cause = next(iter(predicted), Finding(_KERAS_ID, "error", summary))
+        findings = [replace(cause, severity="error", evidence=(failure.summary,))]
     else:  # the import worked, so any predicted error is wrong
         findings = [finding for finding in predicted if finding.severity != "error"]
     check, findings = judge_settings([*findings, *shadowed_packages(environment)])
@@ -48,7 +48,7 @@ def check_settings(context: VerifyContext) -> CheckResult:
 
 
 def judge_settings(findings: list[Finding]) -> CheckResult:
-    about = ("PYTHONPATH" if finding.id == _PATH else "Keras settings" for finding in findings)
+    about = ("PYTHONPATH" if finding.id == _PATH_ID else "Keras settings" for finding in findings)
     summary = f"See below about your {' and '.join(dict.fromkeys(about))}."
     good = "Your Keras settings and PYTHONPATH work with this environment."
     return judged(CHECK, findings, good, summary)
@@ -60,7 +60,7 @@ def python_path_errors(context: VerifyContext) -> list[Finding]:
         return []
     summary = "Your PYTHONPATH stops TensorFlow from importing. It imports without it."
     evidence = (f"PYTHONPATH={os.environ['PYTHONPATH']}",)
-    return [Finding(_PATH, "error", summary, evidence, (_UNSET_PATH,))]
+    return [Finding(_PATH_ID, "error", summary, evidence, (_UNSET_PATH,))]
 
 
 def _import_failure(context: VerifyContext, variables: Mapping[str, str]) -> ProbeFailed | None:
@@ -78,20 +78,20 @@ def keras_findings(settings: KerasSettings, versions: Mapping[str, str]) -> Iter
         summary = f"Keras cannot start with {settings.path}: {settings.error}."
         aside = free_name(settings.path, ".old")
         fix = Fix.of("mv", settings.path, aside, label="Go back to the defaults")
-        yield Finding(_KERAS, "error", summary, fix=(fix,))
+        yield Finding(_KERAS_ID, "error", summary, fix=(fix,))
     pair, keras = Pair.of(versions), parse_version(versions.get("keras", ""))
     uses_tf_keras = settings.legacy and pair and pair.tensorflow.release >= (2, 15)
     if uses_tf_keras and "tf-keras" not in versions:
         summary = "TF_USE_LEGACY_KERAS is set and tf-keras is not installed, so tf.keras fails."
         fix = Fix(Shell("export TF_USE_LEGACY_KERAS=0"), "In this shell")
         advice = ("To keep the setting, add tf-keras to the environment's packages.",)
-        yield Finding(_KERAS, "error", summary, fix=(fix,), advice=advice)
+        yield Finding(_KERAS_ID, "error", summary, fix=(fix,), advice=advice)
     if settings.backend != "tensorflow" and keras and keras.major >= 3:
         yield _other_backend(settings, versions)
     if settings.value("floatx") == "float64" and PLUGIN in versions:
         summary = f"{settings.path} sets floatx to float64, which Apple's GPU cannot compute."
         advice = ('Keras models will run on the CPU or fail. Set "floatx": "float32" there.',)
-        yield Finding(_KERAS, "warning", summary, advice=advice)
+        yield Finding(_KERAS_ID, "warning", summary, advice=advice)
 
 
 def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Finding:
@@ -112,7 +112,7 @@ def _other_backend(settings: KerasSettings, versions: Mapping[str, str]) -> Find
     if settings.backend_variable:
         advice = "For a permanent fix, change KERAS_BACKEND in your shell's start-up file."
     fix = Fix(Shell("export KERAS_BACKEND=tensorflow"), "In this shell")
-    return Finding(_KERAS, severity, summary, fix=(fix,), advice=(advice,))
+    return Finding(_KERAS_ID, severity, summary, fix=(fix,), advice=(advice,))
 
 
 def shadowed_packages(environment: Environment) -> list[Finding]:
@@ -127,4 +127,4 @@ def shadowed_packages(environment: Environment) -> list[Finding]:
         if os.path.exists(path)
     )
     summary = "Your PYTHONPATH has packages that are imported instead of this environment's."
-    return [Finding(_PATH, "warning", summary, found, (_UNSET_PATH,))] if found else []
+    return [Finding(_PATH_ID, "warning", summary, found, (_UNSET_PATH,))] if found else []

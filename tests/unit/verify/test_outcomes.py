@@ -9,8 +9,8 @@ from tfmacenv import probes
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.verify.catalogue import OPERATIONS
-from tfmacenv.verify.outcomes import judge_failure, judge_reply, summarize_error
-from tfmacenv.verify.session import ProbeFailed
+from tfmacenv.verify.failure import ProbeFailed, summarize_error
+from tfmacenv.verify.outcomes import judge_failure, judge_reply
 
 BY_ID = {operation.id: operation for operation in OPERATIONS}
 RIGHT, WRONG = {"wrong": []}, {"wrong": ["it is off by 7 in values up to 9"]}

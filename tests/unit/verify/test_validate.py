@@ -18,9 +18,9 @@ from tfmacenv.findings import Check
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.units import KB, MB
 from tfmacenv.verify import leaks, validate
+from tfmacenv.verify.failure import ProbeFailed
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.sampling import WorkloadRun
-from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Sample
 
 SAMPLES = Path(__file__).parents[2] / "samples"
