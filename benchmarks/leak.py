@@ -16,9 +16,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.standin_gpu import build_twin, install_standin
+from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import silent
 from tfmacenv.host.interpreter import inspect
 from tfmacenv.host.kernel_log import follow_kernel_log
+from tfmacenv.host.machine import host_target
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.verify.context import VerifyContext
 from tfmacenv.verify.leaks import WORKLOADS, LeakCheck
@@ -31,7 +33,8 @@ def run(python, fault, workloads, seconds):
     """The training loop's growth a step, and the findings."""
     os.environ["STANDIN_FAULT"] = fault
     with open_session(python, write_bytecode=False) as session, follow_kernel_log() as log:
-        leaks = LeakCheck(VerifyContext(python, load_matrix(), session, silent, gpu=True), log)
+        where = load_matrix(), Environment.of(python), host_target()
+        leaks = LeakCheck(VerifyContext(*where, python, session, silent, gpu=True), log)
         checks = [
             leaks.check_workload(workload, seconds * workload.share) for workload in workloads
         ]

@@ -42,11 +42,12 @@ class VerifyContext(EnvironmentContext):
         return Fix(Doctor(self.environment.path, self.matrix.team_file), "Find the cause")
 
     def use_cpu(self) -> tuple[Fix, ...]:
+        """Offer the stack without the plugin, if the checks ran on a GPU."""
         found = islice(self.profiles(cpu=True), 1) if self.gpu else ()
         return tuple(self.switch_to(each, "Use the CPU") for each in found)
 
     def other_profiles(self, cpu: bool = True) -> tuple[Fix, ...]:
-        """Build a stack with another plugin, and with `cpu` also the one with none."""
+        """Offer a stack with another plugin, and with `cpu` also the one without a plugin."""
         own = self.environment.pair
         others = (
             self.switch_to(found, "Try another stack")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tfmacenv.actions import Verify
 from tfmacenv.errors import TfmacenvError
@@ -16,24 +16,20 @@ from tfmacenv.verify.operations import run_operations, wrong_results
 from tfmacenv.verify.outcomes import Outcome
 
 
-@dataclass(frozen=True)
-class GuardResult:
-    """The outcomes after any guard was installed, and the findings about wrong values."""
+def apply_guard(
+    context: VerifyContext, outcomes: list[Outcome], fix: bool
+) -> tuple[list[Outcome], Check, list[Finding]]:
+    """Find a guard for values that are wrong only in graph mode. With `fix`, also install it.
 
-    outcomes: Sequence[Outcome]
-    check: Check
-    findings: Sequence[Finding] = ()
-
-
-def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) -> GuardResult:
-    """Find a guard for values that are wrong only in graph mode. With `fix`, also install it."""
+    Returns the outcomes as they then are, the `guard` check, and the findings about wrong values.
+    """
     wrong = wrong_results(context, outcomes)
     graph_only = [outcome.operation for outcome in outcomes if outcome.graph_only]
     if wrong is None or not graph_only:
-        return GuardResult(outcomes, _check_installed(context), [wrong] if wrong else [])
+        return outcomes, _check_installed(context), [wrong] if wrong else []
 
-    def failed(summary: str, *findings: Finding) -> GuardResult:
-        return GuardResult(outcomes, Check("guard", "fail", summary), findings)
+    def failed(summary: str, *findings: Finding) -> tuple[list[Outcome], Check, list[Finding]]:
+        return outcomes, Check("guard", "fail", summary), list(findings)
 
     found = _find_guard(context, outcomes)
     context.session.restart()
@@ -50,6 +46,7 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
             summary = f"{guard.id} fixes the values, but could not be installed"
             return failed(summary, wrong, *error.findings)
         context.progress(f"Installed the guard {guard.id}; checking that it takes effect")
+        # Counted, because the run stops early if TensorFlow keeps crashing.
         if sum(o.correct for o in run_operations(context, graph_only)) == len(graph_only):
             note = Finding(
                 "guard-installed",
@@ -59,9 +56,9 @@ def apply_guard(context: VerifyContext, outcomes: Sequence[Outcome], fix: bool) 
                 fix=(Fix(Verify(context.environment.path, remove_guards=True), "Undo"),),
                 advice=(f"It applies whenever this environment imports TensorFlow. {guard.cost}",),
             )
-            still = wrong_results(context, guarded)
-            findings = [still, note] if still else [note]
-            return GuardResult(guarded, _check_installed(context), findings)
+            still_wrong = wrong_results(context, guarded)
+            findings = [still_wrong, note] if still_wrong else [note]
+            return guarded, _check_installed(context), findings
 
     if guard.id in installed_guards(context.python.site_packages):
         why = "TFMACENV_GUARDS turns it off" if bypassed() else "Python does not load it"

@@ -13,9 +13,9 @@ from tfmacenv.verify.failure import ProbeFailed
 from tfmacenv.verify.session import Session
 from tfmacenv.verify.trends import Sample
 
-_SLICES = 80
-_MAX_SLICE = 0.2
-_GPU_PERIOD = 2.0
+_SLICES = 80  # per run
+_MAX_SLICE_SECONDS = 0.2
+_GPU_PERIOD = 2.0  # seconds between readings of the load
 _TURNS, _TURN_SECONDS = 10, 0.1
 # A run with too few samples may last up to _STRETCH times as long as was asked.
 _ENOUGH_SAMPLES, _STRETCH = 15, 3
@@ -74,14 +74,14 @@ def _sample(
     asked = time.monotonic()
     reply = session.ask("prepare", workload=workload)
     began = time.monotonic()
-    seconds = max(seconds - (began - asked), seconds * 0.75)
-    allowed = max(min(GB, available_memory() // 4), 100 * MB)
-    steps, gpu_read, gpu_readable = 0, -_GPU_PERIOD, True
+    seconds = max(seconds - (began - asked), seconds * 0.75)  # preparing counts, up to a point
+    max_growth = max(min(GB, available_memory() // 4), 100 * MB)
+    steps, gpu_read_at, gpu_readable = 0, -_GPU_PERIOD, True
     while True:
         now = time.monotonic() - began
         memory, gpu_percent = footprint(session.pid), None
-        if gpu_readable and now - gpu_read >= _GPU_PERIOD:
-            gpu_read, gpu_percent = now, read_gpu_percent()
+        if gpu_readable and now - gpu_read_at >= _GPU_PERIOD:
+            gpu_read_at, gpu_percent = now, read_gpu_percent()
             gpu_readable = gpu_percent is not None
         run.counts += [(now, count) for count in log.counts([session.pid])]
         run.samples.append(
@@ -95,11 +95,11 @@ def _sample(
                 kernel_count=run.counts[-1][1] if run.counts else None,
             )
         )
-        run.runaway = _growth(run.samples) > allowed
+        run.runaway = _growth(run.samples) > max_growth
         enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= min_steps
         if run.runaway or now >= seconds * (1 if enough else _STRETCH):
             return
-        reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE))
+        reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE_SECONDS))
         steps += reply["steps"]
 
 

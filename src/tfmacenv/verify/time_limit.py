@@ -7,7 +7,7 @@ import time
 import psutil
 
 _PERIOD = 2.0
-_WORKING = 0.02  # share of a core; a process that uses less is waiting, not short of CPU
+_MIN_BUSY = 0.02  # share of a core; a process that uses less is waiting, not short of CPU
 _MAX_STRETCH = 12  # the limit lasts at most this many times as long
 
 
@@ -23,7 +23,7 @@ class TimeLimit:
         elapsed = time.monotonic() - self._clock
         if elapsed >= self._period:
             worked = self._cpu_seconds() - self._cpu
-            waiting = worked < _WORKING * elapsed
+            waiting = worked < _MIN_BUSY * elapsed
             self._left -= elapsed if waiting else min(elapsed, max(worked, elapsed / _MAX_STRETCH))
             self._clock, self._cpu = self._clock + elapsed, self._cpu + worked
         return self._left <= 0

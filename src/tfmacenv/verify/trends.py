@@ -13,7 +13,7 @@ from tfmacenv.units import KB
 T = TypeVar("T")
 
 MIN_GROWTH = 512 * KB  # less in total, after the warm-up, counts as noise
-DRIFT, COLLAPSE = 2.0, 3.0  # slowdown factors: one is suspected, the other is reported
+_SUSPECTED_SLOWDOWN, _REPORTED_SLOWDOWN = 2.0, 3.0  # factors of the step time
 _WARM_UP = 0.2  # share of the samples that is ignored
 _WINDOWS = 3
 _MIN_SAMPLES = 3 * _WINDOWS
@@ -47,12 +47,12 @@ class Trend:
     @property
     def problems(self) -> frozenset[str]:
         """The finding ids of the problems that this run shows."""
-        return self._exceeded(self.detectable, COLLAPSE)
+        return self._exceeded(self.detectable, _REPORTED_SLOWDOWN)
 
     @property
     def suspected(self) -> frozenset[str]:
         """The problems, and weaker signs that a longer run could confirm."""
-        return self._exceeded(max(self.threshold, self.detectable / 4), DRIFT)
+        return self._exceeded(max(self.threshold, self.detectable / 4), _SUSPECTED_SLOWDOWN)
 
     @property
     def steps_needed(self) -> int:
@@ -71,14 +71,14 @@ def read_trend(
     samples: Sequence[Sample], threshold: float, cut_short: bool = False
 ) -> Trend | None:
     """Return the trend, or None for too few samples. If `cut_short`, compare only the ends."""
-    judged = samples if cut_short else samples[int(len(samples) * _WARM_UP) :]
+    used = samples if cut_short else samples[int(len(samples) * _WARM_UP) :]
     times = [sample.step_seconds for sample in samples if sample.step_seconds is not None]
-    if len(judged) < (2 if cut_short else _MIN_SAMPLES):
+    if len(used) < (2 if cut_short else _MIN_SAMPLES):
         return None
-    steps, seconds = judged[-1].steps - judged[0].steps, judged[-1].seconds - judged[0].seconds
+    steps, seconds = used[-1].steps - used[0].steps, used[-1].seconds - used[0].seconds
 
     def growth(value: Callable[[Sample], int | None]) -> float:
-        points = [(s.steps, v) for s in downsample(judged, 120) if (v := value(s)) is not None]
+        points = [(s.steps, v) for s in downsample(used, 120) if (v := value(s)) is not None]
         if cut_short:
             return _slope(points[:1] + points[-1:])
         # Memory is allocated in large blocks, which would distort one slope over the whole run.

@@ -51,15 +51,15 @@ def validate(
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(matrix, Environment.of(python), target, python, session, progress)
         checks, findings = _run_checks(context, options)
-    pair, known = _check_pair(context, imported=checks[0].status == "pass")
-    # Where both name a cause, the run has the evidence and the matrix the better fix.
+    pair_check, known = _check_pair(context, imported=checks[0].status == "pass")
+    # If the run and the matrix name the same cause, keep the run's finding with the matrix's fix.
     fixes = {finding.id: finding.fix for finding in known if finding.severity == "error"}
     findings = [replace(finding, fix=fixes.get(finding.id, finding.fix)) for finding in findings]
     findings += [finding for finding in known if all(finding.id != f.id for f in findings)]
     reason = "gave-up" if session.gave_up else "no-start"
     summary = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
     by_id = {id: Check(id, "skipped", summary, {"reason": reason}) for id in CHECK_IDS}
-    by_id.update((check.id, check) for check in (pair, *checks))
+    by_id.update((check.id, check) for check in (pair_check, *checks))
     return Validation(
         checks=tuple(by_id.values()),
         findings=tuple(by_importance(findings)),
@@ -93,17 +93,18 @@ def _run_checks(
     imported, findings = devices.check_import(context)
     if imported.status == "fail":
         return [imported], settings.python_path_errors(context) or findings
-    keras, about_settings = settings.check_settings(context)
+    user_settings, about_settings = settings.check_settings(context)
     visible, findings = devices.check_gpu_visible(context, required)
     if "outcome" in visible.data:  # the probe raised, crashed or hung
-        return [imported, keras, visible], [*about_settings, *findings]
+        return [imported, user_settings, visible], [*about_settings, *findings]
     context.gpu = visible.status == "pass"
 
     context.progress(f"Checking what the {context.device} computes")
     placement, about_placement = devices.check_placement(context, required)
-    guarded = apply_guard(context, list(run_operations(context, OPERATIONS)), options.fix)
+    outcomes = list(run_operations(context, OPERATIONS))
+    outcomes, guard, about_values = apply_guard(context, outcomes, options.fix)
     leaks, about_leaks = check_leaks(context, options.leak_seconds)
-    checks = [imported, visible, placement, *(outcome.check() for outcome in guarded.outcomes)]
-    checks += [guarded.check, *leaks, devices.check_speed(context), keras]
-    findings += [*guarded.findings, *other_findings(context, guarded.outcomes)]
+    checks = [imported, visible, placement, *(outcome.check() for outcome in outcomes)]
+    checks += [guard, *leaks, devices.check_speed(context), user_settings]
+    findings += [*about_values, *other_findings(context, outcomes)]
     return checks, [*about_settings, *findings, *about_placement, *about_leaks]

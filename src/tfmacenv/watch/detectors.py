@@ -12,12 +12,12 @@ T = TypeVar("T")
 
 # Spans of time in seconds, and the growth across each that deserves a warning.
 _SCALES = ((54, 100 * MB), (540, 100 * MB), (5400, 200 * MB), (54000, 500 * MB))
-_PARTS, _PART_SLOTS = 6, 9
+_PARTS, _PART_SLOTS = 6, 9  # a span is cut into parts, and each part into slots
 _MIN_SHARE = 0.4  # every part of a span must grow by this share of the median growth
 
 IDLE_CPU = 0.03  # share of a core
 IDLE_GPU = 10.0  # per cent: drawing the screen takes a little
-_BURST = 0.25  # CPU seconds that a heartbeat thread may take at once
+_BURST = 0.25  # CPU seconds that an idle job may use at once, as its heartbeat threads do
 
 
 class _Scale:
@@ -29,6 +29,7 @@ class _Scale:
         self._index = -1
 
     def add(self, seconds: float, footprint: int) -> float | None:
+        """Return the bytes per second, if each part of the span grew steadily."""
         index = int(seconds / self._slot)
         if index == self._index:
             self._floors[-1] = min(self._floors[-1], footprint)
@@ -64,13 +65,13 @@ class GrowthDetector:
 class StallDetector:
     def __init__(self, limit: float) -> None:
         self._limit = limit
-        self._idle = self._excess = 0.0
+        self._idle = self._extra_cpu = 0.0  # seconds; the second is CPU time above IDLE_CPU
 
     def add(self, elapsed: float, cpu_seconds: float, gpu_percent: float | None) -> bool:
         """Return True once for each stall, when the idle time reaches the limit."""
-        self._excess = max(0.0, self._excess + cpu_seconds - IDLE_CPU * elapsed)
-        if self._excess > _BURST or (gpu_percent or 0) >= IDLE_GPU:
-            self._idle = self._excess = 0.0
+        self._extra_cpu = max(0.0, self._extra_cpu + cpu_seconds - IDLE_CPU * elapsed)
+        if self._extra_cpu > _BURST or (gpu_percent or 0) >= IDLE_GPU:
+            self._idle = self._extra_cpu = 0.0
             return False
         before, self._idle = self._idle, self._idle + elapsed
         return before < self._limit <= self._idle

@@ -24,7 +24,7 @@ class Usage:
 class ProcessTree:
     def __init__(self, pid: int) -> None:
         self._root = pid
-        self._cpu: dict[psutil.Process, float] = {}  # CPU seconds; orphans stay in it
+        self._cpu: dict[psutil.Process, float] = {}  # CPU seconds, also of orphaned descendants
         self._next_search = 0.0
 
     @property
