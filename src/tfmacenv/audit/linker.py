@@ -18,7 +18,6 @@ from tfmacenv.file_lock import locked_folder
 from tfmacenv.files import cache_dir, write_atomic
 from tfmacenv.findings import Progress
 from tfmacenv.installers.index import Index, as_wheel
-from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import Loader, UnloadableError, plugins
 from tfmacenv.linkcheck.trees import Wheels
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
@@ -90,7 +89,7 @@ class _Linker:
             write_atomic(path, json.dumps(record))
         if "missing" in record:
             return {Version(version): names for version, names in record["missing"].items()}
-        # Use the other distribution, not the stub's metadata: tensorflow-macos 2.15.1 needs itself.
+        # It is a stub. Its metadata is no guide, since tensorflow-macos 2.15.1 requires itself.
         [other] = set(MAC_DISTRIBUTIONS) - {release.distribution}
         real = release._replace(distribution=other)
         if not follow_stub or real not in self.releases:
@@ -109,7 +108,7 @@ class _Linker:
                 return {"stub": True}
             loader = Loader(tree, release.arch)
         except UnloadableError as error:
-            cause = unloadable(error, release.arch)
+            cause = error.finding(release.arch)
             raise InstallError(f"In {file.filename}, {cause.summary}", id=cause.id) from error
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
@@ -130,7 +129,7 @@ class _Linker:
 
 def _sha256(file: DistributionPackage) -> str | None:
     digest = file.digests.get("sha256", "")
-    return digest if digest.isalnum() else None
+    return digest if digest.isalnum() else None  # it becomes a folder name
 
 
 def _read_cached(path: Path, key: list[str]) -> dict[str, Any] | None:
@@ -145,7 +144,7 @@ def _missing(loader: Loader, tree: Wheels, arch: Arch) -> list[str]:
     try:
         results = [loader.link(tree, path) for path in plugins(tree)]
     except UnloadableError as error:
-        return [unloadable(error, arch).summary]
+        return [error.finding(arch).summary]
     if not results:
         return ["The wheel contains no plugin."]
-    return [name for r in results for name in (*r.missing_libraries, *r.missing_symbols)]
+    return [name for result in results for name in result.missing]

@@ -35,14 +35,14 @@ def judge_links(matrix: Matrix, rows: list[Stack], results: _Results) -> CheckRe
         fix = Fix(_WRITE, "In a checkout")
         findings.append(Finding("links-unrecorded", "warning", summary, unrecorded, (fix,)))
     pairs = sum(map(len, results.values()))
-    linked = sum(len(linking(by_plugin)) for by_plugin in results.values())
+    linked = sum(len(_linked_versions(by_plugin)) for by_plugin in results.values())
     summary = f"Of {pairs} pairs, {linked} link. The matrix is wrong about {len(wrong) or 'none'}."
     releases = [
         {
             "distribution": release.distribution,
             "version": str(release.version),
             "arch": release.arch,
-            "links": linking(by_plugin),
+            "links": _linked_versions(by_plugin),
             "missing": {str(metal): names for metal, names in by_plugin.items() if names},
         }
         for release, by_plugin in results.items()
@@ -66,13 +66,12 @@ def _disagreements(matrix: Matrix, results: _Results) -> Iterator[str]:
 def _unrecorded(results: _Results) -> Iterator[str]:
     for release, by_plugin in results.items():
         recorded = linking_plugins(Pair(release.distribution, release.version, None), release.arch)
-        if recorded is None or list(map(str, recorded)) != linking(by_plugin):
-            plugins = ", ".join(linking(by_plugin)) or "no plugin"
+        if recorded is None or list(map(str, recorded)) != _linked_versions(by_plugin):
+            plugins = ", ".join(_linked_versions(by_plugin)) or "no plugin"
             yield f"{release} on {release.arch} links with {plugins}"
 
 
-def linking(by_plugin: MissingByPlugin) -> list[str]:
-    """Return the plugin versions that link."""
+def _linked_versions(by_plugin: MissingByPlugin) -> list[str]:
     return [str(version) for version, missing in sorted(by_plugin.items()) if not missing]
 
 
@@ -90,7 +89,7 @@ def evidence_toml(results: _Results) -> str:
     for arch in ARCHES:
         lines += ["", f"[{arch}]"]
         lines += [
-            f'"{release}" = {json.dumps(linking(by_plugin))}'
+            f'"{release}" = {json.dumps(_linked_versions(by_plugin))}'
             for release, by_plugin in sorted(results.items())
             if release.arch == arch
         ]

@@ -87,7 +87,6 @@ def _loads_plugins(release: Release) -> bool:
 
 
 def _list_files(index: Index, pins: Iterable[Pin], progress: Progress) -> _Files:
-    """Return the index's files for the inventory's projects and for each pinned project."""
     projects, files = sorted({*PROJECTS, *(name for name, _ in pins)}), {}
     for number, project in enumerate(projects, 1):
         progress(f"Asking the index about {project} ({number} of {len(projects)})")

@@ -10,7 +10,6 @@ from tfmacenv.doctor.contents import reinstall_fixes
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.distribution import Distribution
 from tfmacenv.findings import CheckResult, Finding, judged, skipped
-from tfmacenv.linkcheck.check import unloadable
 from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, as_unloadable, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures, read_image
 from tfmacenv.matrix.pair import PLUGIN
@@ -28,13 +27,15 @@ def check_binaries(context: DoctorContext) -> CheckResult:
     wanted = target.arch if target.is_mac else "Linux"
     vital = {TENSORFLOW, *plugins(environment.tree)}
     groups = _binaries_by_owner(context, vital)
-    faults = {
-        dist: min(errors, key=lambda error: error.path not in vital)
+    errors = [
+        (dist, error)
         for dist, files in groups.items()
-        if (errors := _fatal_errors(context, dist, files, wanted))
-    }
-    faults = dict(sorted(faults.items(), key=lambda item: item[1].path not in vital))
-    findings = [*_findings(context, faults, wanted), *_wrong_python(context)]
+        for error in _fatal_errors(context, dist, files, wanted)
+    ]
+    faults: dict[Distribution | None, Finding] = {}  # one for each package, vital files first
+    for dist, error in sorted(errors, key=lambda item: item[1].path not in vital):
+        faults.setdefault(dist, error.finding(wanted))
+    findings = [*_merge_faults(context, faults), *_wrong_python(context)]
     count = sum(map(len, groups.values()))
     if not count and not findings:
         return skipped("binaries", "There are none.")
@@ -73,12 +74,12 @@ def _fatal_errors(
     return [e for e in errors if core or len(errors) == len(files) or _EXTENSION.search(e.path)]
 
 
-def _findings(
-    context: DoctorContext, faults: dict[Distribution | None, UnloadableError], wanted: str
+def _merge_faults(
+    context: DoctorContext, faults: dict[Distribution | None, Finding]
 ) -> Iterator[Finding]:
-    """One finding for each kind of fault, about the first package that has it."""
+    """Keep one finding for each kind of fault, about the first package that has it."""
     for id in ("wrong-architecture-binary", "damaged-binary"):
-        causes = {d: c for d, e in faults.items() if (c := unloadable(e, wanted)).id == id}
+        causes = {dist: finding for dist, finding in faults.items() if finding.id == id}
         if causes:
             first, *others = causes.values()
             in_core = context.environment.tensorflow_dist in causes or None in causes

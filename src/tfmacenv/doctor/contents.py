@@ -16,7 +16,7 @@ _CODE = (".py", ".so", ".dylib", ".pyd")
 # Careless wheels share these harmlessly, and namespace packages share their __init__.py.
 _SHARED = re.compile(r"^(?:\.\.|bin|tests?|docs?|examples?|benchmarks?)/|(?:^|/)__init__\.py$")
 # Other installers, such as conda and apt, keep their own lists and move files afterwards.
-_KEEP_A_RECORD = ("", "pip", "uv", "poetry", "pdm", "installer", "virtualenv")
+_RECORD_KEEPERS = ("", "pip", "uv", "poetry", "pdm", "installer", "virtualenv")
 
 
 def check_environment(context: DoctorContext) -> CheckResult:
@@ -44,7 +44,7 @@ def check_files(context: DoctorContext) -> CheckResult:
     unlisted = []
     for dist in environment.distributions:
         installer = ((dist.read("INSTALLER") or "").lower().split() or [""])[0]
-        if dist.is_egg or installer not in _KEEP_A_RECORD:
+        if dist.is_egg or installer not in _RECORD_KEEPERS:
             continue
         if not dist.files:
             unlisted.append(dist)

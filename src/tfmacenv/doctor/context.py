@@ -21,8 +21,13 @@ class MachineContext:
 
     @property
     def described(self) -> bool:
-        """Whether flags stand for it, so that nothing can be read from it."""
+        """Whether the flags describe another Mac, from which nothing can be read."""
         return self.flags.describes_a_mac
+
+    @property
+    def native(self) -> Target:
+        """The machine with a native Python of any version."""
+        return replace(self.target, python=None, arch=self.target.hardware)
 
 
 @dataclass
@@ -35,7 +40,7 @@ class DoctorContext(EnvironmentContext):
         interpreter = None if host.described else environment.interpreter
         target = _machine_of(environment, interpreter, host)
         if (target.hardware, target.arch) == ("x86_64", "arm64") and target.is_mac:
-            target = replace(target, arch="x86_64")
+            target = replace(target, arch="x86_64")  # so arm64 binaries are reported as wrong
         own = interpreter.minor if interpreter else environment.python_version
         target = replace(target, python=host.target.python or own)
         foreign = environment.system == "Windows" or target.os != host.target.os
@@ -49,8 +54,8 @@ def _machine_of(
     asked, system, given = host.target, environment.system, host.flags.arch or host.flags.hardware
     arch = given or environment.arch or asked.arch
     if host.described:
-        either = not given and (asked.macos or (0, 0))[0] <= LAST_INTEL_MACOS
-        return replace(asked, arch=arch, hardware=arch if either else asked.hardware)
+        hardware_open = not given and (asked.macos or (0, 0))[0] <= LAST_INTEL_MACOS
+        return replace(asked, arch=arch, hardware=arch if hardware_open else asked.hardware)
     if interpreter and (asked.is_mac or system != "macOS"):
         return replace(asked, arch=given or interpreter.arch)
     if system is None or (system == "macOS" and asked.is_mac):

@@ -31,7 +31,7 @@ _PIP_FLOOR = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
 
 
 def check_machine(host: MachineContext) -> CheckResult:
-    target = replace(host.target, python=None, arch=host.target.hardware)
+    target = host.native
     findings = _refused(host, replace(target, metal_gpu=None)) if target.is_mac else []
     if host.described:
         summary = f"{target}, as described."
@@ -39,9 +39,9 @@ def check_machine(host: MachineContext) -> CheckResult:
         summary = f"{target}. This is not a Mac, so create builds the CPU twin."
     else:
         machine = read_machine()
-        notes = [machine.chip, machine.virtual and "a virtual machine"]
-        notes.append(not target.macos and "macOS version unknown")
-        summary = ", ".join([str(target), *(note for note in notes if isinstance(note, str))]) + "."
+        summary = f"{target}, {machine.chip}" if machine.chip else str(target)
+        summary += ", a virtual machine" if machine.virtual else ""
+        summary += "." if target.macos else ", macOS version unknown."
     return judged("machine", findings, summary, summary)
 
 
@@ -88,11 +88,10 @@ def check_gpu(host: MachineContext) -> CheckResult:
         return skipped("gpu-visible", _NOT_HERE)
     if not host.target.is_mac:
         return skipped("gpu-visible", "This is not a Mac, so it has no Metal GPU.")
-    models = [gpu.model for gpu in read_gpus() or ()]
+    models = [gpu.model for gpu in read_gpus()]
     if not models or host.target.metal_gpu is None:
         return skipped("gpu-visible", "macOS named no GPU that is known to work or not to.")
-    target = replace(host.target, python=None, arch=host.target.hardware)
-    findings = [] if target.metal_gpu else _refused(host, target)
+    findings = [] if host.target.metal_gpu else _refused(host, host.native)
     names = ", ".join(models)
     good = f"{names}. Whether TensorFlow uses it is for verify to say."
     return judged("gpu-visible", findings, good, f"{names}, of no use to the plugin.", gpus=models)
@@ -101,12 +100,11 @@ def check_gpu(host: MachineContext) -> CheckResult:
 def check_pythons(host: MachineContext) -> CheckResult:
     if host.described:
         return skipped("pythons", _NOT_HERE)
-    found = [_fit(host, python) for python in find_pythons()]
-    native = replace(host.target, python=None, arch=host.target.hardware)
+    found = [_describe_python(host, python) for python in find_pythons()]
     # An Intel Mac without an AMD GPU has only the profile without a plugin.
     for name in (DEFAULT_PROFILE, *(p.name for p in host.matrix.profiles if p.cpu)):
         spec = Spec(None if name == DEFAULT_PROFILE else name, matrix=host.matrix.team_file)
-        if wanted := fitting_pythons(host.matrix, native, spec):
+        if wanted := fitting_pythons(host.matrix, host.native, spec):
             break
     fitting = sum(name in python["profiles"] for python in found)
     findings = []
@@ -119,7 +117,7 @@ def check_pythons(host: MachineContext) -> CheckResult:
     return (check if fitting else replace(check, status="warn")), findings
 
 
-def _fit(host: MachineContext, python: Interpreter) -> dict[str, Any]:
+def _describe_python(host: MachineContext, python: Interpreter) -> dict[str, Any]:
     target = replace(host.target, arch=python.arch, python=python.minor)
     profiles = [
         profile.name

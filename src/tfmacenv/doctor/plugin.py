@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.doctor.context import DoctorContext
-from tfmacenv.findings import CheckResult, Finding, Fix, Shell, judged, skipped
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, skipped
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, read_image
@@ -31,14 +31,14 @@ def check_plugin_links(context: DoctorContext) -> CheckResult:
 
 
 def check_plugin_once(context: DoctorContext) -> CheckResult:
-    """Look for a second plugin in any site-packages in sight. TensorFlow would abort on it."""
+    """Look for a second plugin wherever TensorFlow looks. It would abort on one."""
     own = context.environment.site_packages
     found = [path for folder in (own, *_other_sites(context)) for path in _device_plugins(folder)]
     extra = None if context.elsewhere else os.environ.get(_EXTRA_PLUGIN)
     if not found:
         return skipped("plugin-once", "No macOS plugin is installed.")
     if len(found) == 1 and not (extra and os.path.exists(extra)):
-        return judged("plugin-once", [], "TensorFlow will find one plugin.", "")
+        return Check("plugin-once", "pass", "TensorFlow will find one plugin."), []
     keep = min(found, key=lambda p: (p.parents[1] != own, p.name != "libmetal_plugin.dylib"))
     # A second path to the same file must not be removed: that would remove the first.
     copies = [p for p in found if p.parent.resolve() / p.name != keep.parent.resolve() / keep.name]
@@ -52,7 +52,7 @@ def check_plugin_once(context: DoctorContext) -> CheckResult:
         (*map(str, found), *([f"{_EXTRA_PLUGIN}={extra}"] if extra else [])),
         (*fixes, *context.new_venv("plugin-registered-twice")),
     )
-    return judged("plugin-once", [finding], "", "TensorFlow will find it more than once.")
+    return Check("plugin-once", "fail", "TensorFlow will find it more than once."), [finding]
 
 
 def _device_plugins(site_packages: Path) -> Iterator[Path]:
@@ -70,7 +70,7 @@ def _registers(tree: Folder, path: str, arch: Arch) -> bool:
 
 
 def _other_sites(context: DoctorContext) -> list[Path]:
-    """The other folders that TensorFlow looks in. As it does, tell them apart by spelling."""
+    """The other folders that TensorFlow looks in. To it, two paths to one folder are two."""
     environment = context.environment
     own, prefix = environment.site_packages, environment.prefix
     entries = [] if context.elsewhere else os.environ.get("PYTHONPATH", "").split(os.pathsep)

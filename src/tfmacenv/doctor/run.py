@@ -13,12 +13,12 @@ from tfmacenv.environments.locate import default_path, locate
 from tfmacenv.findings import Check, CheckResult, Finding, by_importance, skipped
 from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.model import Matrix
-from tfmacenv.target import PartialTarget
+from tfmacenv.target import PartialTarget, Target
 
 
 @dataclass(frozen=True)
 class Examination:
-    host: MachineContext
+    target: Target  # the machine
     context: DoctorContext | None
     checks: list[Check]
     findings: list[Finding]
@@ -40,7 +40,7 @@ class Examination:
             "packages": context.environment.versions(),
         }
         return {
-            "target": self.host.target.to_json(),
+            "target": self.target.to_json(),
             "environment": environment,
             "checks": [check.to_json() for check in self.checks],
         }
@@ -50,7 +50,7 @@ def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examinat
     """Run every check on the machine, and on the environment at `path` or the default one."""
     host, path = MachineContext(matrix, flags, complete_target(flags)), path or default_path()
     context = DoctorContext.of(host, locate(path)) if path else None
-    of_machine = [
+    results = [
         _run("machine", machine.check_machine, host),
         _run("rosetta", machine.check_rosetta, host, context),
         _run("gpu-visible", machine.check_gpu, host),
@@ -58,12 +58,11 @@ def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examinat
         _run("pip", machine.check_pip, host, context),
     ]
     if context:
-        of_environment = _examine_environment(context)
+        results += _examine_environment(context)
     else:
-        of_environment = [skipped("environment", "There is no .venv here, and none is active.")]
-    results = [*of_machine, *of_environment]
+        results.append(skipped("environment", "There is no .venv here, and none is active."))
     findings = by_importance(finding for _, found in results for finding in found)
-    return Examination(host, context, [check for check, _ in results], findings)
+    return Examination(host.target, context, [check for check, _ in results], findings)
 
 
 def _examine_environment(context: DoctorContext) -> list[CheckResult]:
@@ -71,16 +70,16 @@ def _examine_environment(context: DoctorContext) -> list[CheckResult]:
     environment = _run("environment", contents.check_environment, context)
     if context.environment.unfinished:
         return [environment, skipped("files", "The venv is only half built.")]
-    loadable = _run("binaries", binaries.check_binaries, context)
-    links, of_links = _run("plugin-links", plugin.check_plugin_links, context)
-    told = {finding.id for finding in loadable[1]}
+    of_binaries = _run("binaries", binaries.check_binaries, context)
+    links, about_links = _run("plugin-links", plugin.check_plugin_links, context)
+    reported = {finding.id for finding in of_binaries[1]}
     return [
         environment,
         _run("tensorflow", stack.check_tensorflow, context),
-        loadable,
+        of_binaries,
         _run("plugin-once", plugin.check_plugin_once, context),
         _run("ownership", contents.check_ownership, context),
-        (links, [finding for finding in of_links if finding.id not in told]),
+        (links, [finding for finding in about_links if finding.id not in reported]),
         _run("pair", stack.check_pair, context, links),
         _run("bounds", stack.check_bounds, context),
         _run("files", contents.check_files, context),

@@ -36,9 +36,7 @@ def check_tensorflow(context: DoctorContext) -> CheckResult:
     if not environment.tensorflows:
         has_plugin = PLUGIN in environment.versions()
         severity: Severity = "error" if has_plugin else "warning"
-        summary = "This environment has " + (
-            "the plugin, but no TensorFlow." if has_plugin else "no TensorFlow."
-        )
+        summary = f"This environment has {'the plugin, but ' if has_plugin else ''}no TensorFlow."
         finding = Finding("no-tensorflow", severity, summary, fix=context.new_venv("no-tensorflow"))
         return judged("tensorflow", [finding], "", _NO_TENSORFLOW)
     stub = environment.tensorflows[0]
@@ -61,7 +59,7 @@ def _real_distribution(context: DoctorContext, stub: str) -> str:
 
 
 def check_pair(context: DoctorContext, links: Check) -> CheckResult:
-    """Judge the versions. Where the link check ran, its result outranks theirs."""
+    """Judge the installed versions. If the link check disagrees with them, it is believed."""
     pair, target = context.environment.pair, context.target
     if not pair:
         return skipped("pair", _NO_TENSORFLOW)
@@ -93,7 +91,7 @@ def _without_plugin(context: DoctorContext) -> CheckResult:
         return skipped("pair", f"{PLUGIN} is not installed{cost}.")
     summary = f"{THIRD_PARTY_PLUGIN} is not Apple's plugin, and the matrix knows nothing of it."
     finding = Finding("third-party-plugin", "warning", summary, fix=(context.verify("Test it"),))
-    return judged("pair", [finding], "", "The plugin is a third party's.")
+    return Check("pair", "warn", "The plugin is a third party's."), [finding]
 
 
 def check_bounds(context: DoctorContext) -> CheckResult:
@@ -142,7 +140,7 @@ def _companions(context: DoctorContext, pair: Pair) -> Iterator[Finding]:
 
 def check_settings(context: DoctorContext) -> CheckResult:
     environment = context.environment
-    if not context.environment.tensorflow_dist:
+    if not environment.tensorflow_dist:
         return skipped("settings", _NO_TENSORFLOW)
     if context.elsewhere:
         return skipped("settings", "They are on the machine that the environment is for.")

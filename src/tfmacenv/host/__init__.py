@@ -1,1 +1,1 @@
-"""This machine and the environments on it. Thin readers, pure parsers."""
+"""Reads this machine: its hardware, memory, GPU, Pythons and settings."""

@@ -42,7 +42,7 @@ def read_machine() -> Machine:
     own_arch = macos = None
     with suppress(ValueError):
         own_arch = parse_arch(platform.machine())
-    # Asking for sw_vers as well lets macOS's commands be stood in for, and nothing else.
+    # Any machine with sw_vers counts as a Mac, so that tests need to fake only macOS's commands.
     if sys.platform != "darwin" and not shutil.which("sw_vers"):
         return Machine(is_mac=False, hardware=own_arch)
     translated = _sysctl("sysctl.proc_translated") == "1"
@@ -59,15 +59,15 @@ def read_machine() -> Machine:
 
 
 @cache
-def read_gpus() -> tuple[Gpu, ...] | None:
-    """The GPUs in system_profiler's JSON. Its displays, which hold serials, are not read."""
+def read_gpus() -> tuple[Gpu, ...]:
+    """The GPUs that system_profiler lists, if any. Displays have serials, and are not read."""
     if not read_machine().is_mac:
-        return None
+        return ()
     text = process.output([system_tool("system_profiler"), "SPDisplaysDataType", "-json"], 15)
     try:
-        return tuple(map(_gpu, json.loads(text or "")["SPDisplaysDataType"])) or None
+        return tuple(map(_gpu, json.loads(text or "")["SPDisplaysDataType"]))
     except (ValueError, LookupError, TypeError, AttributeError):
-        return None
+        return ()
 
 
 def _gpu(entry: dict[str, object]) -> Gpu:
@@ -79,7 +79,7 @@ def _has_metal_gpu() -> bool | None:
     """Whether this Mac has a GPU that the plugin can use: Apple silicon's, or an AMD one."""
     if read_machine().hardware == "arm64":
         return True
-    names = [f"{gpu.vendor} {gpu.model}".lower() for gpu in read_gpus() or ()]
+    names = [f"{gpu.vendor} {gpu.model}".lower() for gpu in read_gpus()]
     if any(re.search("amd|radeon|firepro|0x1002", name) for name in names):
         return True
     unusable = all(re.search("nvidia|geforce|0x10de|intel|0x8086", name) for name in names)

@@ -10,7 +10,7 @@ from typing import Any
 from tfmacenv.findings import Check, CheckResult, Finding
 from tfmacenv.linkcheck import dyld
 from tfmacenv.linkcheck.dyld import TENSORFLOW, LinkResult, UnloadableError, as_unloadable, plugins
-from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures
+from tfmacenv.linkcheck.macho import architectures
 from tfmacenv.linkcheck.trees import Folder, Tree, Wheels
 from tfmacenv.target import ARCHES, Arch
 
@@ -43,8 +43,8 @@ def _check(tree: Tree, arch: Arch | None) -> CheckResult:
         results = [loader.link(tree, path) for path in paths]
     except UnloadableError as error:
         summary = f"{posixpath.basename(error.path)} cannot be loaded."
-        return Check(CHECK, "fail", summary, data), [unloadable(error, arch or "macOS")]
-    failed = [result for result in results if not result.loads]
+        return Check(CHECK, "fail", summary, data), [error.finding(arch or "macOS")]
+    failed = [result for result in results if result.missing]
     if not failed:
         found = sum(result.found for result in results)
         summary = f"All {found} symbols that the plugin needs from TensorFlow are there."
@@ -80,11 +80,3 @@ def _mismatch(result: LinkResult) -> Finding:
     evidence += [f"Symbol not found: {name}" for name in symbols]
     advice = (_NO_SYMLINK,) if libraries and symbols else ()
     return Finding("plugin-abi-mismatch", "error", summary, tuple(evidence), advice=advice)
-
-
-def unloadable(error: UnloadableError, wanted: str) -> Finding:
-    """Return the finding for a file that is damaged or not built for `wanted`."""
-    if isinstance(error.reason, WrongArchitectureError):
-        summary = f"{error.path} is built for {error.reason}, not for {wanted}, and cannot load."
-        return Finding("wrong-architecture-binary", "error", summary)
-    return Finding("damaged-binary", "error", f"{error.path} cannot load: {error.reason}.")

@@ -11,8 +11,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Literal, Union
 
+from tfmacenv.findings import Finding
 from tfmacenv.linkcheck.macho import Image, WrongArchitectureError, read_image
 from tfmacenv.linkcheck.symbols import FLAT, SELF, Import, MalformedError, find_export
 from tfmacenv.linkcheck.trees import Tree
@@ -36,6 +38,13 @@ class UnloadableError(Exception):
         super().__init__(path, reason)
         self.path, self.reason = path, reason
 
+    def finding(self, wanted: str) -> Finding:
+        """The finding for the file, which is damaged or not built for `wanted`."""
+        if isinstance(self.reason, WrongArchitectureError):
+            summary = f"{self.path} is built for {self.reason}, not for {wanted}, and cannot load."
+            return Finding("wrong-architecture-binary", "error", summary)
+        return Finding("damaged-binary", "error", f"{self.path} cannot load: {self.reason}.")
+
 
 @dataclass(eq=False)
 class _Loaded:
@@ -58,8 +67,8 @@ class LinkResult:
     missing_symbols: tuple[str, ...]
 
     @property
-    def loads(self) -> bool:
-        return not self.missing_libraries and not self.missing_symbols
+    def missing(self) -> tuple[str, ...]:
+        return self.missing_libraries + self.missing_symbols
 
 
 def plugins(tree: Tree) -> list[str]:
@@ -101,19 +110,38 @@ class Loader:
     def _dlopen(self, tree: Tree, path: str, images: list[_Loaded], imports: bool) -> list[str]:
         """Add an image and its libraries to `images`. Returns the libraries not found."""
         absent = []
-        pending = [self._read(tree, path, (), imports)]
-        images += pending
-        for parent in pending:
+        images.append(self._read(tree, path, (), imports))
+        for parent in islice(images, len(images) - 1, None):  # the list grows as libraries load
             for library in parent.image.libraries:
-                found = _find_library(tree, library.name, parent, images)
-                if isinstance(found, _File):
-                    found = self._read(tree, found.path, parent.rpaths, imports=False)
-                    pending.append(found)
-                    images.append(found)
-                elif found == "absent" and not library.weak:
+                found = self._load_library(tree, library.name, parent, images)
+                if found == "absent" and not library.weak:
                     absent.append(library.name)
                 parent.dependents.append(found)
         return list(dict.fromkeys(absent))
+
+    def _load_library(
+        self, tree: Tree, name: str, parent: _Loaded, images: list[_Loaded]
+    ) -> _Dependent:
+        """Find a library of `parent`, and add it to `images` if it is not among them."""
+        # An image that is already loaded is found by its install name. Apple's plugin needs this:
+        # its only rpath is a build folder that is not shipped.
+        for loaded in images:
+            if loaded.image.install_name == name:
+                return loaded
+        if name.startswith(("/", "@executable_path/")):
+            return "system"
+        if name.startswith("@rpath/"):
+            candidates = [posixpath.join(r, name.removeprefix("@rpath/")) for r in parent.rpaths]
+        else:
+            candidates = [_expand(name, parent.path)]
+        path = next(filter(None, map(tree.locate, candidates)), None)
+        if path is None:
+            return "absent"
+        for loaded in images:
+            if loaded.path == path:
+                return loaded
+        images.append(self._read(tree, path, parent.rpaths, imports=False))
+        return images[-1]
 
     def _read(self, tree: Tree, path: str, inherited: tuple[str, ...], imports: bool) -> _Loaded:
         with as_unloadable(path), tree.open(path) as (file, size):
@@ -129,31 +157,6 @@ def as_unloadable(path: str) -> Iterator[None]:
         yield
     except (MalformedError, WrongArchitectureError) as error:
         raise UnloadableError(path, error) from error
-
-
-@dataclass(frozen=True)
-class _File:
-    path: str
-
-
-def _find_library(
-    tree: Tree, name: str, parent: _Loaded, images: list[_Loaded]
-) -> _Dependent | _File:
-    # An image that is already loaded is found by its install name. Apple's plugin needs this:
-    # its only rpath is a build folder that is not shipped.
-    for loaded in images:
-        if loaded.image.install_name == name:
-            return loaded
-    if name.startswith(("/", "@executable_path/")):
-        return "system"
-    if name.startswith("@rpath/"):
-        candidates = [posixpath.join(r, name.removeprefix("@rpath/")) for r in parent.rpaths]
-    else:
-        candidates = [_expand(name, parent.path)]
-    for candidate in candidates:
-        if path := tree.locate(candidate):
-            return next((loaded for loaded in images if loaded.path == path), _File(path))
-    return "absent"
 
 
 def _expand(path: str, parent: str) -> str:

@@ -35,7 +35,8 @@ _HEADER_SIZE = 32
 
 _LC_SEGMENT_64, _LC_ID_DYLIB, _LC_RPATH = 0x19, 0xD, 0x8000001C
 _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB = 0x80000018, 0x8000001F
-_LC_LIBRARIES = (0xC, 0x80000023, _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB)  # first: load, upward
+_LC_LOAD_DYLIB, _LC_LOAD_UPWARD_DYLIB = 0xC, 0x80000023
+_LC_LIBRARIES = (_LC_LOAD_DYLIB, _LC_LOAD_UPWARD_DYLIB, _LC_LOAD_WEAK_DYLIB, _LC_REEXPORT_DYLIB)
 _LC_DYLD_INFO = (0x22, 0x80000022)
 _LC_DYLD_EXPORTS_TRIE, _LC_DYLD_CHAINED_FIXUPS = 0x80000033, 0x80000034
 
@@ -80,6 +81,8 @@ def read_image(file: IO[bytes], size: int, arch: Arch, *, imports: bool = False)
 
 @dataclass(frozen=True)
 class _Window:
+    """A range of a file. Reading outside it raises MalformedError."""
+
     file: IO[bytes]
     start: int
     size: int

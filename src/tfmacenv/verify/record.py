@@ -30,7 +30,7 @@ def shareable_record(python: Interpreter, validation: Validation) -> str:
             "macos": machine.macos and dotted(machine.macos),
             "hardware": machine.hardware,
             "chip": machine.chip,
-            "gpus": [gpu.model for gpu in read_gpus() or ()],
+            "gpus": [gpu.model for gpu in read_gpus()],
             "memory_gb": round(total_memory() / GB),
             "virtual": machine.virtual,
         },
