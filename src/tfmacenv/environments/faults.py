@@ -12,7 +12,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
 from tfmacenv.matrix.judge import MACOS_TOO_OLD, conflict_id, judge, judge_installed
 from tfmacenv.matrix.pair import DISTRIBUTIONS
-from tfmacenv.resolver.requirements import apply_markers
+from tfmacenv.resolver.requirements import applying
 
 
 def half_built(context: EnvironmentContext) -> Finding:
@@ -84,7 +84,5 @@ def declared_requirements(context: EnvironmentContext) -> dict[str, Requirement]
     declared = {}
     for needed in dist.requirements if dist else ():
         with suppress(InputError):
-            declared.update(
-                {line.name: line for line in apply_markers([needed], target, **markers)}
-            )
+            declared.update({line.name: line for line in applying([needed], target, **markers)})
     return {name: line for name, line in declared.items() if name not in DISTRIBUTIONS}

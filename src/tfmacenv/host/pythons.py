@@ -73,7 +73,7 @@ def _candidates() -> dict[Path, Minor | None]:
 
 def _folders() -> Iterator[Path]:
     """Yield the folders to search: PATH, the user's own choice, first and conda's last."""
-    # pyenv's and asdf's shims are slow and run only the active version. Theirs are found below.
+    # Shims, as in pyenv, are slow and run only the active version. All versions are found below.
     on_path = [Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry)]
     yield from (folder for folder in on_path if folder.name != "shims")
     home = Path(os.path.expanduser("~"))

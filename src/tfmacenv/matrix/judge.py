@@ -82,7 +82,7 @@ def conflict_id(limit: Requirement, installed: str) -> str:
 
 def link_problem(matrix: Matrix, pair: Pair, arch: Arch) -> str | None:
     """Why the plugin cannot load with this TensorFlow, if known, as words to follow "because"."""
-    plugin = pair.metal and matrix.plugin(pair.metal)
+    plugin = matrix.plugin(pair.metal)
     if not plugin:
         return None
     if not plugin.links.contains(pair.tensorflow, prereleases=True):
@@ -109,7 +109,7 @@ def _problems(
         yield Problem(CANNOT_INSTALL, summary, (row.note,))
     elif row and row.broken:
         yield Problem(row.broken, f"{pair} is known not to work.", (row.note,))
-    plugin = pair.metal and matrix.plugin(pair.metal)
+    plugin = matrix.plugin(pair.metal)
     floors = [row.macos if row else None, plugin.macos.get(arch) if plugin else None]
     floor = max(filter(None, floors), default=None)
     if floor and target.macos and target.macos < floor:

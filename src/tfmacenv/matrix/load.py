@@ -89,7 +89,7 @@ def _checked_stacks(root: Table, matrix: Matrix) -> list[Stack]:
 
 
 def _complete(stack: Stack, row: Table, matrix: Matrix) -> Stack:
-    stack = replace(stack, distribution=stack.distribution or _real_distribution(stack))
+    stack = replace(stack, distribution=stack.distribution or _real_name(stack))
     available = _check_wheels(stack, row)
     known = (other.pythons for other in matrix.rows(stack, stack.arch) if not other.broken)
     pythons = stack.pythons or next(known, available)
@@ -118,9 +118,7 @@ def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
         if not wheel:
             row.fail(key, f"names {project} {version}, which has no wheel for {stack.arch} Macs")
         if wheel.stub:
-            row.fail(
-                "distribution", f"is only a stub at {version}: use {_real_distribution(stack)}"
-            )
+            row.fail("distribution", f"is only a stub at {version}: use {_real_name(stack)}")
         pythons = inventory.pythons(project, version, target.platform)
         if lacking := set(stack.pythons).difference(pythons):
             has = f"{project} {version} has {stack.arch} wheels for {span(pythons)} only"
@@ -129,7 +127,7 @@ def _check_wheels(stack: Stack, row: Table) -> tuple[Minor, ...]:
     return tuple(sorted(set.intersection(*found))) if found else ()
 
 
-def _real_distribution(stack: Stack) -> str:
+def _real_name(stack: Stack) -> str:
     """The name whose wheel holds the code. Beside the plugin, Apple's build comes first."""
     target = Target.of(f"macos-{stack.arch}")
     for name in reversed(MAC_DISTRIBUTIONS) if stack.metal else MAC_DISTRIBUTIONS:
@@ -141,7 +139,7 @@ def _real_distribution(stack: Stack) -> str:
 
 def _oldest_macos(stack: Stack, matrix: Matrix) -> Minor:
     floors = [(10, 15) if stack.arch == "x86_64" else (11, 0)]
-    if stack.metal and (plugin := matrix.plugin(stack.metal)):
+    if plugin := matrix.plugin(stack.metal):
         floors.append(plugin.macos.get(stack.arch, UNSET))
     for wheel in inventory.release_wheels(stack.distribution, stack.tensorflow):
         if wheel.platform.startswith("macosx_") and wheel.platform.endswith(stack.arch):

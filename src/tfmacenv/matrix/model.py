@@ -170,7 +170,7 @@ class Matrix:
     reports: tuple[FieldReport, ...] = ()
     team_file: Path | None = None  # the file whose entries were added to the built-in ones
 
-    def plugin(self, version: Version) -> Plugin | None:
+    def plugin(self, version: Version | None) -> Plugin | None:
         return next((plugin for plugin in self.plugins if plugin.version == version), None)
 
     def issues_for(self, pair: Pair, arch: Arch) -> tuple[Issue, ...]:

@@ -78,9 +78,7 @@ def parse_stacks(row: Table) -> Iterator[Stack]:
     shared: dict[str, Any] = {
         "distribution": row.optional("distribution", one_of(MAC_DISTRIBUTIONS)) or "",
         "metal": row.optional("metal", _padded_version),
-        "pythons": tuple(
-            sorted({py for some in row.values("python", _python_range) for py in some})
-        ),
+        "pythons": tuple(sorted({py for some in row.values("python", _pythons) for py in some})),
         "macos": row.optional("macos", parse_macos) or UNSET,
         "prefer": row.flag("prefer"),
         "broken": broken,
@@ -150,7 +148,7 @@ def _issue(row: Table) -> Issue:
 
 def _companion(row: Table) -> Companion:
     row.allow(*_SCOPE, "package", "limit", "adds", "why")
-    row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))  # checks it
+    row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))  # validates
     return Companion(
         row.value("package", parse_name),
         row.text("why"),
@@ -207,7 +205,7 @@ def _version_range(text: str) -> SpecifierSet:
     return limits
 
 
-def _python_range(text: str) -> list[Minor]:
+def _pythons(text: str) -> list[Minor]:
     """One version, or a range such as 3.9-3.12."""
     ends = [parse_python(end) for end in re.split(r"(?<=\d)\s*-\s*(?=\d)", text, maxsplit=1)]
     if ends[0] > ends[-1] or ends[0][0] != 3:

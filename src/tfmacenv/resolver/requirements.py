@@ -22,7 +22,7 @@ from tfmacenv.target import Target
 
 _MAX_LIMITS = 200
 _CONDA_ONLY = "tensorflow-deps"
-_STACK_NAMES = (*PAIR_NAMES, _CONDA_ONLY)
+_MANAGED = (*PAIR_NAMES, _CONDA_ONLY)  # the matrix decides these, so no installer gets their lines
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class TargetRequirements:
 
     requirements: tuple[Requirement, ...]
     constraints: tuple[Requirement, ...]
-    pair_lines: tuple[Requirement, ...]  # about TensorFlow or its plugin, so not in those two
+    pair_lines: tuple[Requirement, ...]  # those of either kind about TensorFlow or its plugin
 
     @property
     def tensorflow(self) -> SpecifierSet:
@@ -51,21 +51,17 @@ class TargetRequirements:
 
 
 def requirements_for(spec: Spec, target: Target) -> TargetRequirements:
-    requirements = apply_markers(spec.parsed.requirements, target)
-    constraints = apply_markers(spec.parsed.constraints, target)
-    lines = [line for line in (*requirements, *constraints) if line.name in _STACK_NAMES]
+    requirements = applying(spec.parsed.requirements, target)
+    constraints = applying(spec.parsed.constraints, target)
+    lines = [line for line in (*requirements, *constraints) if line.name in _MANAGED]
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
-        lines = [
-            line
-            for line in apply_markers(spec.parsed.requirements, mac)
-            if line.name in _STACK_NAMES
-        ]
+        lines = [line for line in applying(spec.parsed.requirements, mac) if line.name in _MANAGED]
     if sum(len(line.specifier) + 1 for line in lines) > _MAX_LIMITS:  # merging is quadratic
         raise InputError(f"There are more than {_MAX_LIMITS} limits on TensorFlow's version.")
     return TargetRequirements(
-        tuple(line for line in requirements if line.name not in _STACK_NAMES),
-        tuple(line for line in constraints if line.name not in _STACK_NAMES),
+        tuple(line for line in requirements if line.name not in _MANAGED),
+        tuple(line for line in constraints if line.name not in _MANAGED),
         tuple(lines),
     )
 
@@ -79,9 +75,7 @@ def pinned_version(specifier: SpecifierSet) -> Version | None:
     return None
 
 
-def apply_markers(
-    requirements: Iterable[Requirement], target: Target, **more: str
-) -> list[Requirement]:
+def applying(requirements: Iterable[Requirement], target: Target, **more: str) -> list[Requirement]:
     """The requirements whose markers hold on the target, normalised and without their markers."""
     target = replace(target, python=target.python or usual_python())
     markers = {**target.markers(), "extra": "", **more}

@@ -46,7 +46,7 @@ def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
         if target.python is None:
             # Select again with a Python, since it decides which requirement markers hold.
             return _on_newest_python(matrix, target, spec, stack, python)
-        _check_packages(matrix, stack, target, spec, user)
+        _check_needs(matrix, stack, target, spec, user)
         return Selection(stack, target, spec, query, user)
     assert refusal
     raise refusal
@@ -138,7 +138,7 @@ def _nearest_query(
     return replace(query, within=within)
 
 
-def _check_packages(
+def _check_needs(
     matrix: Matrix, stack: Stack, target: Target, spec: Spec, user: TargetRequirements
 ) -> None:
     """Refuse a stack that needs a source build, or that the user's packages cannot go with."""

@@ -68,9 +68,7 @@ def alternatives(
     builds = closest.build if closest else ()
     with_builds = replace(spec, build=tuple(dict.fromkeys((*spec.build, *builds))))
     fixes: dict[tuple[Stack, object], Fix] = {}
-    for found in search(
-        matrix, native, _nearby_specs(matrix, native, with_builds, cause), "closest"
-    ):
+    for found in search(matrix, native, _variants(matrix, native, with_builds, cause), "closest"):
         needed = (name for name in builds if name in found.stack.build)
         build = tuple(dict.fromkeys((*spec.build, *needed)))
         fix = offer(replace(found, spec=replace(found.spec, build=build)), action, target)
@@ -78,7 +76,7 @@ def alternatives(
     return list(fixes.values())[:_MAX_FIXES]
 
 
-def _nearby_specs(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
+def _variants(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
     """The specs to try in place of a refused one."""
     yield spec  # it may fit on another Python
     in_files = None if spec.profile else pinned_version(requirements_for(spec, target).tensorflow)

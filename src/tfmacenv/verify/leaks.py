@@ -18,7 +18,7 @@ from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_wor
 from tfmacenv.verify.trends import Trend, downsample, read_trend
 
 _MIN_CONFIRM_SECONDS = 6.0
-_SEVERE_FACTOR = 3  # growth this many times the threshold fails even if the CPU has it too
+_SEVERE = 3  # growth this many times the threshold fails even if the CPU has it too
 _CPU_SAME = "The same happens on the CPU, so the GPU is not the cause."
 _CPU_STEADY = "This does not happen on the CPU."
 
@@ -52,7 +52,7 @@ class LeakCheck:
     log: KernelLog
     findings: list[Finding] = field(default_factory=list)
     confirmed: set[str] = field(default_factory=set)  # ids of problems that failed a check
-    counts: list[tuple[float, int]] = field(default_factory=list)  # the kernel's that rose most
+    counts: list[tuple[float, int]] = field(default_factory=list)  # of the run that rose most
 
     def check_workload(self, workload: Workload, seconds: float) -> Check:
         """Run one workload, and confirm a suspected leak with a longer run."""
@@ -64,22 +64,20 @@ class LeakCheck:
             self.context.session.restart()  # so that leaked memory does not affect the next run
             if trend.suspected <= self.confirmed:
                 summary = f"{_describe(trend, trend.suspected)}; not confirmed separately"
-                return Check(workload.id, "warn", summary, _check_data(run, trend))
+                return Check(workload.id, "warn", summary, _data(run, trend))
             self.context.progress("Possible leak; confirming with a longer run")
             first, seconds = trend, max(2 * seconds, _MIN_CONFIRM_SECONDS)
             run, trend = self._measure(workload, seconds, trend.steps_needed)
             if trend and trend.problems:
-                return self._report_leak(workload, run, trend, first, seconds / 2)
+                return self._judge_leak(workload, run, trend, first, seconds / 2)
         if run.failure:
             return self._report_failure(workload, run, run.failure)
         if trend is None:
             summary = "too few steps to measure; increase --leak-seconds"
-            return Check(
-                workload.id, "skipped", summary, {**_check_data(run), "reason": "few-steps"}
-            )
+            return Check(workload.id, "skipped", summary, {**_data(run), "reason": "few-steps"})
         steps = run.samples[-1].steps
         summary = f"no leak above {size(trend.detectable)} per step, in {steps:,} steps"
-        return Check(workload.id, "pass", summary, _check_data(run, trend))
+        return Check(workload.id, "pass", summary, _data(run, trend))
 
     def check_kernel_log(self) -> Check:
         """Report the leaked GPU resources that the kernel logged during the workloads."""
@@ -134,7 +132,7 @@ class LeakCheck:
             padded = self._measure(workload, seconds, trend.steps_needed, "padded")[1]
         return cpu, padded
 
-    def _report_leak(
+    def _judge_leak(
         self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, seconds: float
     ) -> Check:
         """Run the controls, and report the longer run. A problem fails only if `first` had it."""
@@ -143,9 +141,7 @@ class LeakCheck:
         for problem in sorted(trend.problems):
             on_cpu_too = cpu is not None and problem in cpu.suspected
             padding_helps = padded is not None and problem not in padded.suspected
-            severe = (
-                problem != "memory-growth" or trend.growth >= _SEVERE_FACTOR * workload.threshold
-            )
+            severe = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
             fails = problem in first.suspected and not padding_helps and (severe or not on_cpu_too)
             evidence = [f"In a second, longer run, {_describe_problem(problem, trend)}."]
             if run.runaway:
@@ -167,7 +163,7 @@ class LeakCheck:
             if fails:
                 self.confirmed.add(problem)
         self.findings += findings
-        data = {**_check_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
+        data = {**_data(run, trend), "cpu_growth_per_step": cpu and round(cpu.growth)}
         return Check(workload.id, status_of(findings), _describe(trend, trend.problems), data)
 
     def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
@@ -180,7 +176,7 @@ class LeakCheck:
         evidence = failure.log_tail if failure.kind == "crash" else ()
         id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
-        return Check(workload.id, "fail", detail, {**_check_data(run), "outcome": failure.kind})
+        return Check(workload.id, "fail", detail, {**_data(run), "outcome": failure.kind})
 
 
 def check_leaks(context: VerifyContext, seconds: float) -> tuple[list[Check], list[Finding]]:
@@ -212,7 +208,7 @@ def _describe(trend: Trend, problems: frozenset[str]) -> str:
     return "; ".join(_describe_problem(problem, trend) for problem in sorted(problems))
 
 
-def _check_data(run: WorkloadRun, trend: Trend | None = None) -> dict[str, Any]:
+def _data(run: WorkloadRun, trend: Trend | None = None) -> dict[str, Any]:
     data: dict[str, Any] = {"samples": [asdict(sample) for sample in downsample(run.samples, 240)]}
     if trend:
         data["growth_per_step"] = round(trend.growth)

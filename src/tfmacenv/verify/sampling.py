@@ -30,12 +30,42 @@ class WorkloadRun:
 
 
 def sample_workload(
-    session: Session, workload: str, seconds: float, steps: int, log: KernelLog
+    session: Session, workload: str, seconds: float, min_steps: int, log: KernelLog
 ) -> WorkloadRun:
-    """Sample a workload for `seconds`, or somewhat longer if it has not yet taken `steps`."""
+    """Sample a workload for `seconds`, or somewhat longer if it has not yet taken `min_steps`."""
     run = WorkloadRun()
     try:
-        _sample(run, session, workload, seconds, steps, log)
+        session.ask("devices")  # starts the process if needed, so that the import is not timed
+        asked = time.monotonic()
+        reply = session.ask("prepare", workload=workload)
+        began = time.monotonic()
+        seconds = max(seconds - (began - asked), seconds * 0.75)  # less the time to prepare
+        max_growth = max(min(GB, available_memory() // 4), 100 * MB)
+        steps, gpu_read_at, gpu_readable = 0, -_GPU_PERIOD, True
+        while True:
+            now = time.monotonic() - began
+            memory, gpu_percent = footprint(session.pid), None
+            if gpu_readable and now - gpu_read_at >= _GPU_PERIOD:
+                gpu_read_at, gpu_percent = now, read_gpu_percent()
+                gpu_readable = gpu_percent is not None
+            run.counts += [(now, count) for count in log.counts([session.pid])]
+            run.samples.append(
+                Sample(
+                    seconds=round(now, 3),
+                    steps=steps,
+                    footprint=memory,
+                    device_bytes=reply["device_bytes"],
+                    step_seconds=reply.get("step_seconds"),
+                    gpu_percent=gpu_percent,
+                    kernel_count=run.counts[-1][1] if run.counts else None,
+                )
+            )
+            run.runaway = _growth(run.samples) > max_growth
+            enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= min_steps
+            if run.runaway or now >= seconds * (1 if enough else _STRETCH):
+                return run
+            reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE_SECONDS))
+            steps += reply["steps"]
     except ProbeFailed as failure:
         exhausted = failure.kind == "runaway" or "ResourceExhausted" in failure.error
         if exhausted and len(run.samples) > 1 and _growth(run.samples) > MB:
@@ -60,47 +90,6 @@ def compare_step_times(session: Session, workload: str) -> tuple[float, float] |
         return None
     # A busy machine still has some fast turns, but a process that has slowed down has none.
     return min(times[fresh]), min(times[session])
-
-
-def _sample(
-    run: WorkloadRun,
-    session: Session,
-    workload: str,
-    seconds: float,
-    min_steps: int,
-    log: KernelLog,
-) -> None:
-    session.ask("devices")  # starts the process if needed, so that the import is not timed
-    asked = time.monotonic()
-    reply = session.ask("prepare", workload=workload)
-    began = time.monotonic()
-    seconds = max(seconds - (began - asked), seconds * 0.75)  # preparing counts, up to a point
-    max_growth = max(min(GB, available_memory() // 4), 100 * MB)
-    steps, gpu_read_at, gpu_readable = 0, -_GPU_PERIOD, True
-    while True:
-        now = time.monotonic() - began
-        memory, gpu_percent = footprint(session.pid), None
-        if gpu_readable and now - gpu_read_at >= _GPU_PERIOD:
-            gpu_read_at, gpu_percent = now, read_gpu_percent()
-            gpu_readable = gpu_percent is not None
-        run.counts += [(now, count) for count in log.counts([session.pid])]
-        run.samples.append(
-            Sample(
-                seconds=round(now, 3),
-                steps=steps,
-                footprint=memory,
-                device_bytes=reply["device_bytes"],
-                step_seconds=reply.get("step_seconds"),
-                gpu_percent=gpu_percent,
-                kernel_count=run.counts[-1][1] if run.counts else None,
-            )
-        )
-        run.runaway = _growth(run.samples) > max_growth
-        enough = len(run.samples) >= _ENOUGH_SAMPLES and steps >= min_steps
-        if run.runaway or now >= seconds * (1 if enough else _STRETCH):
-            return
-        reply = session.ask("steps", seconds=min(seconds / _SLICES, _MAX_SLICE_SECONDS))
-        steps += reply["steps"]
 
 
 def _growth(samples: list[Sample]) -> int:

@@ -25,6 +25,7 @@ from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
 
 _DEVICE_IDS = ("import", "gpu-visible", "placement")
+# In the order in which they are shown.
 CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK, "pair")
 
 

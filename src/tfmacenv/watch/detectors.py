@@ -65,7 +65,7 @@ class GrowthDetector:
 class StallDetector:
     def __init__(self, limit: float) -> None:
         self._limit = limit
-        self._idle = self._extra_cpu = 0.0  # seconds; the second is CPU time above IDLE_CPU
+        self._idle = self._extra_cpu = 0.0  # idle seconds, and CPU seconds above IDLE_CPU
 
     def add(self, elapsed: float, cpu_seconds: float, gpu_percent: float | None) -> bool:
         """Return True once for each stall, when the idle time reaches the limit."""
