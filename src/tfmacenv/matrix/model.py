@@ -170,6 +170,9 @@ class Matrix:
     reports: tuple[FieldReport, ...] = ()
     team_file: Path | None = None  # the file whose entries were added to the built-in ones
 
+    def profile(self, name: str) -> Profile | None:
+        return next((profile for profile in self.profiles if profile.name == name), None)
+
     def plugin(self, version: Version | None) -> Plugin | None:
         return next((plugin for plugin in self.plugins if plugin.version == version), None)
 

@@ -70,14 +70,15 @@ def fits(matrix: Matrix, target: Target, spec: Spec) -> Selection | None:
 
 
 def profile_of(matrix: Matrix, spec: Spec) -> Profile:
-    name, profiles = spec.profile or DEFAULT_PROFILE, {p.name: p for p in matrix.profiles}
-    if name not in profiles:
-        summary = f"There is no profile {name!r}. {did_you_mean(name, profiles)}"
-        raise InputError(summary, id="bad-usage")
-    if profiles[name].cpu and spec.metal:
+    name = spec.profile or DEFAULT_PROFILE
+    profile = matrix.profile(name)
+    if profile is None:
+        hint = did_you_mean(name, [profile.name for profile in matrix.profiles])
+        raise InputError(f"There is no profile {name!r}. {hint}", id="bad-usage")
+    if profile.cpu and spec.metal:
         summary = f"The {name} profile has no plugin, so it takes no --metal."
         raise InputError(summary, id="bad-usage")
-    return profiles[name]
+    return profile
 
 
 def _on_newest_python(
