@@ -21,7 +21,6 @@ from tfmacenv.host.keras_settings import read_keras_settings
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD, conflict_id, find_row
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair, parse_version
-from tfmacenv.resolver.plan import KnownIssue
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.settings import judge_settings, keras_findings, shadowed_packages
 
@@ -37,9 +36,7 @@ def check_tensorflow(context: DoctorContext) -> CheckResult:
     if not environment.tensorflows:
         has_plugin = PLUGIN in environment.versions()
         severity: Severity = "error" if has_plugin else "warning"
-        summary = "This environment has " + (
-            "the plugin, but no TensorFlow." if has_plugin else "no TensorFlow."
-        )
+        summary = f"This environment has {'the plugin, but ' if has_plugin else ''}no TensorFlow."
         finding = Finding("no-tensorflow", severity, summary, fix=context.new_venv("no-tensorflow"))
         return judged("tensorflow", [finding], "", _NO_TENSORFLOW)
     stub = environment.tensorflows[0]
@@ -62,7 +59,7 @@ def _real_distribution(context: DoctorContext, stub: str) -> str:
 
 
 def check_pair(context: DoctorContext, links: Check) -> CheckResult:
-    """Judge the versions. Where the link check ran, its result outranks theirs."""
+    """Judge the installed versions. If the link check disagrees with them, it is believed."""
     pair, target = context.environment.pair, context.target
     if not pair:
         return skipped("pair", _NO_TENSORFLOW)
@@ -94,7 +91,7 @@ def _without_plugin(context: DoctorContext) -> CheckResult:
         return skipped("pair", f"{PLUGIN} is not installed{cost}.")
     summary = f"{THIRD_PARTY_PLUGIN} is not Apple's plugin, and the matrix knows nothing of it."
     finding = Finding("third-party-plugin", "warning", summary, fix=(context.verify("Test it"),))
-    return judged("pair", [finding], "", "The plugin is a third party's.")
+    return Check("pair", "warn", "The plugin is a third party's."), [finding]
 
 
 def check_bounds(context: DoctorContext) -> CheckResult:
@@ -143,7 +140,7 @@ def _companions(context: DoctorContext, pair: Pair) -> Iterator[Finding]:
 
 def check_settings(context: DoctorContext) -> CheckResult:
     environment = context.environment
-    if not context.environment.tensorflow_dist:
+    if not environment.tensorflow_dist:
         return skipped("settings", _NO_TENSORFLOW)
     if context.elsewhere:
         return skipped("settings", "They are on the machine that the environment is for.")
@@ -166,14 +163,13 @@ def check_known_issues(context: DoctorContext, links: Check) -> CheckResult:
     if links.status == "fail":  # then the plugin's own issues cannot show
         pair = replace(pair, metal=None)
     issues = context.matrix.issues_for(pair, context.target.arch)
-    known = [KnownIssue(issue, tuple(context.matrix.sources(issue))) for issue in issues]
-    guarded = bool(installed_guards(context.environment.site_packages))
+    has_guard = bool(installed_guards(context.environment.site_packages))
     test = (context.verify("Test for it"),)
     findings = [
-        replace(each.warning(), fix=test, advice=()) if each.issue.guarded else each.warning()
-        for each in known
-        if not each.issue.minor and not (each.issue.guarded and guarded)
+        replace(issue.warning(), fix=test, advice=()) if issue.guarded else issue.warning()
+        for issue in issues
+        if not issue.minor and not (issue.guarded and has_guard)
     ]
     line = f"{', '.join(issue.id for issue in issues)}." if issues else "None applies."
-    listed = [each.to_json() for each in known]
+    listed = [issue.to_json() for issue in issues]
     return judged("known-issues", findings, line, line, known_issues=listed)

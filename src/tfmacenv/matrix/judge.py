@@ -28,8 +28,8 @@ class Problem:
     id: str
     summary: str
     evidence: tuple[str, ...] = ()
-    bound: Bound | None = None  # the one that another package breaks
-    installed_id: str | None = None  # its id once it is installed, if that is another one
+    bound: Bound | None = None  # set if the problem is another package that is outside this bound
+    installed_id: str | None = None  # the id to report instead, if the pair is installed
 
 
 def judge(
@@ -81,8 +81,8 @@ def conflict_id(limit: Requirement, installed: str) -> str:
 
 
 def link_problem(matrix: Matrix, pair: Pair, arch: Arch) -> str | None:
-    """Why the plugin cannot load with this TensorFlow, if that is known. Follows "because"."""
-    plugin = pair.metal and matrix.plugin(pair.metal)
+    """Why the plugin cannot load with this TensorFlow, if known, as words to follow "because"."""
+    plugin = matrix.plugin(pair.metal)
     if not plugin:
         return None
     if not plugin.links.contains(pair.tensorflow, prereleases=True):
@@ -109,7 +109,7 @@ def _problems(
         yield Problem(CANNOT_INSTALL, summary, (row.note,))
     elif row and row.broken:
         yield Problem(row.broken, f"{pair} is known not to work.", (row.note,))
-    plugin = pair.metal and matrix.plugin(pair.metal)
+    plugin = matrix.plugin(pair.metal)
     floors = [row.macos if row else None, plugin.macos.get(arch) if plugin else None]
     floor = max(filter(None, floors), default=None)
     if floor and target.macos and target.macos < floor:

@@ -12,6 +12,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from tfmacenv.findings import Finding
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.target import ARCHES, Arch, Minor, dotted
 
@@ -56,9 +57,18 @@ class Issue:
     scope: Scope
     finding: str  # the id under which it is reported
     minor: bool = False  # few programs meet it, so it is a note and not a warning
-    checks: tuple[str, ...] = ()  # side-op checks whose wrong values then only warn
+    checks: tuple[str, ...] = ()  # verify only warns of wrong values in these operations
     guarded: bool = False  # verify can fix it with a guard
-    reports: tuple[str, ...] = ()
+    reports: tuple[str, ...] = ()  # the ids of the reports that show it
+    sources: tuple[str, ...] = ()  # those reports' sources, which the loader fills in
+
+    def warning(self) -> Finding:
+        advice, sources = (self.workaround,) if self.workaround else (), self.sources[:2]
+        return Finding(self.finding, "warning", self.summary, sources, advice=advice, brief=True)
+
+    def to_json(self) -> dict[str, Any]:
+        keys = ("id", "finding", "summary", "workaround", "minor", "guarded", "sources")
+        return {key: getattr(self, key) for key in keys}
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,7 @@ class Companion:
 class Plugin:
     version: Version
     links: SpecifierSet  # the TensorFlow releases that it loads with
-    macos: Mapping[Arch, Minor]  # the true floor, for each architecture that has wheels
+    macos: Mapping[Arch, Minor]  # the oldest that it loads on, for each arch that has wheels
     too_old: str  # what an older TensorFlow lacks
     too_new: str  # what a newer one lacks
 
@@ -163,7 +173,7 @@ class Matrix:
     def profile(self, name: str) -> Profile | None:
         return next((profile for profile in self.profiles if profile.name == name), None)
 
-    def plugin(self, version: Version) -> Plugin | None:
+    def plugin(self, version: Version | None) -> Plugin | None:
         return next((plugin for plugin in self.plugins if plugin.version == version), None)
 
     def issues_for(self, pair: Pair, arch: Arch) -> tuple[Issue, ...]:
@@ -178,17 +188,19 @@ class Matrix:
         own = [bound for row in self.rows(pair, arch) for bound in row.bounds]
         return tuple(dict.fromkeys([*shared, *own]))
 
+    def usable(self, arch: Arch, cpu: bool = False) -> list[Stack]:
+        """The rows that are not broken: those with the plugin, or for `cpu` those without."""
+        rows = (row for row in self.stacks if row.arch == arch and not row.broken)
+        return [row for row in rows if (row.metal is None) == cpu]
+
     def rows(self, pair: Pair, arch: Arch) -> list[Stack]:
         """The rows with the pair's versions, under any distribution name."""
         return self._rows.get((pair.tensorflow, pair.metal, arch), [])
 
     def reports_for(self, stack: Stack) -> list[FieldReport]:
-        """Reports on this very pair. One that names no Mac is not taken for an Intel one."""
+        """The reports on exactly this pair. One that names no architecture counts as arm64."""
         wanted = (stack.arch, stack.metal, stack.tensorflow)
         return [r for r in self.reports if (r.arch or "arm64", r.metal, r.tensorflow) == wanted]
-
-    def sources(self, issue: Issue) -> list[str]:
-        return list(dict.fromkeys(r.source for r in self.reports if r.id in issue.reports))
 
     @cached_property
     def _rows(self) -> dict[tuple[Version, Version | None, Arch], list[Stack]]:

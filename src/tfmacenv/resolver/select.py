@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.matrix.inventory import load_inventory
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
 from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, choose, mac_arch
-from tfmacenv.resolver.requirements import TargetRequirements, pinned, requirements_for
+from tfmacenv.resolver.requirements import TargetRequirements, pinned_version, requirements_for
 from tfmacenv.tables import did_you_mean
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
 
@@ -44,7 +44,7 @@ def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
             refusal = cause
             continue
         if target.python is None:
-            # Markers may read otherwise on the Python that was chosen.
+            # Select again with a Python, since it decides which requirement markers hold.
             return _on_newest_python(matrix, target, spec, stack, python)
         _check_needs(matrix, stack, target, spec, user)
         return Selection(stack, target, spec, query, user)
@@ -76,19 +76,18 @@ def profile_of(matrix: Matrix, spec: Spec) -> Profile:
         hint = did_you_mean(name, [profile.name for profile in matrix.profiles])
         raise InputError(f"There is no profile {name!r}. {hint}", id="bad-usage")
     if profile.cpu and spec.metal:
-        raise InputError(
-            f"The {name} profile has no plugin, so it takes no --metal.", id="bad-usage"
-        )
+        summary = f"The {name} profile has no plugin, so it takes no --metal."
+        raise InputError(summary, id="bad-usage")
     return profile
 
 
 def _on_newest_python(
     matrix: Matrix, target: Target, spec: Spec, stack: Stack, newest: Minor
 ) -> Selection:
-    for python in reversed([python for python in stack.pythons if python <= newest]):
-        if found := fits(matrix, replace(target, python=python), spec):
+    for python in reversed(stack.pythons):
+        if python <= newest and (found := fits(matrix, replace(target, python=python), spec)):
             return found
-    return select(matrix, replace(target, python=newest), spec)
+    return select(matrix, replace(target, python=newest), spec)  # raises, with the reason
 
 
 def _on_allowed_python(matrix: Matrix, target: Target, spec: Spec) -> Selection:
@@ -129,12 +128,8 @@ def _nearest_query(
     matrix: Matrix, arch: Arch, query: VersionQuery, user: TargetRequirements
 ) -> VersionQuery:
     """Narrow the query to the user's TensorFlow lines, or to another patch of what they pin."""
-    within, pin = user.tensorflow, pinned(user.tensorflow)
-    usable = [
-        stack.tensorflow
-        for stack in matrix.stacks
-        if stack.arch == arch and (stack.metal is None) == query.cpu and not stack.broken
-    ]
+    within, pin = user.tensorflow, pinned_version(user.tensorflow)
+    usable = [stack.tensorflow for stack in matrix.usable(arch, query.cpu)]
     if any(version in within for version in usable):
         return replace(query, within=within)
     if pin and any(version.release[:2] == pin.release[:2] for version in usable):
@@ -161,11 +156,11 @@ def _check_needs(
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
                 raise NoCompatibleStack(BOUND_BROKEN, summary, bound.why, stack=stack)
-    # The inventory also knows a companion that is compiled against one TensorFlow minor.
+    # A companion that is compiled for one TensorFlow minor needs a wheel of that minor.
     asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:
         if rule.package in asked and "{minor}" in rule.limit:
-            inventory, same = load_inventory(), rule.limit_for(stack.minor).specifier
+            same = rule.limit_for(stack.minor).specifier
             published = any(same.filter(inventory.versions(rule.package)))
             if published and not any(same.filter(inventory.versions(rule.package, target))):
                 summary = f"{rule.package} {stack.minor} has no wheel for {target}."

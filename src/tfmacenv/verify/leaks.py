@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Optional
+from typing import Any
 
 from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
@@ -11,18 +11,16 @@ from tfmacenv.host.machine import read_machine
 from tfmacenv.redact import shortened
 from tfmacenv.units import KB, duration, size
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
+from tfmacenv.verify.failure import FAILURE_IDS, ProbeFailed
 from tfmacenv.verify.forecast import count_forecast, memory_forecast
-from tfmacenv.verify.operations import FAILURE_IDS, log_tail, op_error_id
-from tfmacenv.verify.outcomes import summarize_error
+from tfmacenv.verify.operations import op_error_id
 from tfmacenv.verify.sampling import WorkloadRun, compare_step_times, sample_workload
-from tfmacenv.verify.session import ProbeFailed
 from tfmacenv.verify.trends import Trend, downsample, read_trend
 
 _MIN_CONFIRM_SECONDS = 6.0
-_SEVERE = 3  # growth of this many times the threshold fails even if the GPU is not its cause
+_SEVERE = 3  # growth this many times the threshold fails even if the CPU has it too
 _CPU_SAME = "The same happens on the CPU, so the GPU is not the cause."
 _CPU_STEADY = "This does not happen on the CPU."
-_Controls = tuple[Optional[Trend], Optional[Trend]]  # on the CPU, and on padded inputs
 
 
 @dataclass(frozen=True)
@@ -71,8 +69,7 @@ class LeakCheck:
             first, seconds = trend, max(2 * seconds, _MIN_CONFIRM_SECONDS)
             run, trend = self._measure(workload, seconds, trend.steps_needed)
             if trend and trend.problems:
-                controls = self._run_controls(workload, seconds / 2, trend)
-                return self._report_leak(workload, run, trend, first, controls)
+                return self._judge_leak(workload, run, trend, first, seconds / 2)
         if run.failure:
             return self._report_failure(workload, run, run.failure)
         if trend is None:
@@ -118,10 +115,13 @@ class LeakCheck:
             trend = replace(trend, first_step=first, last_step=last)
         return run, trend
 
-    def _run_controls(self, workload: Workload, seconds: float, trend: Trend) -> _Controls:
+    def _run_controls(
+        self, workload: Workload, seconds: float, trend: Trend
+    ) -> tuple[Trend | None, Trend | None]:
         """Return the trends on the CPU and on padded inputs. One not measured is None."""
         context = self.context
-        cpu, padded = None if context.gpu else trend, None
+        cpu: Trend | None = trend  # without a GPU, the run itself was on the CPU
+        padded = None
         if context.gpu:
             context.progress("Running the same loop on the CPU, as a control")
             context.session.restart(hide_gpu=True)
@@ -132,17 +132,18 @@ class LeakCheck:
             padded = self._measure(workload, seconds, trend.steps_needed, "padded")[1]
         return cpu, padded
 
-    def _report_leak(
-        self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, controls: _Controls
+    def _judge_leak(
+        self, workload: Workload, run: WorkloadRun, trend: Trend, first: Trend, seconds: float
     ) -> Check:
-        """Report the problems of the longer run. One can fail only if `first` had it too."""
-        (cpu, padded), findings = controls, []
+        """Run the controls, and report the longer run. A problem fails only if `first` had it."""
+        cpu, padded = self._run_controls(workload, seconds, trend)
+        findings = []
         for problem in sorted(trend.problems):
             on_cpu_too = cpu is not None and problem in cpu.suspected
             padding_helps = padded is not None and problem not in padded.suspected
             severe = problem != "memory-growth" or trend.growth >= _SEVERE * workload.threshold
             fails = problem in first.suspected and not padding_helps and (severe or not on_cpu_too)
-            evidence = [f"In a second, longer run, {_measured(problem, trend)}."]
+            evidence = [f"In a second, longer run, {_describe_problem(problem, trend)}."]
             if run.runaway:
                 evidence.append("The run was stopped early, to keep memory free.")
             if self.context.gpu and cpu:
@@ -166,13 +167,13 @@ class LeakCheck:
         return Check(workload.id, status_of(findings), _describe(trend, trend.problems), data)
 
     def _report_failure(self, workload: Workload, run: WorkloadRun, failure: ProbeFailed) -> Check:
-        detail = summarize_error(failure.detail)
+        detail = failure.summary
         if failure.kind == "error" and not run.samples:
             # The workload never started. The checks of single operations report the cause.
             return Check(workload.id, "skipped", f"it did not start: {shortened(detail, 100)}")
         steps = run.samples[-1].steps if run.samples else 0
         summary = f"In {workload.title}, TensorFlow {detail}, after {steps:,} steps."
-        evidence = log_tail(failure.log) if failure.kind == "crash" else ()
+        evidence = failure.log_tail if failure.kind == "crash" else ()
         id = FAILURE_IDS.get(failure.kind, op_error_id(self.context))
         self.findings.append(Finding(id, "error", summary, evidence, self.context.other_profiles()))
         return Check(workload.id, "fail", detail, {**_data(run), "outcome": failure.kind})
@@ -195,7 +196,7 @@ def _forecast(problem: str, trend: Trend) -> str:
     return f"steps become {trend.last_step / trend.first_step:.0f} times slower"
 
 
-def _measured(problem: str, trend: Trend) -> str:
+def _describe_problem(problem: str, trend: Trend) -> str:
     if problem == "step-time-collapse":
         first, last = duration(trend.first_step), duration(trend.last_step)
         return f"the step time rises from {first} to {last}"
@@ -204,7 +205,7 @@ def _measured(problem: str, trend: Trend) -> str:
 
 
 def _describe(trend: Trend, problems: frozenset[str]) -> str:
-    return "; ".join(_measured(problem, trend) for problem in sorted(problems))
+    return "; ".join(_describe_problem(problem, trend) for problem in sorted(problems))
 
 
 def _data(run: WorkloadRun, trend: Trend | None = None) -> dict[str, Any]:
