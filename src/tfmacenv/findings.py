@@ -93,10 +93,12 @@ def skipped(id: str, reason: str) -> CheckResult:
     return Check(id, "skipped", reason), []
 
 
-def judged(id: str, findings: list[Finding], good: str, bad: str, **data: object) -> CheckResult:
+def judged(
+    id: str, findings: list[Finding], good: str, bad: str = "", **data: object
+) -> CheckResult:
     """The result of a check that ran. Its summary is `good` unless it found more than a note."""
     status = status_of(findings)
-    return Check(id, status, good if status == "pass" else bad, data), findings
+    return Check(id, status, good if status == "pass" else bad or good, data), findings
 
 
 def by_importance(findings: Iterable[Finding]) -> list[Finding]:
@@ -108,6 +110,10 @@ def status_of(findings: Iterable[Finding]) -> Status:
     """The status of a check that ran and found these."""
     severities = {finding.severity for finding in findings}
     return "fail" if "error" in severities else "warn" if "warning" in severities else "pass"
+
+
+def any_failed(checks: Iterable[Check]) -> bool:
+    return any(check.status == "fail" for check in checks)
 
 
 class Reporter(Protocol):

@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 def in_parallel(job: Callable[[T], R], items: Iterable[T], workers: int = 8) -> list[R]:
-    """The results in order. After a failure no more jobs start, and the first item's is raised.
+    """Return the results in order. A failure starts no more jobs; the earliest item's is raised.
 
     concurrent.futures joins its threads at exit, so a stalled download would outlast Ctrl-C.
     """

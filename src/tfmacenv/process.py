@@ -8,7 +8,6 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import IO, Any, Union
 
 Child = subprocess.Popen[bytes]
@@ -38,15 +37,6 @@ _STAMP = 'read _; test -e "$0" && echo killed >> "$0"'
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
 # Pipes that each group's leader holds too, so that they close only when its children are dead.
 _stamp_pipes: list[int] = []
-
-
-@dataclass(frozen=True)
-class Completed:
-    """A finished command. `code` is negative for a signal, and 127 if it could not start."""
-
-    code: int
-    stdout: str
-    stderr: str
 
 
 def child_env(extra: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -124,28 +114,11 @@ def _in_group(group: int) -> dict[str, Any]:
     return {"preexec_fn": lambda: os.setpgid(0, group)}
 
 
-def run(
-    argv: Argv,
-    *,
-    timeout: float | None,
-    env: Mapping[str, str] | None = None,
-    cwd: str | os.PathLike[str] | None = None,
-) -> Completed:
-    try:
-        with spawn(argv, env=env, cwd=cwd) as child:
-            stdout, stderr = child.communicate(timeout=timeout)
-    except TimeoutExpired as late:
-        return Completed(-signal.SIGKILL, _text(late.stdout), _text(late.stderr))
-    except OSError as error:
-        return Completed(127, "", f"{argv[0]}: {error.strerror}")
-    return Completed(child.returncode, _text(stdout), _text(stderr))
-
-
 def output(argv: Argv, timeout: float = 10) -> str | None:
     """What a command prints, or None if it is missing, fails or stalls."""
-    done = run(argv, timeout=timeout)
-    return done.stdout.strip() if done.code == 0 else None
-
-
-def _text(data: bytes | None) -> str:
-    return (data or b"").decode("utf-8", "replace")
+    try:
+        with spawn(argv, stderr=DEVNULL) as child:
+            printed = child.communicate(timeout=timeout)[0]
+    except (TimeoutExpired, OSError):
+        return None
+    return printed.decode("utf-8", "replace").strip() if child.returncode == 0 else None

@@ -13,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import TEXT_LIMIT, decode, read_text
-from tfmacenv.variables import find_url, unset
+from tfmacenv.variables import find_url, unset_variables
 
 PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _LISTS = ("*.txt", "*.in", "requirements/*")  # from which those files may take the dependencies
@@ -22,11 +22,11 @@ _DIRECT = re.compile(r"""(?<![\w.-])(\w[\w.-]*) ?(?:\[[\w, .-]*\])? {0,9}@ {0,9}
 
 
 def project_urls(path: Path) -> list[Requirement]:
-    """Those that the folder or wheel mentions. Only a build could tell which of them it needs."""
+    """Find such URLs in a folder or a wheel. Only a build could tell which of them it needs."""
     found = []
     for text in _texts(path):
         for name, url in _DIRECT.findall(text) if "${" in text else ():
-            if "${" in url and not unset(url) and find_url(f"{name} @ {url}"):
+            if "${" in url and not unset_variables(url) and find_url(f"{name} @ {url}"):
                 with suppress(InvalidRequirement):
                     found.append(Requirement(f"{name} @ {url.rstrip(';')}"))
     return found

@@ -60,7 +60,7 @@ def without_credentials(text: str) -> str:
     return _QUERY.sub(query, _replace_logins(text, ""))
 
 
-def without_login(text: str) -> str:
+def comparable_url(text: str) -> str:
     """Remove URLs' logins and queries, so that differently stored URLs can be compared."""
     return _URL.sub(lambda url: "://" + url[1][len(login_of(url[0])) :], _QUERY.sub("", text))
 

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from packaging.version import Version
+
 from tfmacenv.arguments import as_flags
 from tfmacenv.errors import InputError
+from tfmacenv.units import join_names
 
 Arch = Literal["arm64", "x86_64"]
 Minor = tuple[int, int]
@@ -17,6 +21,9 @@ Minor = tuple[int, int]
 ARCHES: tuple[Arch, ...] = ("arm64", "x86_64")
 PLATFORMS = ("macos-arm64", "macos-x86_64", "linux-x86_64", "linux-aarch64")
 LAST_INTEL_MACOS = 26
+COMPAT_MACOS = (10, 16)  # what macOS 11 and later report to a program built with an old SDK
+# The first pip that knows the wheel tags of macOS 11 and later.
+FIRST_PIP = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
 # The Pythons that are tried when the user names none.
 PYTHONS: tuple[Minor, ...] = tuple((3, minor) for minor in range(8, 17))
 
@@ -146,13 +153,13 @@ def dotted(version: Minor) -> str:
     return f"{version[0]}.{version[1]}"
 
 
-def span(versions: list[Minor] | tuple[Minor, ...]) -> str:
+def span(versions: Collection[Minor], word: str = "and") -> str:
     """Pythons in words: "3.9 to 3.12", "3.8 and 3.9" or "3.8"."""
     names = [dotted(version) for version in sorted(set(versions))]
     unbroken = len(names) == max(versions)[1] - min(versions)[1] + 1
     if unbroken and len(names) > 2:
         return f"{names[0]} to {names[-1]}"
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return join_names(names, len(names), word)
 
 
 def mac_kind(arch: Arch) -> str:

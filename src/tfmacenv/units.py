@@ -24,10 +24,10 @@ def duration(seconds: float) -> str:
     return f"{_short(seconds)} second{'' if _short(seconds) == '1' else 's'}"
 
 
-def join_names(names: Sequence[str], limit: int = 4) -> str:
+def join_names(names: Sequence[str], limit: int = 4, word: str = "and") -> str:
     """Return "a, b and c", or "a, b, c and 5 more" if there are more than `limit`."""
     shown = [*names[: limit - 1], f"{len(names) - limit + 1} more"] if len(names) > limit else names
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return f" {word} ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
 def _short(number: float) -> str:

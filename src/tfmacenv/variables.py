@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote, urlsplit
 from packaging.requirements import Requirement
 
 from tfmacenv.errors import InputError
-from tfmacenv.redact import MASK, VARIABLE, login_of, redact, without_credentials, without_login
+from tfmacenv.redact import MASK, VARIABLE, comparable_url, login_of, redact, without_credentials
 
 REMOTE_URL = re.compile(r"(?<![\w+.-])(?!file:)[a-z][a-z0-9+.-]*://\S*", re.IGNORECASE)
 _STARTS_WITH_VARIABLE = re.compile(
@@ -29,7 +29,7 @@ _expanded: dict[str, str] = {}
 _ambiguous: dict[str, str] = {}
 
 
-def unset(text: str) -> list[str]:
+def unset_variables(text: str) -> list[str]:
     """The names of the variables in the text that have no value."""
     return [name for name in VARIABLE.findall(text) if not os.environ.get(name)]
 
@@ -58,7 +58,7 @@ def expand(text: str) -> str:
 def _expand_url(url: str) -> str:
     if not VARIABLE.search(url):
         return url
-    if missing := unset(url):
+    if missing := unset_variables(url):
         raise InputError(
             f"The variable {missing[0]} is not set, and {url} needs it.", id="bad-requirement"
         )
@@ -101,8 +101,8 @@ def selections(requirements: Iterable[Requirement]) -> dict[str, str]:
     It tells a new token, which changes nothing, from another release.
     """
     found = {}
-    for url in (line.url for line in requirements if line.url and not unset(line.url)):
-        place = without_login(expand(url)).partition("#")[0]
+    for url in (line.url for line in requirements if line.url and not unset_variables(line.url)):
+        place = comparable_url(expand(url)).partition("#")[0]
         file = repository(place) if re.match(r"\w+\+", place) else place
         part = file.rstrip("/").rpartition("/")[2] + place[len(file) :]
         if VARIABLE.search(url) and (part not in url or not REMOTE_URL.match(url)):
@@ -127,7 +127,7 @@ def repository(url: str) -> str:
 def _remember(value: str, variable: str, known: dict[str, str]) -> None:
     spellings = {value, unquote(value)}
     if "://" in value:  # installers print a URL without its login, or its path alone
-        bare = repository(without_login(value))
+        bare = repository(comparable_url(value))
         place = bare.partition("://")[2]
         spellings = {value, place, place[len(place.partition("/")[0]) :].rstrip("/")}
     else:  # they cut a URL at these characters
@@ -173,10 +173,10 @@ def _replace_values(text: str, known: Mapping[str, str]) -> str:
 
 def stored_by_first_release(stored: object, line: str) -> bool:
     """Whether release 0.1.0 would have stored the requirement so: expanded, with no login."""
-    if unset(line) or VARIABLE.search(str(stored)):
+    if unset_variables(line) or VARIABLE.search(str(stored)):
         return False
-    pattern = ".+".join(map(re.escape, without_login(str(stored)).split(MASK, 8)))
-    return bool(re.fullmatch(pattern, without_login(expand(line))))
+    pattern = ".+".join(map(re.escape, comparable_url(str(stored)).split(MASK, 8)))
+    return bool(re.fullmatch(pattern, comparable_url(expand(line))))
 
 
 def without_old_values(stored: object, lines: object) -> object:

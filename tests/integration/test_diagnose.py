@@ -1,12 +1,12 @@
 """diagnose on what real installers print, and against a real index."""
 
+import subprocess
 import sys
 
 import pytest
 from uv import find_uv_bin
 
 from tests.support.cli import invoke, tfmacenv
-from tfmacenv import process
 from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import Target
@@ -20,8 +20,8 @@ def uv_output(index, tmp_path, requirement, python="3.12"):
     argv += ["--no-cache"]
     argv += ["--python", sys.executable, "--python-version", python]
     argv += ["--python-platform", "aarch64-apple-darwin"]
-    done = process.run(argv, env={"UV_HTTP_RETRIES": "0"}, timeout=60)
-    assert done.code
+    done = subprocess.run(argv, env={"UV_HTTP_RETRIES": "0"}, capture_output=True, text=True)
+    assert done.returncode
     return done.stderr
 
 

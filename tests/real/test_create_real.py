@@ -13,7 +13,7 @@ from tests.support.cli import tfmacenv
 from tests.support.fake_mac import fake_mac, script
 from tests.support.venvs import versions
 from tfmacenv.environments.locate import find_environment
-from tfmacenv.environments.ownership import sort_files
+from tfmacenv.environments.ownership import classify_files
 from tfmacenv.host.pythons import find_python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="twins and fake Macs are for Linux")
@@ -51,7 +51,7 @@ def test_the_main_job(tmp_path):
     again = tfmacenv("create", *flags, env=jupyter)
     assert (again.code, again.result["changed"], again.checks["import"]) == (0, False, "skipped")
     assert (json.loads(spec.read_text()), spec.with_name("start.sh").exists()) == (edited, True)
-    assert sort_files(tmp_path / ".venv").user_files == []
+    assert classify_files(tmp_path / ".venv").user_files == []
     spec.write_text("{cut")
     assert tfmacenv("create", *flags, env=jupyter).code == 0
     assert json.loads(spec.read_text()) == kernel

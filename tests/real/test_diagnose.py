@@ -1,12 +1,12 @@
 """Our replay of wheel selection against real pip and the real index."""
 
 import random
+import subprocess
 import sys
 
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from tfmacenv import process
 from tfmacenv.diagnose.availability import InstallerHost, shipped_catalog
 from tfmacenv.diagnose.log import LogText
 from tfmacenv.diagnose.replay import Replay
@@ -28,7 +28,7 @@ def download(requirement, mac):
     argv = [sys.executable, "-m", "pip", "download", "--no-deps", "--only-binary", ":all:"]
     argv += ["--platform", f"macosx_{mac.macos[0]}_0_{mac.arch}", "--disable-pip-version-check"]
     argv += ["--python-version", f"3.{mac.python[1]}", requirement]
-    return process.run(argv, timeout=120)
+    return subprocess.run(argv, capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize(("name", "mac"), list(sample(24)), ids=str)
@@ -45,4 +45,4 @@ def test_pip_downloads_what_we_say_installs(version, arch):
     mac = InstallerHost("macos", arch, arch, (3, 9), (12, 0))
     unmet = UnmetRequirement("tensorflow-metal", SpecifierSet(f"=={version}"))
     ours = Replay(unmet, shipped_catalog).installs(mac)
-    assert (download(str(unmet), mac).code == 0) == bool(ours)
+    assert (download(str(unmet), mac).returncode == 0) == bool(ours)

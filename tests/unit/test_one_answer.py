@@ -133,3 +133,13 @@ def test_every_command_gives_the_same_answer(case, command, tmp_path, monkeypatc
     assert errors - {"import-failed", "lock-stale"} == ({fault} if fault else set()), done.text
     failure = {resolve: 3, diagnose: 0}.get(command, 1)
     assert done.code == (failure if fault else 0), done.text
+
+
+def test_a_bound_that_the_import_does_not_need_only_warns_in_verify(tmp_path, monkeypatch):
+    case = Case("tensorflow", "2.18.1", "1.2.0", others={"setuptools": "82.0.0"})
+    fake_mac(tmp_path / "mac", monkeypatch, case.arch, case.macos)
+    for command in (resolve, lock_check, diagnose):
+        assert command(case).finding("dependency-conflict")["severity"] == "error"
+    done = verify(case)
+    assert (done.code, done.finding("dependency-conflict")["severity"]) == (0, "warning")
+    assert "dependency-conflict" in invoke("doctor", "--json").ids

@@ -7,6 +7,7 @@ import click
 from tfmacenv.cli.base import examples, option, reporting
 from tfmacenv.cli.flags import FILE, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
+from tfmacenv.findings import any_failed
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import parse_version_prefix
 from tfmacenv.target import Arch, parse_arch
@@ -45,5 +46,5 @@ def command(
     kept = f"{write} was not written, because some rows could not be checked."
     closing = f"Wrote {write}." if result.written else kept
     data = {"checks": [check.to_json() for check in result.checks], "written": result.written}
-    failed = any(check.status == "fail" for check in result.checks)
+    failed = any_failed(result.checks)
     return CommandResult(data, result.findings, int(failed), [closing] if write else [])

@@ -10,7 +10,7 @@ import click
 
 from tfmacenv.actions import ValidationOptions
 from tfmacenv.cli.base import options
-from tfmacenv.cli.flags import Command
+from tfmacenv.cli.flags import Callback
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_choice, show_plan
 from tfmacenv.cli.validation import show_validation, validation_options
@@ -19,7 +19,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.operations.build import BuildResult
 
 
-def build_options(function: Command) -> Command:
+def build_options(function: Callback) -> Callback:
     """Add the validation flags and --yes. The command gets `validation` and `yes`."""
 
     @options(

@@ -8,6 +8,7 @@ from tfmacenv.actions import Bundle, Sync, default_lock
 from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, lock_option, platform_option
 from tfmacenv.cli.output import CommandResult, Output
+from tfmacenv.findings import any_failed
 from tfmacenv.units import MB
 
 
@@ -36,7 +37,7 @@ def command(
         f"{len(done.fetched)} were fetched now."
     )
     out.checks(done.checks)
-    if any(check.status == "fail" for check in done.checks):
+    if any_failed(done.checks):
         return CommandResult(done.to_json(), done.findings, 1)
     closing = ["To install from it:", "", f"  {Sync(lock=action.lock, wheelhouse=folder).command}"]
     return CommandResult(done.to_json(), done.findings, closing=closing)

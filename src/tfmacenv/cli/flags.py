@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from tfmacenv.actions import DEFAULT_ENGINE
 from tfmacenv.cli.base import option, options
 from tfmacenv.errors import InputError
 from tfmacenv.host.interpreter import Interpreter
@@ -28,7 +29,7 @@ from tfmacenv.target import (
     parse_python,
 )
 
-Command = Callable[..., Any]
+Callback = Callable[..., Any]
 
 
 def python_choice(text: str) -> Minor | Interpreter:
@@ -45,14 +46,14 @@ def python_choice(text: str) -> Minor | Interpreter:
     raise ValueError(f"{text} {'does not run as a Python 3' if exists else 'does not exist'}")
 
 
-def machine_options(function: Command) -> Command:
+def machine_options(function: Callback) -> Callback:
     """Add the flags that describe a machine. The command gets `machine: PartialTarget`."""
 
     @options(
         option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
-        option("--arch", parse_arch, "ARCH", "The interpreter's: arm64 or x86_64."),
-        option("--hardware", parse_arch, "ARCH", "Another Mac's: arm64 or x86_64."),
-        option("--macos", parse_macos, "VERSION", "Another Mac's: 14.5 or Sonoma."),
+        option("--arch", parse_arch, "ARCH", "The Python's architecture: arm64 or x86_64."),
+        option("--hardware", parse_arch, "ARCH", "Another Mac's architecture: arm64 or x86_64."),
+        option("--macos", parse_macos, "VERSION", "Another Mac's macOS: 14.5 or Sonoma."),
     )
     @functools.wraps(function)
     def command(
@@ -93,17 +94,17 @@ matrix_option = click.option(
 engine_option = click.option(
     "--engine",
     type=click.Choice(("uv", "pip"), case_sensitive=False),
-    default="uv",
+    default=DEFAULT_ENGINE,
     help="The installer (default: uv).",
 )
 
 
-def platform_option(default: str) -> Callable[[Command], Command]:
+def platform_option(default: str) -> Callable[[Callback], Callback]:
     help = f"{', '.join(PLATFORMS)}. Repeats; default: {default}."
     return option("--platform", parse_platform, "NAME", help, multiple=True)
 
 
-def stack_options(function: Command) -> Command:
+def stack_options(function: Callback) -> Callback:
     """Add the flags that choose a stack and packages. The command gets `spec: Spec`."""
 
     @options(

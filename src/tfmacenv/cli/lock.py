@@ -33,7 +33,7 @@ def _minor(text: str) -> Minor:
     ),
 )
 @stack_options
-@platform_option("the first three")
+@platform_option("all but the last")
 @option(
     "--python pythons",
     _minor,
@@ -53,7 +53,7 @@ def _minor(text: str) -> Minor:
     "-P --upgrade-package upgrade_packages",
     parse_requirement,
     "NAME",
-    "Move this one; NAME==VERSION says where to.",
+    "Upgrade one package; NAME==VERSION picks the version.",
     multiple=True,
 )
 @click.option("--check", is_flag=True, help="Exit 1 if the lock is stale or bad. Offline.")

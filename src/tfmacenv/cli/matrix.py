@@ -61,7 +61,7 @@ def _show(out: Output, arch: Arch, rows: list[Row]) -> None:
     thin = " (evidence is thin: reports stop at TensorFlow 2.8)" if arch == "x86_64" else ""
     out.line(mac_kind(arch) + thin, bold=True)
     if shown:
-        titles = ("TF", "Metal", "Python", "macOS", "Known", "Profiles and issues")
+        titles = ("TF", "Metal", "Python", "macOS", "Evidence", "Profiles and issues")
         out.table([titles, *(_cells(row, out.verbose) for row in shown)], header=True)
     else:
         out.line("Nothing in the matrix runs there.")

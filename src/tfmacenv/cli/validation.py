@@ -13,7 +13,7 @@ import click
 
 from tfmacenv.actions import DEFAULT_LEAK_SECONDS
 from tfmacenv.cli.base import option, options
-from tfmacenv.cli.flags import Command
+from tfmacenv.cli.flags import Callback
 from tfmacenv.cli.output import Output
 from tfmacenv.findings import Check, Status
 from tfmacenv.units import MB, duration, size
@@ -44,7 +44,7 @@ def _parse_seconds(text: str) -> float:
     return seconds
 
 
-def seconds_option(name: str, default: int, help: str) -> Callable[[Command], Command]:
+def seconds_option(name: str, default: int, help: str) -> Callable[[Callback], Callback]:
     return option(name, _parse_seconds, "N", help, default=str(default), show_default=True)
 
 

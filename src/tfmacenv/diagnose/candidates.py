@@ -23,7 +23,7 @@ from tfmacenv.diagnose.availability import (
 from tfmacenv.diagnose.facts import Fact, LogFacts, value_of
 from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.model import Matrix
-from tfmacenv.target import Arch, Minor, PartialTarget, Target
+from tfmacenv.target import COMPAT_MACOS, FIRST_PIP, Arch, Minor, PartialTarget, Target
 
 _AGAINST_LOG, _AGAINST_FLAG, _AGAINST_PATH = 1e-5, 0.01, 0.05
 # The OS, the Python's architecture, the hardware's, and how common that is.
@@ -37,7 +37,6 @@ _PLATFORMS: tuple[tuple[str, Arch, Arch, float], ...] = (
 )
 _MACOS: dict[Minor | None, float] = {None: 1, (11, 0): 0.04, (10, 15): 0.02}
 _RARE_PYTHONS = {(2, 7): 0.01, (3, 6): 0.03, (3, 7): 0.1, (3, 15): 0.2, (3, 16): 0.01}
-_COMPAT_MACOS = (10, 16)  # what macOS 11 and later report to a program built with an old SDK
 _PIP_CORRECTS_COMPAT = Version("24.1")
 
 
@@ -94,7 +93,7 @@ def is_from_elsewhere(facts: LogFacts, mac: PartialTarget) -> bool:
         os == "windows"
         or hardware not in (None, mac.hardware)
         or (arch, mac.hardware) == ("arm64", "x86_64")
-        or (macos not in (None, _COMPAT_MACOS) and bool(mac.macos and macos[0] != mac.macos[0]))
+        or (macos not in (None, COMPAT_MACOS) and bool(mac.macos and macos[0] != mac.macos[0]))
     )
 
 
@@ -159,7 +158,7 @@ def _variants(
         if os == "linux" and pip:
             yield None, None, "pip", old_pip
     elif reported := _misreported_macos(seen, given.macos):
-        yield None if given.macos == _COMPAT_MACOS else given.macos, reported, "", 1
+        yield None if given.macos == COMPAT_MACOS else given.macos, reported, "", 1
     else:
         knows_new_tags = facts.macos_floor >= (11, 0) or (seen and seen.certain)
         for macos, weight in _macos_weights(arch, facts, given.macos).items():
@@ -169,19 +168,18 @@ def _variants(
                 continue
             yield macos, None, "pip", weight * old_pip
             if arch == "x86_64" and (pip is None or pip < _PIP_CORRECTS_COMPAT):
-                yield macos, _COMPAT_MACOS, "", weight * (0.8 if facts.conda else 0.15)
+                yield macos, COMPAT_MACOS, "", weight * (0.8 if facts.conda else 0.15)
 
 
 def _old_pip_weight(pip: Version | None, os: str, arch: Arch) -> float:
-    # The first releases of pip that know manylinux2014, and macOS 11's tags.
-    needed = "19.3" if os != "macos" else "21.0.1" if arch == "arm64" else "20.3"
-    return 0.001 if pip is None else 5 if pip < Version(needed) else 0
+    needed = FIRST_PIP[arch] if os == "macos" else Version("19.3")  # which knows manylinux2014
+    return 0.001 if pip is None else 5 if pip < needed else 0
 
 
 def _misreported_macos(seen: Fact[Minor] | None, given: Minor | None) -> Minor | None:
     """Return the macOS version that the installer was told, if it is known to be false."""
-    if _COMPAT_MACOS in (value_of(seen), given):
-        return _COMPAT_MACOS
+    if COMPAT_MACOS in (value_of(seen), given):
+        return COMPAT_MACOS
     return seen.value if seen and seen.certain and given and seen.value[0] < given[0] else None
 
 

@@ -26,16 +26,16 @@ def explain_output(text: str, target: Target | None, matrix: Matrix) -> list[Fin
     log = read_log(split(text))
     given = PartialTarget.of(target) if target else PartialTarget()
     context = DiagnosisContext(read_facts(log), given, matrix)
-    found = explain_log(log, read_unmet(log), context, ours=True)
+    found = explain_log(log, read_unmet(log), context, own_run=True)
     return [finding for finding in found if finding.severity != "info"]
 
 
 def explain_log(
-    log: LogText, unmet: list[UnmetRequirement], context: DiagnosisContext, ours: bool = False
+    log: LogText, unmet: list[UnmetRequirement], context: DiagnosisContext, own_run: bool = False
 ) -> list[Finding]:
-    """Return one finding per cause. With `ours`, any package counts as part of TensorFlow's job."""
-    conditions = _conditions(log, context, ours)
-    related = [each for each in unmet if not each.wheel or ours or _is_related(each.name, log)]
+    """Return one finding per cause. In tfmacenv's `own_run`, any package is part of the job."""
+    conditions = _conditions(log, context, own_run)
+    related = [each for each in unmet if not each.wheel or own_run or _is_related(each.name, log)]
     found = list(_findings(log, context, related, conditions))
     install_failed = "installer" in conditions and not log.mentions("Successfully installed")
     if install_failed and not unmet and not first_cause(found):
@@ -58,7 +58,7 @@ def _is_related(name: str, log: LogText) -> bool:
     return name.startswith("tensorflow") or (dependency and log.mentions("tensorflow"))
 
 
-def _conditions(log: LogText, context: DiagnosisContext, ours: bool) -> set[str]:
+def _conditions(log: LogText, context: DiagnosisContext, own_run: bool) -> set[str]:
     """Return the conditions that are true of this log, as a signature's `needs` names them."""
     phrases = load_signatures().phrases
     host, given, facts = context.likeliest, context.given, context.facts
@@ -69,20 +69,20 @@ def _conditions(log: LogText, context: DiagnosisContext, ours: bool) -> set[str]
     mac = on_metal or (host.os == "macos" and not log.mentions(*phrases["nvidia"]))
     on_a_macs_gpu = mac and (given.os or facts.os) and log.mentions("gpu")
     conditions = {
-        "tensorflow": ours or named or on_metal or (not other_framework and _may_be_ours(log)),
-        "installer": _is_from_an_installer(log, ours),
+        "tensorflow": own_run or named or on_metal or (not other_framework and _may_be_ours(log)),
+        "installer": _is_from_an_installer(log, own_run),
         "mac": mac,
         "rosetta": host.rosetta,
-        "ours": ours,
+        "ours": own_run,
         "apple-silicon": hardware == "arm64" if hardware else mac,
         "metal": on_metal or (on_a_macs_gpu and not other_framework),
     }
     return {name for name, true in conditions.items() if true}
 
 
-def _is_from_an_installer(log: LogText, ours: bool) -> bool:
+def _is_from_an_installer(log: LogText, own_run: bool) -> bool:
     named = log.mentions(*load_signatures().phrases["installer"])
-    return named or (ours and not log.mentions("Traceback"))
+    return named or (own_run and not log.mentions("Traceback"))
 
 
 def _may_be_ours(log: LogText) -> bool:
@@ -117,10 +117,11 @@ def _findings(
     yield from installed_packages.stub_only(log, context)
     if not missing:  # uv and Poetry report a missing wheel as a conflict
         yield from matched["install"]
-    yield from installed_packages.pair_problems(log, context, bounds=False)
+    problems = installed_packages.pair_problems(log, context)
+    yield from (installed_packages.problem_finding(p, context) for p in problems if not p.bound)
     yield from matched["symptom"]
     if not (missing or matched["install"]):  # after those, the listed versions were not installed
-        yield from installed_packages.pair_problems(log, context, bounds=True)
+        yield from (installed_packages.problem_finding(p, context) for p in problems if p.bound)
 
 
 def _group(signature: Signature) -> str:

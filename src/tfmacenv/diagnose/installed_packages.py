@@ -18,7 +18,7 @@ from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, name_pattern
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.inventory import is_mac_stub
-from tfmacenv.matrix.judge import judge_installed
+from tfmacenv.matrix.judge import Problem, judge_installed
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair
 from tfmacenv.target import Target, dotted, parse_python, span
 
@@ -35,7 +35,7 @@ def installed_versions(log: LogText, names: Iterable[str], fetched: bool = True)
 
     shown = log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))
     events = [(match.start(), match[1], match[2]) for match in shown]
-    removed = log.matches("uninstalled", pattern("Successfully uninstalled ({names})-"))
+    removed = log.matches("uninstalled", pattern(r"Successfully uninstalled ({names})-\d"))
     events += [(match.start(), match[1], "") for match in removed]
     uv_removed = log.matches("Uninstalled", r"Uninstalled \d+ package")
     for line in log.matches("tensorflow", pattern("{PACKAGE_LINE}")):
@@ -145,19 +145,21 @@ def stub_only(log: LogText, context: DiagnosisContext) -> Iterator[Finding]:
             yield replace(found, fix=(add, *found.fix), advice=())
 
 
-def pair_problems(log: LogText, context: DiagnosisContext, bounds: bool) -> Iterator[Finding]:
-    """Report the known problems of the installed pair, and with `bounds`, of other packages."""
+def pair_problems(log: LogText, context: DiagnosisContext) -> list[Problem]:
+    """Return the known problems of the installed pair, and of the packages beside it."""
     matrix, host, seen = context.matrix, context.likeliest, context.facts.macos
     pair = Pair.of(installed_versions(log, (*MAC_DISTRIBUTIONS, PLUGIN)))
     if pair is None or not (pair.metal or host.os == "macos"):
-        return
+        return []
     stated = host.macos if context.given.macos or (seen and seen.certain) else None
     target = Target("macos", host.arch, host.hardware, context.python, stated)
     bounded = [bound.requirement.name for bound in matrix.bounds_for(pair, host.arch)]
     # An installer downloads versions that it then rejects.
-    versions = installed_versions(log, bounded, fetched=False) if bounds and bounded else {}
-    for problem in judge_installed(matrix, pair, target, versions):
-        id = problem.installed_id or problem.id
-        if id not in load_signatures().causes:  # a team's matrix may name any id
-            id = "known-bad-pair"
-        yield finding_for(context, id, problem.summary, *problem.evidence)
+    versions = installed_versions(log, bounded, fetched=False) if bounded else {}
+    return judge_installed(matrix, pair, target, versions)
+
+
+def problem_finding(problem: Problem, context: DiagnosisContext) -> Finding:
+    id = problem.installed_id or problem.id
+    cause = id if id in load_signatures().causes else "known-bad-pair"  # a team may name any id
+    return replace(finding_for(context, cause, problem.summary, *problem.evidence), id=id)

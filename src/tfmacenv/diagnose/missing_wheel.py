@@ -223,6 +223,6 @@ def _deciding_command(causes: list[str]) -> Fix:
     """Return one command whose output shows which of the causes is the true one."""
     known = load_signatures().causes
     if set(causes) == {"rosetta-python", "intel-dropped"}:
-        return Fix(Shell(known["intel-dropped"].check), "Apple or Intel? To tell")
+        return Fix(Shell(known["intel-dropped"].check), "To see whether this Mac is Intel")
     checks = dict.fromkeys(known[cause].check for cause in causes if known[cause].check)
     return Fix(Shell("; ".join(checks)), "To make sure")

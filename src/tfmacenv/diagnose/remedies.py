@@ -125,7 +125,7 @@ class CreateFixes:
             for usual in self._first([Spec(DEFAULT_PROFILE)]):
                 if usual.stack.metal == version:
                     yield usual.spec
-            rows = [s for s in self.matrix.stacks if s.arch == target.arch and not s.broken]
+            rows = self.matrix.usable(target.arch)
             for stack in best_first([row for row in rows if row.metal == version]):
                 yield Spec(tensorflow=str(stack.tensorflow), metal=str(version))
         elif name in DISTRIBUTIONS:

@@ -150,7 +150,7 @@ class Replay:
         if not (later := [version for version in built if version > max(self.wanted)]):
             return [Reason("no-wheel-for-python-on-arch", summary)]
         first = min(later, key=lambda version: (version.is_prerelease, version))
-        summary += f" The next release that was is {first}."
+        summary += f" The next release built for it is {first}."
         return [Reason("no-wheel-for-python-on-arch", summary, instead=(self.unmet.name, first))]
 
     def _newer_macos(self, host: InstallerHost) -> list[Reason]:

@@ -35,7 +35,7 @@ def check_environment(context: DoctorContext) -> CheckResult:
         findings.append(half_built(context))
     elif should_run and not context.interpreter:
         findings.append(broken_python(context))
-    return judged("environment", findings, line, line)
+    return judged("environment", findings, line)
 
 
 def check_files(context: DoctorContext) -> CheckResult:

@@ -23,11 +23,9 @@ from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import ROSETTA_ABORTS, NoCompatibleStack
 from tfmacenv.resolver.resolve import explain_refusal
 from tfmacenv.resolver.select import fits, fitting_pythons, select
-from tfmacenv.target import PYTHONS, Target, span
+from tfmacenv.target import FIRST_PIP, PYTHONS, Target, span
 
 _NOT_HERE = "Another Mac was described, and this cannot be read from here."
-# The first pip that knows the wheel tags of macOS 11 and later.
-_PIP_FLOOR = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
 
 
 def check_machine(host: MachineContext) -> CheckResult:
@@ -42,7 +40,7 @@ def check_machine(host: MachineContext) -> CheckResult:
         summary = f"{target}, {machine.chip}" if machine.chip else str(target)
         summary += ", a virtual machine" if machine.virtual else ""
         summary += "." if target.macos else ", macOS version unknown."
-    return judged("machine", findings, summary, summary)
+    return judged("machine", findings, summary)
 
 
 def _refused(host: MachineContext, target: Target) -> list[Finding]:
@@ -67,7 +65,7 @@ def check_rosetta(host: MachineContext, context: DoctorContext | None) -> CheckR
         return Check("rosetta", "fail", "The environment's Python is translated."), [finding]
     if host.target.rosetta:
         summary = "The Python is translated."
-        return judged("rosetta", _refused(host, host.target), summary, summary)
+        return judged("rosetta", _refused(host, host.target), summary)
     if not host.target.is_mac:
         return skipped("rosetta", "This is not a Mac.")
     if host.described or not read_machine().translated:
@@ -113,7 +111,7 @@ def check_pythons(host: MachineContext) -> CheckResult:
         fix = Fix(Create(spec=spec, yes=True), "Download one and build")
         findings.append(Finding("no-fitting-python", "warning", summary, fix=(fix,)))
     line = f"Of {len(found)} found, the {name} profile can use {fitting or 'none'}."
-    check, findings = judged("pythons", findings, line, line, pythons=found)
+    check, findings = judged("pythons", findings, line, pythons=found)
     return (check if fitting else replace(check, status="warn")), findings
 
 
@@ -156,7 +154,7 @@ def check_pip(host: MachineContext, context: DoctorContext | None) -> CheckResul
         fix = Fix(Pip(Path("python3"), "install", ("pip",), ("--upgrade",)), "Upgrade it")
     findings, line = [], f"pip {version}" if version else f"{owner} has no pip"
     modern = target.is_mac and (target.macos is None or target.macos >= (11, 0))
-    if version and modern and version < _PIP_FLOOR[target.arch]:
+    if version and modern and version < FIRST_PIP[target.arch]:
         summary = f"pip {version} does not know macOS 11 and later, so it finds no TensorFlow."
         findings.append(Finding("pip-too-old", "warning", summary, fix=(fix,)))
     if not (context and context.elsewhere):
@@ -170,7 +168,7 @@ def check_pip(host: MachineContext, context: DoctorContext | None) -> CheckResul
             line += "; set to use a proxy" if settings.proxy else ""
     if not version and not findings:
         return skipped("pip", f"{line}.")
-    return judged("pip", findings, f"{line}.", f"{line}.", version=version and str(version))
+    return judged("pip", findings, f"{line}.", version=version and str(version))
 
 
 def _default_pip() -> Version | None:

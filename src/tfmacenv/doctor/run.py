@@ -10,7 +10,7 @@ from typing import Any
 from tfmacenv.doctor import binaries, contents, machine, plugin, stack
 from tfmacenv.doctor.context import DoctorContext, MachineContext
 from tfmacenv.environments.locate import default_path, locate
-from tfmacenv.findings import Check, CheckResult, Finding, by_importance, skipped
+from tfmacenv.findings import Check, CheckResult, Finding, any_failed, by_importance, skipped
 from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget, Target
@@ -25,7 +25,7 @@ class Examination:
 
     @property
     def failed(self) -> bool:
-        return any(check.status == "fail" for check in self.checks)
+        return any_failed(self.checks)
 
     @property
     def pythons(self) -> list[dict[str, Any]]:

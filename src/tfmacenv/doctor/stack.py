@@ -172,4 +172,4 @@ def check_known_issues(context: DoctorContext, links: Check) -> CheckResult:
     ]
     line = f"{', '.join(issue.id for issue in issues)}." if issues else "None applies."
     listed = [issue.to_json() for issue in issues]
-    return judged("known-issues", findings, line, line, known_issues=listed)
+    return judged("known-issues", findings, line, known_issues=listed)

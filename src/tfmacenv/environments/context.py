@@ -92,7 +92,7 @@ class EnvironmentContext:
             plugin = f"{PLUGIN}=={found.stack.metal}"
             return (self.reinstall(plugin, label="The right plugin"), *new_venv)
         name = THIRD_PARTY_PLUGIN if THIRD_PARTY_PLUGIN in self.environment.versions() else PLUGIN
-        return (*new_venv, self.pip("uninstall", name, label="Keep it, on the CPU"))
+        return (*new_venv, self.pip("uninstall", name, label="Remove the plugin, and use the CPU"))
 
     @cached_property
     def _spec(self) -> Spec:

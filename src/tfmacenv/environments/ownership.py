@@ -66,7 +66,7 @@ class Contents:
     sites: tuple[str, ...] = ()  # its site-packages folders, each with a final slash
 
 
-def sort_files(venv: Path, installed_until: float = 0) -> Contents:
+def classify_files(venv: Path, installed_until: float = 0) -> Contents:
     """Sort everything in a venv by its owner. No link is followed.
 
     An installer that is cut short leaves files that no RECORD lists yet. So in site-packages,

@@ -21,7 +21,7 @@ from pathlib import Path
 from tfmacenv import process
 from tfmacenv.environments.disposal import Disposal, delete_disposable
 from tfmacenv.environments.environment import UNFINISHED, is_venv
-from tfmacenv.environments.ownership import sort_files
+from tfmacenv.environments.ownership import classify_files
 from tfmacenv.errors import InputError, InstallError
 from tfmacenv.file_lock import wait_for_lock
 from tfmacenv.files import os_error, short_path
@@ -165,7 +165,7 @@ class VenvTransaction:
 
     def _undo(self, disposal: Disposal, installed_until: float) -> None:
         """Empty a half-built venv in its place, which may be a mount point. The mark goes last."""
-        contents = sort_files(self.path, installed_until)
+        contents = classify_files(self.path, installed_until)
         contents.user_files = [path for path in contents.user_files if path not in _FINDER_FILES]
         disposal.save_user_files(self.path, contents, carry=False)
         delete_disposable(self.path, contents)
@@ -176,7 +176,7 @@ class VenvTransaction:
             disposal.abandon(self.path)
 
     def _discard(self, disposal: Disposal, folder: Path) -> None:
-        contents = sort_files(folder)
+        contents = classify_files(folder)
         disposal.save_user_files(folder, contents, carry=is_venv(self.path))
         if folder == self._old and not os.path.lexists(self._trash):
             folder = folder.rename(self._trash)  # so that half of it can never come back

@@ -13,7 +13,15 @@ from functools import cache
 
 from tfmacenv import process
 from tfmacenv.errors import NoFitError
-from tfmacenv.target import Arch, Minor, PartialTarget, Target, parse_arch, parse_macos
+from tfmacenv.target import (
+    COMPAT_MACOS,
+    Arch,
+    Minor,
+    PartialTarget,
+    Target,
+    parse_arch,
+    parse_macos,
+)
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,7 @@ def read_machine() -> Machine:
     return Machine(
         is_mac=True,
         hardware="arm64" if translated or _sysctl("hw.optional.arm64") == "1" else own_arch,
-        macos=None if macos == (10, 16) else macos,  # 10.16 only says "11 or later"
+        macos=None if macos == COMPAT_MACOS else macos,  # 10.16 only says "11 or later"
         translated=translated,
         chip=_sysctl("machdep.cpu.brand_string") or None,
         virtual=_sysctl("kern.hv_vmm_present") == "1",
@@ -105,7 +113,7 @@ def host_target() -> Target:
 def complete_target(flags: PartialTarget) -> Target:
     """The Mac that the flags describe, or else this machine. Refuses one that cannot exist."""
     if flags.describes_a_mac:
-        intel_only = flags.macos is not None and flags.macos < (10, 16)
+        intel_only = flags.macos is not None and flags.macos < COMPAT_MACOS
         hardware = flags.hardware or flags.arch or ("x86_64" if intel_only else "arm64")
         target = Target("macos", flags.arch or hardware, hardware, flags.python, flags.macos)
     else:

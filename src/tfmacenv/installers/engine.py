@@ -18,7 +18,7 @@ from packaging.utils import canonicalize_name
 from tfmacenv.findings import Progress
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.target import Target
-from tfmacenv.variables import expand, unset
+from tfmacenv.variables import expand, unset_variables
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
@@ -33,7 +33,7 @@ class Artifact:
     @property
     def filename(self) -> str:
         last = self.url.partition("?")[0].rpartition("/")[2]
-        url = expand(self.url) if "${" in last and not unset(self.url) else self.url
+        url = expand(self.url) if "${" in last and not unset_variables(self.url) else self.url
         return unquote(urlsplit(url).path.rpartition("/")[2])
 
 

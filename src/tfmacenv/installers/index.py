@@ -23,7 +23,7 @@ from tfmacenv.files import os_error
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import IndexSettings, local_path
 from tfmacenv.matrix.inventory import Wheel
-from tfmacenv.redact import without_login
+from tfmacenv.redact import comparable_url
 from tfmacenv.target import Target
 from tfmacenv.units import MB
 from tfmacenv.variables import conceal, expand
@@ -178,7 +178,7 @@ def _explained(url: str) -> Iterator[None]:
         yield
     except (requests.RequestException, *_NOT_AN_INDEX) as error:
         raise InstallError(
-            f"The package index at {urlsplit(without_login(url)).netloc or url} {_cause(error)}.",
+            f"The package index at {urlsplit(comparable_url(url)).netloc or url} {_cause(error)}.",
             id="index-unreachable",
             evidence=[conceal(str(error))],
             advice=["Check the index, login, proxy and certificate that `pip config list` shows."],

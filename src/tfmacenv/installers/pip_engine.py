@@ -122,7 +122,7 @@ class PipEngine(Engine):
                     return ours
             if base.path not in self._tools:
                 self.progress(f"Installing pip-tools for Python {base.release}")
-                folder = TemporaryDirectory(prefix="tfmacenv-")  # removed when we are
+                folder = TemporaryDirectory(prefix="tfmacenv-")  # removed when tfmacenv exits
                 python = make_venv(Path(folder.name), base, self.log)
                 argv = [*python.command, "-m", "pip", "install", "--no-compile", "pip-tools"]
                 self._run([*argv, *wheels_only()], "install pip-tools", python.prefix, None)

@@ -27,7 +27,7 @@ def pick_python(
     """Find the newest native Python among `minors`, and offer to download one if there is none."""
     found, newest = find_python(minors, target.arch), dotted(max(minors))
     uv = None if found or os.environ.get("UV_PYTHON_DOWNLOADS") == "never" else find_uv()
-    if uv and confirm(f"No Python {span(list(minors))} is installed. Download {newest} with uv?"):
+    if uv and confirm(f"No Python {span(minors)} is installed. Download {newest} with uv?"):
         _download(uv, target, max(minors))
         found = find_python(minors, target.arch)
     if found is None:
@@ -45,7 +45,7 @@ def _download(uv: str, target: Target, minor: Minor) -> None:
 
 def _not_found(target: Target, minors: Sequence[Minor], action: Build | None) -> NoFitError:
     installed, newest = find_pythons(), dotted(max(minors))
-    wanted = f"Python {span(list(minors)).replace(' and ', ' or ')}"
+    wanted = f"Python {span(minors, 'or')}"
     fixes = []
     if action:
         fixes.append(Fix(replace(action.on_python(max(minors)), yes=True), "Let uv download it"))

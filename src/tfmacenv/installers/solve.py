@@ -150,5 +150,5 @@ def _stand_in_note(name: str, distribution: str) -> Finding:
         "distribution-substituted",
         "info",
         f"A package requires {name} by name. {distribution} serves it instead.",
-        advice=(f"`pip check` will miss {name}. Do not install it.",),
+        advice=(f"`pip check` will report {name} as missing. Do not install it.",),
     )

@@ -18,7 +18,7 @@ from tfmacenv.files import write_atomic
 from tfmacenv.installers.engine import Package
 from tfmacenv.installers.pip_config import local_path
 from tfmacenv.project_urls import project_urls
-from tfmacenv.redact import VARIABLE, without_login
+from tfmacenv.redact import VARIABLE, comparable_url
 from tfmacenv.variables import expand, repository, restore_variables
 
 
@@ -36,7 +36,7 @@ def _with_variables(
         return [x.url for x in lines if x.url and canonicalize_name(x.name) == package.name]
 
     def matches(url: str) -> bool:
-        return repository(without_login(expand(url))) in without_login(source)
+        return repository(comparable_url(expand(url))) in comparable_url(source)
 
     source = package.source or ""
     # A remote project may use the same variable for its own dependencies.

@@ -113,8 +113,8 @@ def _older(
         for name, version in versions.items():
             if name not in own or job.locked.get(name) == str(own[name]):
                 continue
-            open_ = (alike or name not in _TIED_TO_TENSORFLOW) and (name, version) not in tried
-            if open_ and version < moves.get(name, own[name]):
+            may_try = (alike or name not in _TIED_TO_TENSORFLOW) and (name, version) not in tried
+            if may_try and version < moves.get(name, own[name]):
                 moves[name] = version
     return moves
 
@@ -129,12 +129,12 @@ def _narrowed(
     """
     plan, own = solved.job.plan, solved.versions
     # A package that only the moving targets have may give way, as it costs no equality.
-    still = {name for other in targets if not _moves(other, targets) for name in other.versions}
+    unmoved = {name for other in targets if not _moves(other, targets) for name in other.versions}
     limits, preferences = [], {name: str(version) for name, version in moves.items()}
     for name, version in own.items():
         if name in moves:
             limits.append(f"{name}>={moves[name].public},<={version.public}")
-        elif name in (*still, *solved.job.locked, *_TIED_TO_TENSORFLOW):
+        elif name in (*unmoved, *solved.job.locked, *_TIED_TO_TENSORFLOW):
             limits.append(f"{name}=={version}")
         else:
             limits.append(f"{name}<={version.public}")

@@ -36,6 +36,7 @@ def own_files(package: Package, target: Target, build: tuple[str, ...]) -> Packa
 def make_portable(
     packages: Packages, path: Path, previous: Lock | None, settings: IndexSettings
 ) -> tuple[Packages, list[Finding]]:
+    """Give each file a hash, and a URL without a login or a folder outside the project."""
     folder = Path(os.path.realpath(path.parent))
     # A teammate's mirror has other URLs, which would change every line of the lock.
     known = {

@@ -153,12 +153,13 @@ def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, I
     """The interpreter of each target, since pip-compile resolves only for the one that runs it."""
     here = host_target().platform
     if others := sorted({target.platform for target in targets} - {here}):
+        only_here = replace(action.spec, platforms=(here,))
         raise InputError(
             f"The pip engine can lock only for this machine, {here}, not for {', '.join(others)}.",
             id="engine-cannot-resolve",
             evidence=["pip-compile reads the markers and wheels of the Python that runs it."],
             advice=["uv locks for every platform from any machine, and pip can sync its lock."],
-            fix=[Fix(replace(action, spec=replace(action.spec, platforms=(here,))), "This one")],
+            fix=[Fix(replace(action, spec=only_here), "Only this platform")],
         )
     return {t: pick_python(t, [t.python], None, lambda _: False) for t in targets if t.python}
 

@@ -42,7 +42,7 @@ class Lock:
     packages: Packages  # a Mac target has the oldest macOS that is served
     inputs: Mapping[str, Any]  # equal inputs need no new lock
     flags: Spec  # those that later runs need not repeat
-    config: Path | None = None
+    config: Path | None = None  # the project file
     # How many packages the file says that each target has, to notice one that was cut short.
     counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
     checksum: str | None = field(default=None, compare=False)  # the one that the file states

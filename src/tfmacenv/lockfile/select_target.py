@@ -61,6 +61,6 @@ def _uncovered(lock: Lock, what: str, wider: Spec) -> NoFitError:
         f"{lock.path} does not cover {what}.",
         id="not-covered",
         evidence=[f"It covers {describe_target(target)}" for target in lock.packages],
-        advice=[f"To make that last, add it to {lock.config}."] if lock.config else [],
+        advice=[f"To make it permanent, add it to {lock.config}."] if lock.config else [],
         fix=[Fix(WriteLock(lock.path, wider), "Add it")],
     )

@@ -126,10 +126,10 @@ def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     if pair is None or len(versions) < lock.counts.get(target, 0):
         summary = f"{lock.path} has lost packages for {where}: it was cut short or edited."
         return [Finding("lock-inconsistent", "error", summary, fix=fix)]
-    for problem in judge(matrix, pair, target, versions):
+    if problem := next(iter(judge(matrix, pair, target, versions)), None):
         summary = f"{lock.path} is known not to work for {where}: {problem.summary}"
         return [Finding(problem.id, "error", summary, problem.evidence, fix)]
-    for package in filter(_has_other_files, lock.packages[target]):
+    if package := next(filter(_has_other_files, lock.packages[target]), None):
         summary = f"{lock.path} has {package.name} {package.version} with another version's files."
         return [Finding("lock-inconsistent", "error", summary, fix=fix)]
     return []

@@ -38,7 +38,7 @@ class BuildResult:
     step: Literal["keep", "create", "replace"] | None = None  # None for a lock's dry run
     checks: BuildChecks = field(default_factory=BuildChecks)
     python: Interpreter | None = None  # the venv's; None for a dry run
-    log: Path | None = None
+    log: Path | None = None  # the installer's; None if nothing was changed
     kernel: str | None = None
 
     def to_json(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from tfmacenv.lockfile.model import describe_target
 from tfmacenv.matrix.judge import judge
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.operations.plan import InstallPlan
-from tfmacenv.redact import redact, without_credentials, without_login
+from tfmacenv.redact import comparable_url, redact, without_credentials
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import dotted
 from tfmacenv.variables import (
@@ -39,7 +39,7 @@ class Diff:
     user_packages: bool = False  # whether packages were added or changed since it was built
 
     def lines(self) -> list[str]:
-        """A sentence for each difference. None means that the venv can stay."""
+        """A sentence for each difference. If there is none, the venv can stay."""
         return [
             *self.other_request,
             *self.problems,
@@ -173,5 +173,5 @@ def _same_origin(package: Package, recorded: object) -> bool:
     if not isinstance(recorded, Mapping):  # no lock built it, so only versions can be compared
         return not package.source
     known = recorded.get(package.name)
-    marks = {without_login(str(mark)) for mark in known} if isinstance(known, list) else set()
-    return any(without_login(mark) in marks for mark in _origin(package))
+    marks = {comparable_url(str(mark)) for mark in known} if isinstance(known, list) else set()
+    return any(comparable_url(mark) in marks for mark in _origin(package))

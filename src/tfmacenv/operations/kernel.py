@@ -58,7 +58,7 @@ def _merge(made: Path, folder: Path, python: Interpreter) -> None:
     if re.search(r" \(TensorFlow [\w.]+\)$", str(settings["display_name"])):
         settings["display_name"] = fresh["display_name"]
     if argv[2:3] == fresh["argv"][:1] and str(argv[0]).endswith("arch"):
-        argv = argv[2:]
+        argv = argv[2:]  # an earlier `arch -arm64`, which is put back below if it is still needed
     if argv[:1] == fresh["argv"][:1]:  # Jupyter may run under Rosetta, and the kernel must not
         argv = [*python.launcher, *argv]
     write_atomic(spec, json.dumps({**settings, "argv": argv}, indent=1))

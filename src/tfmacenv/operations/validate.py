@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import Record, write_record
-from tfmacenv.findings import Check, Finding, Fix, Progress
+from tfmacenv.findings import Check, Finding, Fix, Progress, any_failed
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.operations.plan import InstallPlan
@@ -31,7 +31,7 @@ class BuildChecks:
     def ok(self) -> bool:
         if self.validation:
             return self.validation.ok
-        return all(check.status != "fail" for check in self.checks)
+        return not any_failed(self.checks)
 
     def to_json(self) -> dict[str, Any]:
         validation = self.validation.to_json() if self.validation else {"checks": []}
@@ -91,9 +91,9 @@ def _unvalidated_warnings(
         summary, fix = f"{path} failed its last validation.", Fix(verify, "Run it again")
         findings.append(Finding("validation-failed", "warning", summary, fix=(fix,)))
     if pair and pair.metal and not installed_guards(python.site_packages):
+        fix = Fix(verify, "Test and guard it")
         for issue in plan.matrix.issues_for(pair, python.arch):
-            summary = f"This venv has no guard, because it was not validated. {issue.summary}"
-            fix = Fix(verify, "Test and guard it")
             if issue.guarded:
+                summary = f"This venv has no guard, because it was not validated. {issue.summary}"
                 findings.append(Finding(issue.finding, "warning", summary, fix=(fix,)))
     return findings

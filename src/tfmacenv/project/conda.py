@@ -155,7 +155,7 @@ def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
         specifier = _specifier(version)
         if specifier is None:
             entries.dropped(
-                "These versions have no equal outside conda, so any version may be chosen.",
+                "These versions have no equivalent outside conda, so any version may be chosen.",
                 f"{where}: {spec}",
             )
         text = f"{_RENAMED.get(name, name)}{specifier or ''}"

@@ -19,7 +19,7 @@ from tfmacenv.project.spec import LocalProject
 from tfmacenv.project_urls import PROJECT_FILES, project_urls
 from tfmacenv.redact import login_of, redact_line, remember_secret, shortened
 from tfmacenv.target import Minor
-from tfmacenv.variables import expand, find_url, unset
+from tfmacenv.variables import expand, find_url, unset_variables
 
 Folders = tuple[Path, ...]  # where a relative path is looked for, in order
 
@@ -86,7 +86,7 @@ class Entries:
             for requirement in project_urls(found.path):
                 with suppress(InputError):
                     expand(str(requirement))  # so that its values are concealed in uv's output
-        elif self.fetching and (missing := unset(found.url or "")):
+        elif self.fetching and (missing := unset_variables(found.url or "")):
             raise bad_requirement(where, f"the variable {missing[0]} is not set")
         elif canonicalize_name(found.name) == _PHANTOM:
             self.changed("pkg-resources is part of setuptools, so its line was left out.", where)
@@ -226,7 +226,7 @@ def _wheel(url: str) -> tuple[str, str]:
 def _name_url(url: str) -> str:
     """A bare URL as `NAME @ URL`."""
     address, _, fragment = url.partition("#")
-    whole = url if unset(url) else expand(url)
+    whole = url if unset_variables(url) else expand(url)
     name = parse_qs(whole.partition("#")[2]).get("egg", [_wheel(whole)[0]])[0]
     if not name:
         raise ValueError(f"the URL does not say which package it holds; write NAME @ {url}")

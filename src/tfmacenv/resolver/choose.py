@@ -12,7 +12,7 @@ from tfmacenv.matrix.judge import CANNOT_INSTALL, CANNOT_LOAD, MACOS_TOO_OLD, ju
 from tfmacenv.matrix.model import Matrix, Stack, VersionQuery, matches_prefix
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.pins import load_pins, twin_distribution
-from tfmacenv.target import Arch, Minor, Target, dotted, mac_kinds, span
+from tfmacenv.target import COMPAT_MACOS, Arch, Minor, Target, dotted, mac_kinds, span
 
 ROSETTA_ABORTS = "Intel builds of TensorFlow use AVX, on which they abort under Rosetta."
 # The faults that a pair has on every Python and every machine.
@@ -113,7 +113,7 @@ def _check_machine(target: Target, query: VersionQuery) -> None:
             "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
             ROSETTA_ABORTS,
         )
-    if target.macos == (10, 16):
+    if target.macos == COMPAT_MACOS:
         raise NoCompatibleStack(
             "macos-version-compat",
             "There is no macOS 10.16: that is what old programs are told on macOS 11 and later.",

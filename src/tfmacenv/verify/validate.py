@@ -9,10 +9,18 @@ from typing import Any
 from tfmacenv.actions import ValidationOptions
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.faults import broken_bounds, pair_faults
-from tfmacenv.findings import Check, CheckResult, Finding, Progress, by_importance, status_of
+from tfmacenv.findings import (
+    Check,
+    CheckResult,
+    Finding,
+    Progress,
+    any_failed,
+    by_importance,
+    status_of,
+)
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target, read_machine
-from tfmacenv.matrix.judge import CANNOT_LOAD
+from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.verify import devices, settings
@@ -38,7 +46,7 @@ class Validation:
 
     @property
     def ok(self) -> bool:
-        return all(check.status != "fail" for check in self.checks)
+        return not any_failed(self.checks)
 
     def to_json(self) -> dict[str, Any]:
         return {"checks": [check.to_json() for check in self.checks], "guards": list(self.guards)}
@@ -77,6 +85,8 @@ def _check_pair(context: VerifyContext, imported: bool) -> CheckResult:
         if finding.id == CANNOT_LOAD and context.gpu:
             summary = f"The matrix says that {pair} cannot load, but here it did."
             findings[index] = replace(finding, severity="warning", summary=summary)
+        elif finding.id == BOUND_BROKEN and imported:  # it breaks something that was not tested
+            findings[index] = replace(finding, severity="warning")
     if not (findings or (pair and imported)):
         return Check("pair", "skipped", "no working TensorFlow to judge", routine=True), []
     summary = f"{pair} has {'a' if findings else 'no'} known fault"

@@ -10,7 +10,7 @@ from uv import find_uv_bin
 
 from tests.support.site import install
 from tests.support.user_files import SITE, plant
-from tfmacenv.environments.ownership import sort_files
+from tfmacenv.environments.ownership import classify_files
 from tfmacenv.verify.guards import install_guard, load_guards
 
 VENV = Path("venv")
@@ -26,14 +26,14 @@ def test_a_new_guarded_venv_holds_nothing_of_the_users(creator):
     subprocess.run([*CREATORS[creator], VENV], check=True)
     install_guard(next(VENV.glob("lib/*/site-packages")), load_guards()[0])
     subprocess.run([VENV / "bin/python", "-E", "-c", ""], check=True)
-    assert sort_files(VENV).user_files == []
+    assert classify_files(VENV).user_files == []
 
 
 def test_an_edited_activation_script_is_the_users():
     subprocess.run([*CREATORS["venv"], VENV], check=True)
     later = (VENV / "bin/activate").stat().st_mtime + 60
     os.utime(VENV / "bin/activate", (later, later))
-    assert sort_files(VENV).user_files == ["bin/activate"]
+    assert classify_files(VENV).user_files == ["bin/activate"]
 
 
 @pytest.mark.parametrize("creator", CREATORS)
@@ -47,7 +47,7 @@ def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator
     for name, line in lines.items():
         script = VENV / "bin" / name
         script.write_text(f"{script.read_text()}\n{line}\n")
-    assert sort_files(VENV).user_files == [f"bin/{name}" for name in lines]
+    assert classify_files(VENV).user_files == [f"bin/{name}" for name in lines]
 
 
 @pytest.mark.parametrize(
@@ -63,25 +63,25 @@ def test_a_variable_added_to_each_script_is_noticed_whatever_their_times(creator
 def test_a_file_that_only_resembles_a_venvs_is_the_users(path):
     install(VENV / SITE, "pkg", "1", {"pkg/a.py": b"", "pkg/__pycache__/a.pyc": b""})
     plant(VENV, [path])
-    assert sort_files(VENV).user_files == [path]
+    assert classify_files(VENV).user_files == [path]
 
 
 def test_bytecode_is_disposable():
     install(VENV / SITE, "pkg", "1", {"pkg/a.py": b""})
     plant(VENV / SITE, ["pkg/a.pyc", "gone/__pycache__/a.cpython-312.pyc", "__pycache__/b.pyc.77"])
-    assert sort_files(VENV).user_files == []
+    assert classify_files(VENV).user_files == []
 
 
 def test_a_folder_in_a_record_does_not_make_its_files_disposable():
     install(VENV / SITE, "pkg", "1")
     (VENV / SITE / "pkg-1.dist-info/RECORD").write_text("pkg-1.dist-info/RECORD,,\n../../../runs,,")
     plant(VENV, ["runs/1"])
-    assert "runs" in sort_files(VENV).user_files
+    assert "runs" in classify_files(VENV).user_files
 
 
 def test_a_linked_site_packages_is_not_entered():
     install(Path("elsewhere"), "pkg", "1", {"pkg/a.py": b""})
     (VENV / SITE).parent.mkdir(parents=True)
     (VENV / SITE).symlink_to(Path("elsewhere").absolute())
-    contents = sort_files(VENV)
+    contents = classify_files(VENV)
     assert (contents.user_files, contents.disposable) == ([SITE], [])

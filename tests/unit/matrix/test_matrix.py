@@ -69,7 +69,7 @@ def test_a_ban_on_one_python_leaves_the_others_and_a_profile_shares_its_plugin(t
     profile = '[profile.x]\nmetal = "1.1.0"\narm64 = { tensorflow = "2.17" }\n'
     assert check(tmp_path, profile + ROW + 'python = "3.9"\nbroken = "ban"\nnote = "No."').code == 0
     flags = ("resolve", "--json", "--matrix", "team.toml", "--macos", "14")
-    assert invoke(*flags, "--python", "3.9").ids == ["ban"]
+    assert "[ban]" in invoke("resolve", *flags[2:], "--python", "3.9").stderr
     assert invoke(*flags, "--python", "3.12").code == 0
     assert invoke(*flags, "--profile", "x").result["packages"]["tensorflow-metal"] == "1.1.0"
 
