@@ -97,7 +97,6 @@ class Create(Build):
         return self._argv("create", *choice)
 
 
-@dataclass(frozen=True)
 class Sync(Build):
     def argv(self) -> list[str]:
         lock = as_flags(lock=_unless(self.lock, DEFAULT_LOCK))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import hashlib
 import json
 import os
 import re
@@ -169,6 +168,8 @@ def relative(path: Path, folder: Path) -> str:
 
 
 def file_sha256(path: Path) -> str:
+    import hashlib  # slow to import
+
     sha256 = hashlib.sha256()
     with path.open("rb") as file:
         while chunk := file.read(MB):

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -171,6 +172,7 @@ def mac_kinds(arch: Arch) -> str:
     return "Apple silicon" if arch == "arm64" else "Intel Macs"
 
 
+@cache
 def parse_arch(text: str) -> Arch:
     name = re.sub(r"[\s_-]", "", text.lower())
     if re.fullmatch(r"arm(64e?)?|aarch64|apple(silicon)?|m\d(pro|max|ultra)?", name):
@@ -191,6 +193,7 @@ def parse_python(text: str) -> Minor:
     return int(match[1]), int(match[2] or match[3])
 
 
+@cache
 def parse_macos(text: str) -> Minor:
     """Parse 14, 14.5, 14.5.1, Sonoma or "macOS Sonoma 14.5"."""
     match = re.fullmatch(

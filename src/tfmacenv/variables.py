@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -100,6 +99,8 @@ def selections(requirements: Iterable[Requirement]) -> dict[str, str]:
 
     It tells a new token, which changes nothing, from another release.
     """
+    import hashlib  # slow to import
+
     found = {}
     for url in (line.url for line in requirements if line.url and not unset_variables(line.url)):
         place = comparable_url(expand(url)).partition("#")[0]

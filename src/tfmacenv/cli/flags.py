@@ -7,15 +7,12 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfmacenv.actions import DEFAULT_ENGINE
 from tfmacenv.cli.base import option, options
 from tfmacenv.errors import InputError
-from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.host.pythons import python_at
 from tfmacenv.matrix.model import parse_version_prefix
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec, parse_profile
 from tfmacenv.tables import parse_name
@@ -29,6 +26,9 @@ from tfmacenv.target import (
     parse_python,
 )
 
+if TYPE_CHECKING:
+    from tfmacenv.host.interpreter import Interpreter
+
 Callback = Callable[..., Any]
 
 
@@ -37,6 +37,8 @@ def python_choice(text: str) -> Minor | Interpreter:
     try:
         return parse_python(text)
     except ValueError:
+        from tfmacenv.host.pythons import python_at  # a version needs none of it
+
         found = python_at(text.strip())
     if found:
         return found
@@ -94,7 +96,7 @@ matrix_option = click.option(
 engine_option = click.option(
     "--engine",
     type=click.Choice(("uv", "pip"), case_sensitive=False),
-    default=DEFAULT_ENGINE,
+    default="uv",
     help="The installer (default: uv).",
 )
 

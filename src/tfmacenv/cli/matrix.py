@@ -42,9 +42,10 @@ def command(out: Output, machine: PartialTarget, matrix_file: Path | None) -> Co
     profiles: dict[str, dict[Arch, object]] = {profile.name: {} for profile in matrix.profiles}
     for arch in [wanted] if wanted else ARCHES:
         target = Target("macos", arch, arch, machine.python, machine.macos)
-        for name, stack in profile_stacks(matrix, target).items():
+        chosen = profile_stacks(matrix, target)
+        for name, stack in chosen.items():
             profiles[name][arch] = stack and stack.packages
-        own = overview(matrix, target)
+        own = overview(matrix, target, chosen)
         _show(out, arch, own)
         rows += own
     legend = [(_letter(level), f"{level}: {meaning}") for level, meaning in MEANINGS.items()]

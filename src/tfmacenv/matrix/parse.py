@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -205,6 +206,7 @@ def _version_range(text: str) -> SpecifierSet:
     return limits
 
 
+@cache
 def _pythons(text: str) -> list[Minor]:
     """One version, or a range such as 3.9-3.12."""
     ends = [parse_python(end) for end in re.split(r"(?<=\d)\s*-\s*(?=\d)", text, maxsplit=1)]

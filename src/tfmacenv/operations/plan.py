@@ -14,7 +14,6 @@ from packaging.requirements import Requirement
 from tfmacenv.actions import Build, Create, default_lock
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target, host_target
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
@@ -27,6 +26,7 @@ from tfmacenv.resolver.select import fitting_pythons
 from tfmacenv.target import Minor, PartialTarget, Target
 
 if TYPE_CHECKING:
+    from tfmacenv.host.interpreter import Interpreter
     from tfmacenv.lockfile.model import Lock
 
 KERNEL_PACKAGE = "ipykernel"

@@ -8,9 +8,6 @@ from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml, read_text
-from tfmacenv.project import conda
-from tfmacenv.project.entries import Entries
-from tfmacenv.project.requirements import read_file, read_lines
 from tfmacenv.project.spec import UserRequirements
 from tfmacenv.tables import Table
 
@@ -27,6 +24,12 @@ def read_requirements(
     Paths in the lines are relative to `folder`, and errors in them name `source`. With `fetching`,
     the variables in their URLs must be set.
     """
+    if not (requirements or files):
+        return UserRequirements()
+    from tfmacenv.project import conda  # the readers are slow to import
+    from tfmacenv.project.entries import Entries
+    from tfmacenv.project.requirements import read_file, read_lines
+
     entries = Entries(files=list(files), fetching=fetching)
     for path in files:
         text = read_text(path, "requirements file")

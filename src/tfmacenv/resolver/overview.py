@@ -36,9 +36,8 @@ def profile_stacks(matrix: Matrix, target: Target) -> dict[str, Stack | None]:
     return {name: found.stack if found else None for name, found in chosen.items()}
 
 
-def overview(matrix: Matrix, target: Target) -> list[Row]:
+def overview(matrix: Matrix, target: Target, profiles: dict[str, Stack | None]) -> list[Row]:
     """The rows for the target's architecture, Python and macOS, broken ones too, best first."""
-    profiles = profile_stacks(matrix, target)
     return [
         Row(
             stack,
