@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 Severity = Literal["error", "warning", "info"]
 Status = Literal["pass", "warn", "fail", "skipped"]
@@ -24,8 +24,7 @@ class Action(Protocol):
         """The action as text to paste into a shell."""
 
 
-@dataclass(frozen=True)
-class Shell:
+class Shell(NamedTuple):
     """An action that tfmacenv only shows, and never runs or changes."""
 
     command: str

@@ -7,8 +7,8 @@ import json
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import decode, is_stream, os_error, write_atomic
@@ -16,8 +16,7 @@ from tfmacenv.findings import Fix
 from tfmacenv.units import MB
 
 
-@dataclass(frozen=True)
-class OutputFile:
+class OutputFile(NamedTuple):
     path: Path
     kind: str  # reads after "is not": "a report of verify"
     is_own: Callable[[str], bool]  # given the text of the file that is there

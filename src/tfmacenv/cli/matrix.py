@@ -14,6 +14,9 @@ from tfmacenv.matrix.load import check_shipped, load_matrix
 from tfmacenv.resolver.overview import Row, overview, profile_stacks
 from tfmacenv.target import ARCHES, Arch, PartialTarget, Target, dotted, mac_kind
 
+# Not Output.table: rich takes a millisecond a row, and a team's matrix may have thousands.
+_COLUMNS = "{:<8} {:<6} {:<10} {:<6} {:<9} "
+_TITLES = ("TF", "Metal", "Python", "macOS", "Evidence")
 _REFUSALS = {CANNOT_LOAD: "cannot load", CANNOT_INSTALL: "cannot install"}
 
 
@@ -48,8 +51,9 @@ def command(out: Output, machine: PartialTarget, matrix_file: Path | None) -> Co
         own = overview(matrix, target, chosen)
         _show(out, arch, own)
         rows += own
-    legend = [(_letter(level), f"{level}: {meaning}") for level, meaning in MEANINGS.items()]
-    out.table([*legend, ("*", "the distribution is tensorflow-macos")])
+    for level, meaning in MEANINGS.items():
+        out.paragraph(f"{level}: {meaning}", f"{_letter(level)}  ")
+    out.line("*  the distribution is tensorflow-macos")
     out.paragraph("Only `tfmacenv verify` on your own Mac says that its GPU computes correctly.")
     return CommandResult({"stacks": [row.to_json() for row in rows], "profiles": profiles})
 
@@ -62,8 +66,9 @@ def _show(out: Output, arch: Arch, rows: list[Row]) -> None:
     thin = " (evidence is thin: reports stop at TensorFlow 2.8)" if arch == "x86_64" else ""
     out.line(mac_kind(arch) + thin, bold=True)
     if shown:
-        titles = ("TF", "Metal", "Python", "macOS", "Evidence", "Profiles and issues")
-        out.table([titles, *(_cells(row, out.verbose) for row in shown)], header=True)
+        out.line(_COLUMNS.format(*_TITLES) + "Profiles and issues", bold=True)
+        for *cells, notes in (_cells(row, out.verbose) for row in shown):
+            out.paragraph(notes, _COLUMNS.format(*cells))
     else:
         out.line("Nothing in the matrix runs there.")
     if len(shown) < len(rows):

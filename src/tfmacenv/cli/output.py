@@ -89,20 +89,17 @@ class Output:
             self.line(line)
 
     def table(self, rows: Iterable[Sequence[str]], indent: str = "", header: bool = False) -> None:
-        """Print aligned columns, of which the last one wraps."""
+        """Print aligned columns. The widest one wraps if they do not fit."""
         if self.json or self.quiet:
             return
         from rich.console import Console  # slow to import
-        from rich.table import Column, Table
+        from rich.table import Table
         from rich.text import Text
 
-        cells = [[Text(safe(cell), overflow="fold") for cell in row] for row in rows]
-        widths = [max(map(len, column)) + 2 for column in zip(*cells)][:-1]
-        # Given the widths, rich need not measure each cell, which takes it longer than drawing.
-        grid = Table.grid(*(Column(width=width) for width in widths), Column(ratio=1), expand=True)
-        for row in cells:
-            grid.add_row(*row)
-        lines = Console(width=max(self.width - len(indent), sum(widths) + 20)).render_lines(grid)
+        grid = Table.grid(padding=(0, 2))
+        for row in rows:
+            grid.add_row(*(Text(safe(cell), overflow="fold") for cell in row))
+        lines = Console(width=max(self.width, 70) - len(indent)).render_lines(grid)
         for number, line in enumerate(lines):
             text = indent + "".join(segment.text for segment in line).rstrip()
             self.line(text, bold=header and number == 0)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
@@ -25,8 +25,7 @@ from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(NamedTuple):
     findings: list[Finding]
     facts: LogFacts
     unmet: list[UnmetRequirement]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, cast
 
@@ -87,8 +86,7 @@ class Signature(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class SignatureSet:
+class SignatureSet(NamedTuple):
     causes: Mapping[str, Cause]
     signatures: tuple[Signature, ...]
     wrong_names: Mapping[str, str]  # names that never install on a Mac, and why

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.doctor import binaries, contents, machine, plugin, stack
 from tfmacenv.doctor.context import DoctorContext, MachineContext
@@ -16,8 +15,7 @@ from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget, Target
 
 
-@dataclass(frozen=True)
-class Examination:
+class Examination(NamedTuple):
     target: Target  # the machine
     context: DoctorContext | None
     checks: list[Check]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tfmacenv.files import TEXT_LIMIT
 
@@ -21,8 +21,7 @@ _CHOICES = {
 }
 
 
-@dataclass(frozen=True)
-class KerasSettings:
+class KerasSettings(NamedTuple):
     path: Path  # of keras.json
     document: object  # its parsed content, or {} if Keras would ignore it
     backend_variable: str  # KERAS_BACKEND, which overrides the file

@@ -8,8 +8,9 @@ import re
 import shutil
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from tfmacenv import process
 from tfmacenv.errors import NoFitError
@@ -24,14 +25,12 @@ from tfmacenv.target import (
 )
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     model: str
     vendor: str  # in system_profiler's words, which may be a PCI id
 
 
-@dataclass(frozen=True)
-class Machine:
+class Machine(NamedTuple):
     is_mac: bool
     hardware: Arch | None
     macos: Minor | None = None

@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from tfmacenv import process
@@ -27,9 +28,12 @@ class InstallLog:
     """One command's log. Threads may share it. A log that cannot be written stops nothing."""
 
     def __init__(self, command: str) -> None:
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{command}.log"
-        self.path = _folder() / name
+        self._name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{command}.log"
         self._lock = threading.Lock()
+
+    @cached_property
+    def path(self) -> Path:
+        return _folder() / self._name
 
     def run(
         self,

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Literal, Union
+from typing import Literal, NamedTuple, Union
 
 from tfmacenv.findings import Finding
 from tfmacenv.linkcheck.macho import Image, WrongArchitectureError, read_image
@@ -57,8 +57,7 @@ class _Loaded:
 _Dependent = Union[_Loaded, Literal["system", "absent"]]
 
 
-@dataclass(frozen=True)
-class LinkResult:
+class LinkResult(NamedTuple):
     """The result of linking a plugin. Missing names are in the order that dyld finds them."""
 
     path: str

@@ -9,7 +9,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, NamedTuple
 
 from tfmacenv.linkcheck.symbols import (
     Import,
@@ -45,15 +45,13 @@ class WrongArchitectureError(Exception):
     """A binary lacks the wanted architecture. The message names those that it has."""
 
 
-@dataclass(frozen=True)
-class Library:
+class Library(NamedTuple):
     name: str
     weak: bool = False  # may be absent
     reexported: bool = False
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     """One architecture of one binary."""
 
     install_name: str | None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -28,8 +29,7 @@ _TIED_TO_TENSORFLOW = (
 )
 
 
-@dataclass(frozen=True)
-class TargetJob:
+class TargetJob(NamedTuple):
     plan: Plan
     preferences: Mapping[str, str]
     locked: Mapping[str, str]  # pins that are not given up for the sake of equality

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.actions import Bundle
 from tfmacenv.errors import InstallError
@@ -26,8 +26,7 @@ from tfmacenv.parallel import in_parallel
 from tfmacenv.target import Target
 
 
-@dataclass(frozen=True)
-class BundleResult:
+class BundleResult(NamedTuple):
     action: Bundle
     targets: Sequence[Target]
     files: Sequence[Path]

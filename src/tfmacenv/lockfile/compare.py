@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.lockfile.model import Lock
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """A pin that moved. None means "not in the lock", and "" a folder or a commit."""
 
     name: str

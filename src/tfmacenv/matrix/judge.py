@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -21,8 +21,7 @@ BOUND_BROKEN = "dependency-conflict"
 _BREAKING = {"numpy": "numpy-abi", "protobuf": "protobuf-too-new", "keras": "keras3-incompatible"}
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(NamedTuple):
     """One reason why a pair does not work."""
 
     id: str

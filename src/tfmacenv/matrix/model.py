@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -17,8 +17,7 @@ from tfmacenv.matrix.pair import Pair
 from tfmacenv.target import ARCHES, Arch, Minor, dotted
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(NamedTuple):
     """The stacks that a rule is about. With `metal` set, only stacks that have the plugin."""
 
     tensorflow: SpecifierSet | None = None
@@ -33,8 +32,7 @@ class Scope:
         )
 
 
-@dataclass(frozen=True)
-class FieldReport:
+class FieldReport(NamedTuple):
     """What someone saw on a real Mac."""
 
     id: str
@@ -71,8 +69,7 @@ class Issue:
         return {key: getattr(self, key) for key in keys}
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(NamedTuple):
     """A limit that TensorFlow's own metadata lacks."""
 
     requirement: Requirement
@@ -87,8 +84,7 @@ class Bound:
         return self.requirement.specifier.contains(version, prereleases=True)
 
 
-@dataclass(frozen=True)
-class Companion:
+class Companion(NamedTuple):
     """What a package needs beside TensorFlow. `{minor}` stands for TensorFlow's, as in 2.18."""
 
     package: str
@@ -101,8 +97,7 @@ class Companion:
         return Requirement(self.package + self.limit.replace("{minor}", minor))
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     version: Version
     links: SpecifierSet  # the TensorFlow releases that it loads with
     macos: Mapping[Arch, Minor]  # the oldest that it loads on, for each arch that has wheels
@@ -151,8 +146,7 @@ class VersionQuery:
         return in_range and matches_prefix(self.tensorflow, tensorflow)
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(NamedTuple):
     name: str
     summary: str
     choices: Mapping[Arch, VersionQuery]

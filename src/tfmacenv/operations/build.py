@@ -18,7 +18,6 @@ from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.operations.decide import approve_build, sync_fix
 from tfmacenv.operations.diff import Diff, compare
-from tfmacenv.operations.install import install
 from tfmacenv.operations.kernel import register_kernel
 from tfmacenv.operations.plan import InstallPlan, input_notes, noting, plan_install
 from tfmacenv.operations.python import choose_python, keep_python
@@ -91,6 +90,8 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     step, findings = _decide(plan, diff, venv, ui)
     python = diff.python
     if step != "keep":
+        from tfmacenv.operations.install import install  # slow to import
+
         plan = plan if plan.resolution else choose_python(plan, venv, ui)
         python, notes = install(plan, venv, log, ui.progress)
         findings += [*notes, *_twin_note(plan)]

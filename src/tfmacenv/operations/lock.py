@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.actions import WriteLock, default_lock
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix, Progress
 from tfmacenv.lockfile.compare import Change, changes
-from tfmacenv.lockfile.destination import check_destination
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
@@ -24,8 +22,7 @@ from tfmacenv.project.load import overridden_settings
 from tfmacenv.project.spec import Spec
 
 
-@dataclass(frozen=True)
-class LockResult:
+class LockResult(NamedTuple):
     lock: Lock
     findings: Sequence[Finding]
     changed: bool = False
@@ -43,7 +40,8 @@ class LockResult:
 
 def update_lock(action: WriteLock, progress: Progress, convert: bool = False) -> LockResult:
     """Write the lock. With `convert`, a new file starts from the lock in the other format."""
-    from tfmacenv.lockfile.make import make_lock  # --check does without the installers
+    from tfmacenv.lockfile.destination import check_destination  # --check needs neither
+    from tfmacenv.lockfile.make import make_lock
 
     path = action.path
     require_writable(path)

@@ -9,7 +9,6 @@ from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Fix, Reporter
 from tfmacenv.host.pythons import python_at
-from tfmacenv.installers.python import pick_python
 from tfmacenv.operations.plan import InstallPlan
 
 
@@ -29,6 +28,8 @@ def choose_python(plan: InstallPlan, venv: VenvTransaction, ui: Reporter | None)
 
     With no `ui`, no download is offered.
     """
+    from tfmacenv.installers.python import pick_python  # slow to import
+
     action, path = plan.action, plan.action.machine.interpreter
     base = venv.outside(python_at(str(path)) if path else plan.base)
     if base and not base.standard:

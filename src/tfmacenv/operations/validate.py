@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 _FILES_OK = Check("files", "pass", "Every file in each package's RECORD is present.")
 
 
-@dataclass(frozen=True)
-class BuildChecks:
+class BuildChecks(NamedTuple):
     checks: tuple[Check, ...] = ()  # those that are not the validation's
     findings: tuple[Finding, ...] = ()
     validation: Validation | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -22,8 +22,7 @@ STACK_SETTINGS = ("profile", "tensorflow", "metal")
 LIST_SETTINGS = ("requirements", "requirements_files", "build")
 
 
-@dataclass(frozen=True)
-class LocalProject:
+class LocalProject(NamedTuple):
     """A project folder, a wheel or a source archive on this disk."""
 
     path: Path  # absolute

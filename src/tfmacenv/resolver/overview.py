@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.model import FieldReport, Issue, Matrix, Stack
@@ -13,8 +12,7 @@ from tfmacenv.resolver.select import fits
 from tfmacenv.target import Target
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     stack: Stack
     profiles: tuple[str, ...]  # those that choose it
     evidence: tuple[str, ...]

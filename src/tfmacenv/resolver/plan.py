@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -15,8 +15,7 @@ from tfmacenv.project.spec import LocalProject
 from tfmacenv.target import Target, dotted
 
 
-@dataclass(frozen=True)
-class Rejected:
+class Rejected(NamedTuple):
     """A stack that was not chosen, and why."""
 
     stack: Stack

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
+from typing import NamedTuple
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
@@ -25,8 +26,7 @@ _CONDA_ONLY = "tensorflow-deps"
 _MANAGED = (*PAIR_NAMES, _CONDA_ONLY)  # the matrix decides these, so no installer gets their lines
 
 
-@dataclass(frozen=True)
-class TargetRequirements:
+class TargetRequirements(NamedTuple):
     """The user's requirements on one target, with their markers decided and removed."""
 
     requirements: tuple[Requirement, ...]

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 ON_CPU = 'Run {} under tf.device("/CPU:0").'
 _INTEGERS = "integer stateless_uniform"
 _NO_CUDNN = "On Keras 3, give LSTM and GRU layers use_cudnn=False."
 
 
-@dataclass(frozen=True)
-class Operation:
+class Operation(NamedTuple):
     id: str
     title: str
     workaround: str = ""  # set if a healthy GPU may raise here; an error is then only a warning

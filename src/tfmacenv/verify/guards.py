@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from tfmacenv.environments.environment import GUARD_MODULE, GUARD_PTH
 from tfmacenv.files import os_error, read_toml, shipped, write_atomic
@@ -17,8 +17,7 @@ from tfmacenv.probes import guard_hook
 from tfmacenv.tables import Table
 
 
-@dataclass(frozen=True)
-class Guard:
+class Guard(NamedTuple):
     id: str
     summary: str  # reads after "a guard that"
     options: Mapping[str, bool]

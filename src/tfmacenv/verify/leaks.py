@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfmacenv.findings import Check, Finding, status_of
 from tfmacenv.host.kernel_log import KernelLog, follow_kernel_log
@@ -23,8 +23,7 @@ _CPU_SAME = "The same happens on the CPU, so the GPU is not the cause."
 _CPU_STEADY = "This does not happen on the CPU."
 
 
-@dataclass(frozen=True)
-class Workload:
+class Workload(NamedTuple):
     name: str
     title: str
     share: float  # of --leak-seconds

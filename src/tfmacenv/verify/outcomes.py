@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tfmacenv.findings import Check, Status
 from tfmacenv.matrix.model import Issue
@@ -42,8 +41,7 @@ _WHEN = {
 }
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     operation: Operation
     kind: OutcomeKind
     status: Status
