@@ -87,7 +87,7 @@ def test_the_whole_flow_on_apple_silicon_from_a_rosetta_shell(tmp_path, monkeypa
 
     unguarded = tfmacenv("create", "--no-verify")
     assert unguarded.code == 0
-    assert all(words in unguarded.text for words in ("unguarded", "--fix", "arch -arm64"))
+    assert all(words in unguarded.text for words in ("no guard", "--fix", "arch -arm64"))
 
 
 def test_an_intel_mac_gets_intel_binaries_and_one_owner_of_tensorflow(tmp_path, monkeypatch):

@@ -99,7 +99,7 @@ def test_a_wrong_kernel_has_no_guard(verify):
     done = verify("wrong-kernel", "--fix")
     assert (done.code, errors(done), done.result["guards"]) == (1, {"gpu-wrong-results"}, [])
     assert {"matmul", "predict", "fit"} <= set(failed(done))
-    assert done.finding("gpu-wrong-results")["fix"][-1].endswith("--force --profile cpu")
+    assert done.finding("gpu-wrong-results")["fix"][-1].endswith("--profile cpu --force")
 
 
 def test_a_wrong_graph_pass_is_fixed_for_a_plain_script_on_the_gpu(verify, venv):

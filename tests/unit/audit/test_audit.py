@@ -3,7 +3,6 @@
 import os
 import shutil
 import zipfile
-from dataclasses import replace
 
 import pytest
 from packaging.version import Version
@@ -156,7 +155,7 @@ def test_the_inventory_names_each_change():
         ([wheel("1")], False, "pass"),
         ([wheel("1", yanked=True)], False, "warn"),
         ([wheel("2")], False, "fail"),
-        ([replace(wheel("1"), platform="macosx_14_0_arm64")], False, "fail"),
+        ([wheel("1")._replace(platform="macosx_14_0_arm64")], False, "fail"),
         ([], True, "pass"),
     ],
 )
