@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -22,8 +21,7 @@ ALL_PYTHONS: tuple[Minor, ...] = ((2, 7), (3, 6), (3, 7), *PYTHONS)
 Fault = Literal["", "pip", "index"]
 
 
-@dataclass(frozen=True)
-class InstallerHost:
+class InstallerHost(NamedTuple):
     """The machine and Python that an installer ran on. Unlike a Target, it may have faults."""
 
     os: str  # "macos", "linux" or "windows"
@@ -41,7 +39,7 @@ class InstallerHost:
     @property
     def without_faults(self) -> InstallerHost:
         """The same host with a new pip, a working index and the true macOS version."""
-        return replace(self, reported_macos=None, fault="")
+        return self._replace(reported_macos=None, fault="")
 
     @property
     def place(self) -> str:
@@ -101,7 +99,7 @@ class Catalog:
 
     def pythons(self, versions: frozenset[Version], host: InstallerHost) -> list[Minor]:
         """Return the Pythons with which the host could install one of the versions."""
-        return [py for py in ALL_PYTHONS if versions & self.offered(replace(host, python=py))]
+        return [py for py in ALL_PYTHONS if versions & self.offered(host._replace(python=py))]
 
     def for_platform(self, host: InstallerHost) -> frozenset[Version]:
         """Return the releases for the host's platform, on any Python and macOS."""

@@ -55,7 +55,7 @@ def judge_requirement(unmet: UnmetRequirement, context: DiagnosisContext) -> lis
     replay, host = Replay(unmet, context.catalogs), context.likeliest
     pythons = replay.catalog.pythons(replay.wanted, host)
     if pythons and not context.given.python:
-        host = replace(host, python=pythons[-1])
+        host = host._replace(python=pythons[-1])
     if found := replay.installs(host):
         version = newest(found)
         pythons = replay.catalog.pythons(frozenset([version]), host)
@@ -207,7 +207,7 @@ def _evidence(replay: Replay, host: InstallerHost, context: DiagnosisContext) ->
 
 def _who_sees_the_list(replay: Replay, host: InstallerHost, context: DiagnosisContext) -> str:
     """Name the Pythons on this host for which pip prints the same list of versions."""
-    similar = [other for other in context.weights if replace(other, python=host.python) == host]
+    similar = [other for other in context.weights if other._replace(python=host.python) == host]
     pythons = [other.python for other in similar if replay.list_similarity(other) == 1]
     seen = host.reported_macos or host.macos
     macos = f" with macOS {dotted(seen)}" if seen and seen < (12, 0) else ""

@@ -80,7 +80,7 @@ class Replay:
             f"wheels of {self.unmet.name}."
         )
         rosetta = [Reason("rosetta-python", summary)] if host.rosetta else []
-        native = replace(healthy, arch=healthy.hardware)
+        native = healthy._replace(arch=healthy.hardware)
         if host.fault == "index":
             summary = f"The package index listed no {self.unmet.name}, though it has a wheel."
             return [Reason("index-unreachable", summary)] if self.installs(healthy) else []
@@ -124,7 +124,7 @@ class Replay:
         on_intel = (host.hardware, host.arch) == ("x86_64", "x86_64")
         if not renamed or (on_intel and min(renamed) > max(releases)):
             return [absent]
-        native = replace(host.without_faults, arch=host.hardware)
+        native = host.without_faults._replace(arch=host.hardware)
         return [*self._other_name(native, renamed), absent]
 
     def _asked_minor(self) -> tuple[int, ...]:
@@ -135,7 +135,7 @@ class Replay:
 
     def _missing(self, host: InstallerHost) -> list[Reason]:
         """Explain why a published release has no wheel for a host that has no faults."""
-        if pythons := self.catalog.pythons(self.wanted, replace(host, macos=None)):
+        if pythons := self.catalog.pythons(self.wanted, host._replace(macos=None)):
             return self._newer_macos(host) or self._other_python(host, pythons)
         if host.os != "macos":
             return [Reason("not-macos", f"{self._lacks} {host.place}.")]
@@ -159,7 +159,7 @@ class Replay:
         # If no Python has a wheel on this macOS, then macOS is the cause, even with a wrong Python.
         no_python = not self.catalog.pythons(self.wanted, host)
         for major in _MACOS_MAJORS:
-            later = replace(host, macos=(major, 0))
+            later = host._replace(macos=(major, 0))
             if self.installs(later) or (no_python and self.catalog.pythons(self.wanted, later)):
                 # The plugin needs macOS 12, even where its tags say 11.
                 needed = max(major, 12) if self.unmet.name == PLUGIN else major
@@ -175,7 +175,7 @@ class Replay:
         if not pythons[0] < python < pythons[-1]:
             cause = "python-too-new" if python > pythons[-1] else "python-too-old"
             by_age = [Reason(cause, f"{lacks}. It supports {listed}.", best)]
-        other = replace(host, arch="x86_64" if host.arch == "arm64" else "arm64", macos=None)
+        other = host._replace(arch="x86_64" if host.arch == "arm64" else "arm64", macos=None)
         on_other_arch = (
             host.os == "macos" and python >= _FIRST_NATIVE_PYTHON and self.installs(other)
         )
