@@ -60,6 +60,12 @@ class InputError(TfmacenvError):
     default_id = "bad-input"
 
 
+class UsageError(InputError):
+    """Flags that cannot be used together, or on this machine."""
+
+    default_id = "bad-usage"
+
+
 class NoFitError(TfmacenvError):
     """No combination fits."""
 

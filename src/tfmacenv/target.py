@@ -13,7 +13,7 @@ from typing import Any, Literal
 from packaging.version import Version
 
 from tfmacenv.arguments import as_flags
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.units import join_names
 
 Arch = Literal["arm64", "x86_64"]
@@ -80,10 +80,9 @@ class Target:
 
     def require_possible(self) -> None:
         if (self.hardware, self.arch) == ("x86_64", "arm64"):
-            raise InputError("An Intel Mac cannot run an arm64 Python.", id="bad-usage")
+            raise UsageError("An Intel Mac cannot run an arm64 Python.")
         if self.macos and self.hardware == "x86_64" and self.macos[0] > LAST_INTEL_MACOS:
-            summary = f"macOS {dotted(self.macos)} does not run on Intel Macs."
-            raise InputError(summary, id="bad-usage")
+            raise UsageError(f"macOS {dotted(self.macos)} does not run on Intel Macs.")
 
     def markers(self) -> dict[str, str]:
         """The environment that requirement markers are evaluated in. Needs a Python."""

@@ -15,7 +15,7 @@ from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_choice, show_plan
 from tfmacenv.cli.validation import show_validation, validation_options
 from tfmacenv.environments.scripts import activate_command
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.operations.build import BuildResult
 
 
@@ -32,8 +32,7 @@ def build_options(function: Callback) -> Callback:
         *arguments: Any, no_verify: bool, require_gpu: bool | None, leak_seconds: float, **rest: Any
     ) -> Any:
         if no_verify and require_gpu:
-            summary = "--require-gpu needs the validation that --no-verify skips."
-            raise InputError(summary, id="bad-usage")
+            raise UsageError("--require-gpu needs the validation that --no-verify skips.")
         validation = None if no_verify else ValidationOptions(require_gpu, leak_seconds, fix=True)
         return function(*arguments, validation=validation, **rest)
 

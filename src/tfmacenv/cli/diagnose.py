@@ -11,7 +11,7 @@ from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.reading import read_chunks, read_file
 from tfmacenv.diagnose.run import Diagnosis, diagnose
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.project.load import project_matrix
@@ -48,7 +48,7 @@ def command(
     LOG is a file, or - for what is piped in.
     """
     if requirement is not None and log is not None:
-        raise InputError("Give a log or --requirement, not both.", id="bad-usage")
+        raise UsageError("Give a log or --requirement, not both.")
     chunks = _open(log) if requirement is None else ()
     diagnosis = diagnose(chunks, requirement, machine, project_matrix(matrix_file), online)
     if requirement is None and not diagnosis.cause:
@@ -61,7 +61,7 @@ def _open(log: Path | None) -> Iterator[str]:
         return read_file(log)
     if sys.stdin is None or (log is None and sys.stdin.isatty()):
         summary = "Give a log file, pipe the output in, or use --requirement."
-        raise InputError(summary, id="bad-usage", fix=[Fix(Shell(_PIPE_EXAMPLE))])
+        raise UsageError(summary, fix=[Fix(Shell(_PIPE_EXAMPLE))])
     return read_chunks(sys.stdin.buffer, "The input")
 
 

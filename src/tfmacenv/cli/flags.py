@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfmacenv.cli.base import option, options
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.matrix.model import parse_version_prefix
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec, parse_profile
 from tfmacenv.tables import parse_name
@@ -64,9 +64,7 @@ def machine_options(function: Callback) -> Callback:
         machine = PartialTarget(None, arch, hardware, python, macos)
         if python is not None and not isinstance(python, tuple):
             if arch not in (None, python.arch):
-                raise InputError(
-                    f"{python.path} runs as {python.arch}, not {arch}.", id="bad-usage"
-                )
+                raise UsageError(f"{python.path} runs as {python.arch}, not {arch}.")
             machine = replace(
                 machine, python=python.minor, arch=python.arch, interpreter=python.path
             )

@@ -10,7 +10,7 @@ from tfmacenv.actions import LOCK_NAMES, LockFormat, Sync, WriteLock, default_lo
 from tfmacenv.cli.base import examples, option, reporting
 from tfmacenv.cli.flags import FILE, engine_option, platform_option, python_choice, stack_options
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.operations.lock import LockResult, check_lock, update_lock
 from tfmacenv.project.entries import parse_requirement
@@ -81,8 +81,7 @@ def command(
     spec = replace(spec, platforms=platform, pythons=pythons, macos=macos)
     action = WriteLock(path, spec, format, **flags)
     if check and (action.upgrade or action.upgrade_packages or action.force):
-        summary = "--check changes nothing, so it takes no --upgrade or --force."
-        raise InputError(summary, id="bad-usage")
+        raise UsageError("--check changes nothing, so it takes no --upgrade or --force.")
     result = check_lock(action) if check else update_lock(action, out.progress, not output)
     if out.verbose or not check:
         _show(out, result.lock)

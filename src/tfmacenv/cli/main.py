@@ -18,7 +18,7 @@ import click
 from tfmacenv import __version__
 from tfmacenv.cli.base import LazyGroup, examples
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.errors import TfmacenvError, UsageError
 from tfmacenv.files import os_error, refuse_long_numbers
 from tfmacenv.findings import Finding, Fix, Shell
 
@@ -86,9 +86,7 @@ def _explain(error: Exception, out: Output) -> TfmacenvError:
     if isinstance(error, click.ClickException):
         context = getattr(error, "ctx", None)
         path = context.command_path if context else "tfmacenv"
-        return InputError(
-            error.format_message(), id="bad-usage", fix=[Fix(Shell(f"{path} --help"))]
-        )
+        return UsageError(error.format_message(), fix=[Fix(Shell(f"{path} --help"))])
     if isinstance(error, OSError):
         return os_error(error)
     return TfmacenvError(

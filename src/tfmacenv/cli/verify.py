@@ -9,7 +9,7 @@ from tfmacenv.cli.base import examples, reporting
 from tfmacenv.cli.flags import FILE, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.validation import show_validation, validation_options
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.operations.verify import require_environment, verify
 from tfmacenv.verify import guards
 
@@ -46,7 +46,7 @@ def command(
     """
     if remove_guards and (fix or report):
         other = "--fix" if fix else "--report"
-        raise InputError(f"--remove-guards cannot be used with {other}.", id="bad-usage")
+        raise UsageError(f"--remove-guards cannot be used with {other}.")
     if remove_guards:
         removed = guards.remove_guards(require_environment(path).site_packages)
         names = ", ".join(removed)

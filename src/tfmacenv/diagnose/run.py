@@ -17,7 +17,7 @@ from tfmacenv.diagnose.missing_wheel import judge_requirement
 from tfmacenv.diagnose.reading import read_log
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
-from tfmacenv.errors import InputError
+from tfmacenv.errors import InputError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
 from tfmacenv.matrix.inventory import PROJECTS
@@ -79,8 +79,7 @@ def _parse_requirement(text: str, online: bool) -> UnmetRequirement:
     except (InvalidRequirement, RecursionError):
         parsed = None
     if parsed is None or parsed.url:
-        summary = f"{text!r} is not a requirement such as tensorflow-macos==2.9.0."
-        raise InputError(summary, id="bad-usage")
+        raise UsageError(f"{text!r} is not a requirement such as tensorflow-macos==2.9.0.")
     asked = UnmetRequirement(canonicalize_name(parsed.name), parsed.specifier)
     if not online and asked.name not in (*PROJECTS, *load_signatures().wrong_names):
         raise InputError(

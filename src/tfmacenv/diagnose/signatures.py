@@ -1,27 +1,24 @@
-"""The contents of matrices/signatures.toml: the causes, and the text that shows each one."""
+"""The contents of matrices/signatures.toml: the causes, and the text that shows each one.
+
+Users do not write that file, so a test checks its values and a run does not.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple
 
 from tfmacenv.diagnose.log import LogText
 from tfmacenv.files import read_toml, shipped
 from tfmacenv.findings import Severity
-from tfmacenv.tables import Table, one_of
-
-KINDS = ("No wheel", "Install", "Import", "Run", "Noise")
-CONDITIONS = ("tensorflow", "installer", "mac", "apple-silicon", "rosetta", "metal", "ours")
-_RULE_FLAGS = ("guess", "doubtful", "unpublished", "part-of-range", "requires-python")
-_SEVERITIES = ("error", "warning", "info")
 
 
 class FixTemplate(NamedTuple):
     run: str  # may contain {requirement}
-    label: str
-    installer: str  # if set, the fix is only for this installer's users
+    label: str = ""
+    installer: str = ""  # if set, the fix is only for this installer's users
 
 
 class Rule(NamedTuple):
@@ -29,11 +26,12 @@ class Rule(NamedTuple):
 
     cues: str
     pattern: str
-    value: str
-    flags: tuple[str, ...]
+    value: str = ""
+    flags: tuple[str, ...] = ()
 
     def matches(self, log: LogText) -> list[re.Match[str]]:
-        return log.matches(self.cues, self.pattern)
+        cued = log.mentions(*self.cues.split("|"))
+        return log.matches(self.cues, load_signatures().expand(self.pattern)) if cued else []
 
 
 class Cause(NamedTuple):
@@ -41,28 +39,28 @@ class Cause(NamedTuple):
     kind: str
     summary: str
     about: str
-    advice: tuple[str, ...]
-    fix: tuple[FixTemplate, ...]
-    create: Mapping[str, str]  # the profiles to offer, with their labels
-    check: str  # a command that tells this cause from similar ones
+    advice: tuple[str, ...] = ()
+    fix: tuple[FixTemplate, ...] = ()
+    create: Mapping[str, str] = {}  # the profiles to offer, with their labels
+    check: str = ""  # a command that tells this cause from similar ones
 
 
 class Signature(NamedTuple):
     """Text that shows a cause. docs/troubleshooting.md explains the fields."""
 
     cause: Cause
-    any: tuple[str, ...]
-    also: tuple[str, ...]
-    unless: tuple[str, ...]
-    unless_later: tuple[str, ...]
-    needs: tuple[str, ...]
-    pattern: str
-    detail: str
     summary: str
     advice: tuple[str, ...]
     fix: tuple[FixTemplate, ...]
-    severity: Severity
-    symptom: bool  # any other cause in the log would explain it
+    any: tuple[str, ...]
+    also: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    unless_later: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    pattern: str = ""
+    detail: str = ""
+    severity: Severity = "error"
+    symptom: bool = False  # any other cause in the log would explain it
 
     def match(self, log: LogText, conditions: set[str]) -> tuple[str, ...]:
         """Return the lines that show this signature, if the log has it."""
@@ -88,105 +86,47 @@ class Signature(NamedTuple):
 
 class SignatureSet(NamedTuple):
     causes: Mapping[str, Cause]
-    signatures: tuple[Signature, ...]
+    signatures: list[Signature]
     wrong_names: Mapping[str, str]  # names that never install on a Mac, and why
-    dependencies: tuple[str, ...]
-    phrases: Mapping[str, tuple[str, ...]]
+    dependencies: list[str]
+    phrases: Mapping[str, list[str]]
     readers: Mapping[str, list[Rule]]
-    expand: Callable[[str], str]  # replaces each {FRAGMENT} in a pattern
+    fragments: Mapping[str, str]
     kept: list[str]  # the phrases to look for in a log that is too long to read whole
+
+    def expand(self, pattern: str) -> str:
+        """Replace each {FRAGMENT} in a pattern."""
+        return re.sub(r"\{([A-Z_]+)\}", lambda name: self.expand(self.fragments[name[1]]), pattern)
 
 
 @cache
 def load_signatures() -> SignatureSet:
-    return parse_signatures(read_toml(shipped("signatures.toml"), "signature file"))
-
-
-def parse_signatures(document: object) -> SignatureSet:
-    root = Table(document, "signatures.toml")
-    root.allow(
-        "schema", "dependencies", "misnomer", "cause", "signature", "phrases", "fragment", "reader"
-    )
-    root.schema(1)
-    causes = {id: _cause(id, table) for id, table in root.named_tables("cause").items()}
-    signatures = tuple(_signature(table, causes) for table in root.tables("signature"))
+    data = read_toml(shipped("signatures.toml"), "signature file")
+    causes = {id: Cause(id, **_fields(row)) for id, row in data["cause"].items()}
+    signatures = [_signature(causes[row.pop("cause")], row) for row in data["signature"]]
+    phrases, readers = data["phrases"], data["reader"]
     kept = [phrase for s in signatures for phrase in (*s.any, *s.also, *s.unless_later)]
-    wrong_names, phrases, readers = {}, {}, {}
-    for table in root.tables("misnomer"):
-        table.allow("names", "why")
-        wrong_names.update(dict.fromkeys(table.values("names", str), table.text("why")))
-    for name, table in root.named_tables("phrases").items():
-        table.allow("any", "keep")
-        phrases[name] = table.values("any", str)
-        if table.flag("keep"):
-            kept += phrases[name]
-    expand = _expander(root.tables("fragment"))
-    for name, table in root.named_tables("reader").items():
-        table.allow("rules", "keep")
-        readers[name] = [_rule(row, expand) for row in table.tables("rules")]
-        if table.flag("keep"):
-            kept += (cue for rule in readers[name] for cue in rule.cues.split("|"))
-    dependencies = root.values("dependencies", str)
+    kept += (phrase for row in phrases.values() if row.get("keep") for phrase in row["any"])
+    rules = (rule for row in readers.values() if row.get("keep") for rule in row["rules"])
     return SignatureSet(
-        causes, signatures, wrong_names, dependencies, phrases, readers, expand, kept
+        causes,
+        signatures,
+        wrong_names={name: row["why"] for row in data["misnomer"] for name in row["names"]},
+        dependencies=data["dependencies"],
+        phrases={name: row["any"] for name, row in phrases.items()},
+        readers={name: [Rule(**_fields(r)) for r in row["rules"]] for name, row in readers.items()},
+        fragments=data["fragments"],
+        kept=[*kept, *(cue for rule in rules for cue in rule["cues"].split("|"))],
     )
 
 
-def _expander(tables: list[Table]) -> Callable[[str], str]:
-    fragments: dict[str, str] = {}
-
-    def expand(pattern: str) -> str:
-        return re.sub(r"\{([A-Z_]+)\}", lambda name: fragments[name[1]], pattern)
-
-    for table in tables:
-        fragments[table.text("name")] = expand(table.text("pattern"))
-    return expand
+def _signature(cause: Cause, row: dict[str, Any]) -> Signature:
+    inherited = {key: getattr(cause, key) for key in ("summary", "advice", "fix")}
+    return Signature(cause, **(inherited | _fields(row)))
 
 
-def _rule(table: Table, expand: Callable[[str], str]) -> Rule:
-    table.allow(*Rule._fields)
-    flags = table.values("flags", one_of(_RULE_FLAGS))
-    return Rule(table.text("cues"), expand(table.text("pattern")), table.text("value", ""), flags)
-
-
-def _cause(id: str, table: Table) -> Cause:
-    table.allow("kind", "summary", "about", "advice", "fix", "create", "check")
-    return Cause(
-        id=id,
-        kind=table.value("kind", one_of(KINDS)),
-        summary=table.text("summary"),
-        about=" ".join(table.text("about").split()),
-        advice=table.values("advice", str),
-        fix=_fixes(table),
-        create={row.text("profile"): row.text("label") for row in table.tables("create")},
-        check=table.text("check", ""),
-    )
-
-
-def _signature(table: Table, causes: Mapping[str, Cause]) -> Signature:
-    table.allow(*(field.replace("_", "-") for field in Signature._fields))
-    cause = causes[table.value("cause", one_of(causes))]
-    if not (phrases := table.values("any", str)):
-        table.fail("any", "is missing")
-    return Signature(
-        cause=cause,
-        any=phrases,
-        also=table.values("also", str),
-        unless=table.values("unless", str),
-        unless_later=table.values("unless-later", str),
-        needs=table.values("needs", one_of(CONDITIONS)),
-        pattern=table.text("pattern", ""),
-        detail=table.text("detail", ""),
-        summary=table.text("summary", cause.summary),
-        advice=table.values("advice", str) if "advice" in table else cause.advice,
-        fix=_fixes(table) if "fix" in table else cause.fix,
-        severity=cast(Severity, table.optional("severity", one_of(_SEVERITIES)) or "error"),
-        symptom=table.flag("symptom"),
-    )
-
-
-def _fixes(table: Table) -> tuple[FixTemplate, ...]:
-    return tuple(
-        FixTemplate(row.text("run"), row.text("label", ""), row.text("installer", ""))
-        for row in table.tables("fix")
-    )
+def _fields(row: dict[str, Any]) -> dict[str, Any]:
+    """A table of the file as keyword arguments."""
+    if "fix" in row:
+        row = {**row, "fix": [FixTemplate(**fix) for fix in row["fix"]]}
+    return {key.replace("-", "_"): tuple(v) if isinstance(v, list) else v for key, v in row.items()}

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import Build, Create, default_lock
-from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target, host_target
 from tfmacenv.matrix.load import load_matrix
@@ -100,9 +100,8 @@ class InstallPlan:
 
     def require_this_machine(self) -> None:
         if not self.is_for_this_machine:
-            raise InputError(
+            raise UsageError(
                 f"A venv is built for this machine, and the flags describe {self.machine}.",
-                id="bad-usage",
                 advice=["For that Mac, use resolve, lock or bundle."],
                 fix=[Fix(replace(self.action, machine=PartialTarget()), "Build for this machine")],
             )

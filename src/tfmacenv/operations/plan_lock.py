@@ -6,7 +6,7 @@ import os
 from dataclasses import replace
 
 from tfmacenv.actions import LOCK_NAMES, Build, Bundle, Create, WriteLock, default_lock
-from tfmacenv.errors import InputError, TfmacenvError
+from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target
 from tfmacenv.lockfile.inputs import load_lock_spec, remembered_action
@@ -26,9 +26,8 @@ from tfmacenv.target import Target
 def plan_named_lock(action: Build) -> InstallPlan:
     """Plan sync, or `create --lock`. They install the lock even if it is stale."""
     if isinstance(action, Create) and action.spec != Spec():
-        raise InputError(
+        raise UsageError(
             "--lock installs exactly what the lock holds, so it takes no stack or packages.",
-            id="bad-usage",
             advice=["Give those flags to `tfmacenv lock`."],
         )
     path = action.lock or default_lock()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
 
-from tfmacenv.errors import InputError
+from tfmacenv.errors import UsageError
 from tfmacenv.matrix import inventory
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
 from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
@@ -74,10 +74,9 @@ def profile_of(matrix: Matrix, spec: Spec) -> Profile:
     profile = matrix.profile(name)
     if profile is None:
         hint = did_you_mean(name, [profile.name for profile in matrix.profiles])
-        raise InputError(f"There is no profile {name!r}. {hint}", id="bad-usage")
+        raise UsageError(f"There is no profile {name!r}. {hint}")
     if profile.cpu and spec.metal:
-        summary = f"The {name} profile has no plugin, so it takes no --metal."
-        raise InputError(summary, id="bad-usage")
+        raise UsageError(f"The {name} profile has no plugin, so it takes no --metal.")
     return profile
 
 

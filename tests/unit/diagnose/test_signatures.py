@@ -3,15 +3,14 @@
 import re
 import runpy
 
-import pytest
-
 from tfmacenv.diagnose.log import LogText
 from tfmacenv.diagnose.reading import CHUNK, excerpt
-from tfmacenv.diagnose.signatures import load_signatures, parse_signatures
-from tfmacenv.errors import InputError
+from tfmacenv.diagnose.signatures import load_signatures
+from tfmacenv.files import read_toml, shipped
 from tfmacenv.matrix.load import load_matrix
 
-CAUSE = {"kind": "Run", "summary": "S.", "about": "A."}
+CONDITIONS = {"tensorflow", "installer", "mac", "apple-silicon", "rosetta", "metal", "ours"}
+RULE_FLAGS = {"guess", "doubtful", "unpublished", "part-of-range", "requires-python"}
 
 
 def test_patterns_compile_and_profiles_exist():
@@ -33,18 +32,24 @@ def test_every_phrase_survives_the_cutting_of_a_long_log():
     assert [phrase for phrase in phrases if not log.find([phrase])] == []
 
 
-@pytest.mark.parametrize(
-    ("signature", "key"),
-    [
-        ({"cause": "other", "any": "x"}, "signature[0].cause"),
-        ({"cause": "slow"}, "signature[0].any"),
-        ({"cause": "slow", "any": "x", "needs": "windows"}, "signature[0].needs"),
-        ({"cause": "slow", "any": "x", "unles": "y"}, "signature[0].unles"),
-    ],
-)
-def test_a_bad_signature_is_named(signature, key):
-    with pytest.raises(InputError, match=re.escape(key)):
-        parse_signatures({"cause": {"slow": CAUSE}, "signature": [signature]})
+def test_signatures_and_rules_use_known_words():
+    known = load_signatures()
+    for signature in known.signatures:
+        assert signature.any and set(signature.needs) <= CONDITIONS, signature
+        assert signature.severity in ("error", "warning", "info"), signature
+    for rule in (rule for rules in known.readers.values() for rule in rules):
+        assert set(rule.flags) <= RULE_FLAGS, rule
+        re.compile(known.expand(rule.pattern))
+
+
+def test_lists_are_written_as_lists_and_no_key_is_ignored():
+    known, data = load_signatures(), read_toml(shipped("signatures.toml"), "signature file")
+    for s in known.signatures:
+        assert {type(v) for v in (s.any, s.also, s.unless, s.unless_later, s.advice)} == {tuple}, s
+    assert {type(cause.advice) for cause in known.causes.values()} == {tuple}
+    assert {type(phrases) for phrases in known.phrases.values()} == {list}
+    assert {key for row in data["phrases"].values() for key in row} == {"any", "keep"}
+    assert {key for row in data["reader"].values() for key in row} == {"rules", "keep"}
 
 
 def test_the_troubleshooting_page_is_current(pytestconfig):
