@@ -39,7 +39,6 @@ class AuditResult:
 def audit(
     matrix: Matrix,
     progress: Progress,
-    *,
     links: bool,
     tensorflow: str | None,
     arch: Arch | None,

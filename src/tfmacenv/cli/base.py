@@ -3,32 +3,21 @@
 from __future__ import annotations
 
 import functools
-import importlib
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any
 
 import click
 
 from tfmacenv.cli.output import CommandResult, Output
 
-F = TypeVar("F", bound=Callable[..., Any])
+Callback = Callable[..., Any]
+Decorator = Callable[[Callback], Callback]
 
-
-class LazyGroup(click.Group):
-    """A group that imports each of the `lazy` subcommands from cli/NAME.py when it is run."""
-
-    def __init__(self, *arguments: Any, lazy: Sequence[str], **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._lazy = lazy
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*self.commands, *self._lazy]
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._lazy:
-            return self.commands.get(cmd_name)
-        command: click.Command = importlib.import_module(f"tfmacenv.cli.{cmd_name}").command
-        return command
+_OUTPUT_FLAGS = (
+    click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
+    click.Option(["-q", "--quiet"], is_flag=True, help="Print errors only."),
+    click.Option(["-v", "--verbose"], is_flag=True, help="Print every detail."),
+)
 
 
 def examples(*commands: str) -> str:
@@ -36,20 +25,51 @@ def examples(*commands: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  {command}" for command in commands)
 
 
-def options(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
-    """Several click options as one decorator."""
+def subcommand(*shown: str, **settings: Any) -> Callable[[Callback], Any]:
+    """Make a command with --json, -q and -v, and with these examples in its help.
 
-    def apply(function: F) -> F:
-        for decorator in reversed(decorators):
-            function = decorator(function)
-        return function
+    The function gets an Output first, and returns a CommandResult. A group returns None to leave
+    the reporting to its subcommand.
+    """
 
-    return apply
+    def decorate(function: Callable[..., CommandResult | None]) -> click.Command:
+        @functools.wraps(function)
+        def run(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> int:
+            context = click.get_current_context()
+            out = context.ensure_object(Output)
+            out.json, out.quiet, out.verbose = out.json or as_json, quiet, verbose
+            report = function(out, **arguments)
+            if report:
+                out.finish(context.find_root().invoked_subcommand, report)
+            return report.exit_code if report else 0
+
+        command: click.Command = click.command(epilog=examples(*shown), **settings)(run)
+        command.params += _OUTPUT_FLAGS
+        return command
+
+    return decorate
+
+
+def combined(name: str, make: Callback, **options: Decorator) -> Decorator:
+    """Add these options. The command gets one argument, `name`, made of their values."""
+
+    def decorate(function: Callback) -> Callback:
+        @functools.wraps(function)
+        def run(*arguments: Any, **values: Any) -> Any:
+            values[name] = make(**{key: values.pop(key) for key in options})
+            return function(*arguments, **values)
+
+        command: Callback = run
+        for add_option in reversed(options.values()):
+            command = add_option(command)
+        return command
+
+    return decorate
 
 
 def option(
     names: str, parse: Callable[[str], Any], metavar: str, help: str, **more: Any
-) -> Callable[[F], F]:
+) -> Decorator:
     """A click option whose value is read by `parse`, which raises ValueError for a bad one."""
 
     def callback(context: click.Context, parameter: click.Parameter, value: Any) -> Any:
@@ -63,26 +83,6 @@ def option(
     return click.option(*names.split(), callback=callback, metavar=metavar, help=help, **more)
 
 
-def reporting(function: Callable[..., CommandResult | None]) -> Callable[..., int]:
-    """Add --json, -q and -v. The command gets an Output first, and returns a CommandResult.
-
-    A group returns None to leave the reporting to its subcommand.
-    """
-
-    @options(
-        click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
-        click.option("-q", "--quiet", is_flag=True, help="Print errors only."),
-        click.option("-v", "--verbose", is_flag=True, help="Print every detail."),
-    )
-    @functools.wraps(function)
-    def command(as_json: bool, quiet: bool, verbose: bool, **arguments: Any) -> int:
-        context = click.get_current_context()
-        out = context.ensure_object(Output)
-        out.json, out.quiet, out.verbose = out.json or as_json, quiet, verbose
-        report = function(out, **arguments)
-        if report is None:
-            return 0
-        out.finish(context.find_root().invoked_subcommand, report)
-        return report.exit_code
-
-    return command
+def switch(names: str, help: str) -> Decorator:
+    """A click option that takes no value."""
+    return click.option(*names.split(), is_flag=True, help=help)

@@ -2,41 +2,32 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import replace
 from typing import Any
 
-import click
-
 from tfmacenv.actions import ValidationOptions
-from tfmacenv.cli.base import options
-from tfmacenv.cli.flags import Callback
+from tfmacenv.cli.base import combined, switch
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_choice, show_plan
-from tfmacenv.cli.validation import show_validation, validation_options
+from tfmacenv.cli.validation import VALIDATION_OPTIONS, show_validation
 from tfmacenv.environments.scripts import activate_command
 from tfmacenv.errors import UsageError
 from tfmacenv.operations.build import BuildResult
 
 
-def build_options(function: Callback) -> Callback:
-    """Add the validation flags and --yes. The command gets `validation` and `yes`."""
+def _validation(no_verify: bool, **options: Any) -> ValidationOptions | None:
+    if no_verify and options["require_gpu"]:
+        raise UsageError("--require-gpu needs the validation that --no-verify skips.")
+    return None if no_verify else ValidationOptions(**options, fix=True)
 
-    @options(
-        click.option("--no-verify", is_flag=True, help="Skip validation, and so guards."),
-        validation_options,
-        click.option("-y", "--yes", is_flag=True, help="Answer yes to any question."),
-    )
-    @functools.wraps(function)
-    def command(
-        *arguments: Any, no_verify: bool, require_gpu: bool | None, leak_seconds: float, **rest: Any
-    ) -> Any:
-        if no_verify and require_gpu:
-            raise UsageError("--require-gpu needs the validation that --no-verify skips.")
-        validation = None if no_verify else ValidationOptions(require_gpu, leak_seconds, fix=True)
-        return function(*arguments, validation=validation, **rest)
 
-    return command
+validation_options = combined(
+    "validation",
+    _validation,
+    no_verify=switch("--no-verify", "Skip validation, and so guards."),
+    **VALIDATION_OPTIONS,
+)
+yes_option = switch("-y --yes", "Answer yes to any question.")
 
 
 def render_build(out: Output, result: BuildResult) -> CommandResult:

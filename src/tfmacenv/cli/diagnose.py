@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.base import subcommand, switch
 from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.reading import read_chunks, read_file
@@ -20,28 +20,24 @@ from tfmacenv.target import PartialTarget
 _PIPE_EXAMPLE = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
 
 
-@click.command(
-    "diagnose",
-    epilog=examples(
-        "tfmacenv diagnose install.log",
-        _PIPE_EXAMPLE,
-        "pbpaste | tfmacenv diagnose - --hardware arm64 --macos 14.5",
-        "tfmacenv diagnose --requirement tensorflow-macos==2.9.0 --python 3.12",
-    ),
+@subcommand(
+    "tfmacenv diagnose install.log",
+    _PIPE_EXAMPLE,
+    "pbpaste | tfmacenv diagnose - --hardware arm64 --macos 14.5",
+    "tfmacenv diagnose --requirement tensorflow-macos==2.9.0 --python 3.12",
 )
 @click.argument("log", required=False, type=FILE)
 @click.option("--requirement", metavar="REQUIREMENT", help="Ask if this installs; needs no log.")
-@click.option("--online", is_flag=True, help="Ask your package index, about any package.")
+@switch("--online", "Ask your package index, about any package.")
 @machine_options
 @matrix_option
-@reporting
 def command(
     out: Output,
     log: Path | None,
     requirement: str | None,
     online: bool,
     machine: PartialTarget,
-    matrix_file: Path | None,
+    matrix: Path | None,
 ) -> CommandResult:
     """Explain a failure from its output.
 
@@ -50,7 +46,7 @@ def command(
     if requirement is not None and log is not None:
         raise UsageError("Give a log or --requirement, not both.")
     chunks = _open(log) if requirement is None else ()
-    diagnosis = diagnose(chunks, requirement, machine, project_matrix(matrix_file), online)
+    diagnosis = diagnose(chunks, requirement, machine, project_matrix(matrix), online)
     if requirement is None and not diagnosis.cause:
         out.paragraph(_no_cause(diagnosis, online))
     return CommandResult(diagnosis.to_json(), diagnosis.findings)

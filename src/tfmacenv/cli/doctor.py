@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.base import subcommand, switch
 from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.doctor.report import markdown
@@ -16,28 +16,24 @@ from tfmacenv.project.load import project_matrix
 from tfmacenv.target import PartialTarget
 
 
-@click.command(
-    "doctor",
-    epilog=examples(
-        "tfmacenv doctor",
-        "tfmacenv doctor ~/miniforge3/envs/tf --report",
-        "tfmacenv doctor copied/site-packages --macos 12.6 --hardware arm64",
-    ),
+@subcommand(
+    "tfmacenv doctor",
+    "tfmacenv doctor ~/miniforge3/envs/tf --report",
+    "tfmacenv doctor copied/site-packages --macos 12.6 --hardware arm64",
 )
 @click.argument("path", required=False, type=FILE)
-@click.option("--report", is_flag=True, help="Print Markdown that is safe for a bug report.")
+@switch("--report", "Print Markdown that is safe for a bug report.")
 @matrix_option
 @machine_options
-@reporting
 def command(
-    out: Output, path: Path | None, report: bool, matrix_file: Path | None, machine: PartialTarget
+    out: Output, path: Path | None, report: bool, matrix: Path | None, machine: PartialTarget
 ) -> CommandResult:
     """Examine this machine and an environment. Read-only and offline.
 
     PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
     else the active environment. TensorFlow is not imported.
     """
-    examination = examine(project_matrix(matrix_file), machine, path)
+    examination = examine(project_matrix(matrix), machine, path)
     result, code = examination.to_json(), int(examination.failed)
     if not report:
         _show(out, examination)

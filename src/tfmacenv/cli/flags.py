@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import functools
 import os
-from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfmacenv.cli.base import option, options
+from tfmacenv.cli.base import Decorator, combined, option
 from tfmacenv.errors import UsageError
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec, parse_profile
+from tfmacenv.project.spec import Spec, parse_profile
 from tfmacenv.tables import parse_name
 from tfmacenv.target import (
     PLATFORMS,
+    Arch,
     Minor,
     PartialTarget,
     parse_arch,
@@ -28,8 +26,6 @@ from tfmacenv.target import (
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
-
-Callback = Callable[..., Any]
 
 
 def python_choice(text: str) -> Minor | Interpreter:
@@ -48,29 +44,24 @@ def python_choice(text: str) -> Minor | Interpreter:
     raise ValueError(f"{text} {'does not run as a Python 3' if exists else 'does not exist'}")
 
 
-def machine_options(function: Callback) -> Callback:
-    """Add the flags that describe a machine. The command gets `machine: PartialTarget`."""
+def _machine(python: Minor | Interpreter | None, arch: Arch | None, **mac: Any) -> PartialTarget:
+    if python is None or isinstance(python, tuple):
+        return PartialTarget(arch=arch, python=python, **mac)
+    if arch not in (None, python.arch):
+        raise UsageError(f"{python.path} runs as {python.arch}, not {arch}.")
+    return PartialTarget(arch=python.arch, python=python.minor, interpreter=python.path, **mac)
 
-    @options(
-        option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
-        option("--arch", parse_arch, "ARCH", "The Python's architecture: arm64 or x86_64."),
-        option("--hardware", parse_arch, "ARCH", "Another Mac's architecture: arm64 or x86_64."),
-        option("--macos", parse_macos, "VERSION", "Another Mac's macOS: 14.5 or Sonoma."),
-    )
-    @functools.wraps(function)
-    def command(
-        *arguments: Any, python: Any, arch: Any, hardware: Any, macos: Any, **rest: Any
-    ) -> Any:
-        machine = PartialTarget(None, arch, hardware, python, macos)
-        if python is not None and not isinstance(python, tuple):
-            if arch not in (None, python.arch):
-                raise UsageError(f"{python.path} runs as {python.arch}, not {arch}.")
-            machine = replace(
-                machine, python=python.minor, arch=python.arch, interpreter=python.path
-            )
-        return function(*arguments, machine=machine, **rest)
 
-    return command
+machine_options = combined(
+    "machine",
+    _machine,
+    python=option("--python", python_choice, "VERSION", "3.12, or an interpreter's path."),
+    arch=option("--arch", parse_arch, "ARCH", "The Python's architecture: arm64 or x86_64."),
+    hardware=option(
+        "--hardware", parse_arch, "ARCH", "Another Mac's architecture: arm64 or x86_64."
+    ),
+    macos=option("--macos", parse_macos, "VERSION", "Another Mac's macOS: 14.5 or Sonoma."),
+)
 
 
 class _UserPath(click.Path):
@@ -81,16 +72,14 @@ class _UserPath(click.Path):
 
 
 FILE = _UserPath(readable=False)
-lock_option = click.option(
-    "--lock", "lock_file", type=FILE, metavar="FILE", help="The lock; default pylock.toml."
-)
-matrix_option = click.option(
-    "--matrix",
-    "matrix_file",
-    type=FILE,
-    metavar="FILE",
-    help="Add your team's entries to the built-in matrix.",
-)
+
+
+def path_option(names: str, help: str, metavar: str = "FILE", **more: Any) -> Decorator:
+    return click.option(*names.split(), type=FILE, metavar=metavar, help=help, **more)
+
+
+lock_option = path_option("--lock", "The lock; default pylock.toml.")
+matrix_option = path_option("--matrix", "Add your team's entries to the built-in matrix.")
 engine_option = click.option(
     "--engine",
     type=click.Choice(("uv", "pip"), case_sensitive=False),
@@ -99,44 +88,29 @@ engine_option = click.option(
 )
 
 
-def platform_option(default: str) -> Callable[[Callback], Callback]:
+def platform_option(default: str) -> Decorator:
     help = f"{', '.join(PLATFORMS)}. Repeats; default: {default}."
-    return option("--platform", parse_platform, "NAME", help, multiple=True)
+    return option("--platform platforms", parse_platform, "NAME", help, multiple=True)
 
 
-def stack_options(function: Callback) -> Callback:
-    """Add the flags that choose a stack and packages. The command gets `spec: Spec`."""
-
-    @options(
-        option(
-            "--profile",
-            parse_profile,
-            "NAME",
-            "stable (the default), latest, keras2, legacy or cpu.",
-        ),
-        option(
-            "--tensorflow", parse_version_prefix, "VERSION", "2.18.1, or 2.18 for the best 2.18.x."
-        ),
-        option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
-        click.option(
-            "--with", "requirements", multiple=True, metavar="REQUIREMENT", help="Add a package."
-        ),
-        click.option(
-            "-r",
-            "--requirements",
-            "requirements_files",
-            multiple=True,
-            type=FILE,
-            metavar="FILE",
-            help="Add a requirements file or an environment.yml.",
-        ),
-        option("--build", parse_name, "NAME", "Let this package build from source.", multiple=True),
-        matrix_option,
-    )
-    @functools.wraps(function)
-    def command(*arguments: Any, **rest: Any) -> Any:
-        names = (*STACK_SETTINGS, *LIST_SETTINGS)
-        spec = Spec(matrix=rest.pop("matrix_file"), **{name: rest.pop(name) for name in names})
-        return function(*arguments, spec=spec, **rest)
-
-    return command
+stack_options = combined(
+    "spec",
+    Spec,
+    profile=option(
+        "--profile", parse_profile, "NAME", "stable (the default), latest, keras2, legacy or cpu."
+    ),
+    tensorflow=option(
+        "--tensorflow", parse_version_prefix, "VERSION", "2.18.1, or 2.18 for the best 2.18.x."
+    ),
+    metal=option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
+    requirements=option("--with requirements", str, "REQUIREMENT", "Add a package.", multiple=True),
+    requirements_files=path_option(
+        "-r --requirements requirements_files",
+        "Add a requirements file or an environment.yml.",
+        multiple=True,
+    ),
+    build=option(
+        "--build", parse_name, "NAME", "Let this package build from source.", multiple=True
+    ),
+    matrix=matrix_option,
+)

@@ -1,14 +1,19 @@
 from __future__ import annotations
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from tfmacenv.actions import LOCK_NAMES, LockFormat, Sync, WriteLock, default_lock
-from tfmacenv.cli.base import examples, option, reporting
-from tfmacenv.cli.flags import FILE, engine_option, platform_option, python_choice, stack_options
+from tfmacenv.actions import LOCK_NAMES, Sync, WriteLock, default_lock
+from tfmacenv.cli.base import combined, option, subcommand, switch
+from tfmacenv.cli.flags import (
+    engine_option,
+    path_option,
+    platform_option,
+    python_choice,
+    stack_options,
+)
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import UsageError
 from tfmacenv.lockfile.model import Lock
@@ -23,32 +28,35 @@ def _minor(text: str) -> Minor:
     return choice if isinstance(choice, tuple) else choice.minor
 
 
-@click.command(
-    "lock",
-    epilog=examples(
-        "tfmacenv lock --with pandas",
-        "tfmacenv lock -r environment.yml --platform macos-arm64 --macos 13",
-        "tfmacenv lock --upgrade-package pandas",
-        "tfmacenv lock --check",
-    ),
+@subcommand(
+    "tfmacenv lock --with pandas",
+    "tfmacenv lock -r environment.yml --platform macos-arm64 --macos 13",
+    "tfmacenv lock --upgrade-package pandas",
+    "tfmacenv lock --check",
 )
 @stack_options
-@platform_option("all but the last")
-@option(
-    "--python pythons",
-    _minor,
-    "VERSION",
-    "Repeats; default: the newest that all platforms share.",
-    multiple=True,
+@combined(
+    "team",
+    Spec,
+    platforms=platform_option("both kinds of Mac and linux-x86_64"),
+    pythons=option(
+        "--python pythons",
+        _minor,
+        "VERSION",
+        "Repeats; default: the newest that all platforms share.",
+        multiple=True,
+    ),
+    macos=option(
+        "--macos", parse_macos, "VERSION", "The team's oldest; default: the stack's oldest."
+    ),
 )
-@option("--macos", parse_macos, "VERSION", "The team's oldest; default: the stack's oldest.")
-@click.option("-o", "--output", type=FILE, metavar="FILE", help="Default: pylock.toml.")
+@path_option("-o --output", "Default: pylock.toml.")
 @click.option(
     "--format",
     type=click.Choice(list(LOCK_NAMES), case_sensitive=False),
     help="requirements is pip-tools' format, by default in requirements-lock.txt.",
 )
-@click.option("-U", "--upgrade", is_flag=True, help="Move every pin to the newest that fits.")
+@switch("-U --upgrade", "Move every pin to the newest that fits.")
 @option(
     "-P --upgrade-package upgrade_packages",
     parse_requirement,
@@ -56,30 +64,20 @@ def _minor(text: str) -> Minor:
     "Upgrade one package; NAME==VERSION picks the version.",
     multiple=True,
 )
-@click.option("--check", is_flag=True, help="Exit 1 if the lock is stale or bad. Offline.")
-@click.option("--forget", is_flag=True, help="Drop the flags that the lock remembers.")
-@click.option("--force", is_flag=True, help="Replace a damaged lock, or another tool's.")
+@switch("--check", "Exit 1 if the lock is stale or bad. Offline.")
+@switch("--forget", "Drop the flags that the lock remembers.")
+@switch("--force", "Replace a damaged lock, or another tool's.")
 @engine_option
-@reporting
 def command(
-    out: Output,
-    spec: Spec,
-    platform: tuple[str, ...],
-    pythons: tuple[Minor, ...],
-    macos: Minor | None,
-    output: Path | None,
-    format: LockFormat | None,
-    check: bool,
-    **flags: Any,
+    out: Output, spec: Spec, team: Spec, output: Path | None, check: bool, **flags: Any
 ) -> CommandResult:
     """Pin one environment for a team's Macs and Linux machines.
 
     It reads tfmacenv.toml, or [tool.tfmacenv] in pyproject.toml. The lock remembers its
     flags, so a later run needs only those that change.
     """
-    path = output or (LOCK_NAMES[format] if format else default_lock())
-    spec = replace(spec, platforms=platform, pythons=pythons, macos=macos)
-    action = WriteLock(path, spec, format, **flags)
+    path = output or LOCK_NAMES.get(flags["format"]) or default_lock()
+    action = WriteLock(path, team.over(spec), **flags)
     if check and (action.upgrade or action.upgrade_packages or action.force):
         raise UsageError("--check changes nothing, so it takes no --upgrade or --force.")
     result = check_lock(action) if check else update_lock(action, out.progress, not output)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import gc
+import importlib
 import io
 import itertools
 import re
@@ -16,7 +17,7 @@ from typing import NoReturn
 import click
 
 from tfmacenv import __version__
-from tfmacenv.cli.base import LazyGroup, examples
+from tfmacenv.cli.base import examples
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import TfmacenvError, UsageError
 from tfmacenv.files import os_error, refuse_long_numbers
@@ -37,10 +38,20 @@ COMMANDS = (
 INTERRUPTED = 130
 
 
+class _LazyGroup(click.Group):
+    """Imports each command from cli/NAME.py when it is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        module = f"tfmacenv.cli.{cmd_name}"
+        return importlib.import_module(module).command if cmd_name in COMMANDS else None
+
+
 @click.group(
     "tfmacenv",
-    cls=LazyGroup,
-    lazy=COMMANDS,
+    cls=_LazyGroup,
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog=examples(

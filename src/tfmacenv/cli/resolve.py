@@ -1,9 +1,7 @@
 from __future__ import annotations
 
-import click
-
 from tfmacenv.actions import Create
-from tfmacenv.cli.base import examples, reporting
+from tfmacenv.cli.base import subcommand
 from tfmacenv.cli.flags import machine_options, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
@@ -12,17 +10,13 @@ from tfmacenv.project.spec import Spec
 from tfmacenv.target import PartialTarget
 
 
-@click.command(
-    "resolve",
-    epilog=examples(
-        "tfmacenv resolve",
-        "tfmacenv resolve --macos 14.5 --arch arm64 --python 3.11",
-        "tfmacenv resolve --macos Monterey --arch intel --tensorflow 2.9 --json",
-    ),
+@subcommand(
+    "tfmacenv resolve",
+    "tfmacenv resolve --macos 14.5 --arch arm64 --python 3.11",
+    "tfmacenv resolve --macos Monterey --arch intel --tensorflow 2.9 --json",
 )
 @stack_options
 @machine_options
-@reporting
 def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     """Show what create would choose; with -v, also why. Offline."""
     plan = plan_install(Create(spec=spec, machine=machine))

@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from tfmacenv.actions import DEFAULT_LEAK_SECONDS
-from tfmacenv.cli.base import option, options
-from tfmacenv.cli.flags import Callback
+from tfmacenv.cli.base import Decorator, option
 from tfmacenv.cli.output import Output
 from tfmacenv.findings import Check, Status
 from tfmacenv.units import MB, duration, size
@@ -44,18 +43,20 @@ def _parse_seconds(text: str) -> float:
     return seconds
 
 
-def seconds_option(name: str, default: int, help: str) -> Callable[[Callback], Callback]:
+def seconds_option(name: str, default: int, help: str) -> Decorator:
     return option(name, _parse_seconds, "N", help, default=str(default), show_default=True)
 
 
-validation_options = options(
-    click.option(
+VALIDATION_OPTIONS: dict[str, Decorator] = {
+    "require_gpu": click.option(
         "--require-gpu/--no-require-gpu",
         default=None,
         help="Fail if TensorFlow lists no GPU. The default on a Mac with the plugin.",
     ),
-    seconds_option("--leak-seconds", DEFAULT_LEAK_SECONDS, "Time to look for leaks; 0 skips it."),
-)
+    "leak_seconds": seconds_option(
+        "--leak-seconds", DEFAULT_LEAK_SECONDS, "Time to look for leaks; 0 skips it."
+    ),
+}
 
 
 def show_validation(out: Output, validation: Validation) -> None:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfmacenv.cli.base import examples
-from tfmacenv.cli.flags import FILE
+from tfmacenv.cli.base import examples, switch
+from tfmacenv.cli.flags import path_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.validation import seconds_option
 from tfmacenv.cli.watch_page import is_page, render_page
@@ -31,10 +31,10 @@ _STALL_SECONDS = 300
         "tfmacenv watch --report run.html -- python train.py --epochs 50",
     ),
 )
-@click.option("--report", type=FILE, metavar="FILE", help="Write JSON, or plots to a FILE.html.")
+@path_option("--report", "Write JSON, or plots to a FILE.html.")
 @seconds_option("--stall-seconds", _STALL_SECONDS, "Idle time that is a stall; 0 for never.")
-@click.option("-q", "--quiet", is_flag=True, help="Print no warnings.")
-@click.option("-v", "--verbose", is_flag=True, help="Print a summary at the end.")
+@switch("-q --quiet", "Print no warnings.")
+@switch("-v --verbose", "Print a summary at the end.")
 @click.argument("argv", metavar="-- COMMAND...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
     report: Path | None, stall_seconds: float, quiet: bool, verbose: bool, argv: tuple[str, ...]
