@@ -17,7 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from tests.support.standin_gpu import build_twin, install_standin
 from tfmacenv.environments.environment import Environment
-from tfmacenv.findings import silent
 from tfmacenv.host.interpreter import inspect
 from tfmacenv.host.kernel_log import follow_kernel_log
 from tfmacenv.host.machine import host_target
@@ -34,7 +33,7 @@ def run(python, fault, workloads, seconds):
     os.environ["STANDIN_FAULT"] = fault
     with open_session(python, write_bytecode=False) as session, follow_kernel_log() as log:
         where = load_matrix(), Environment.of(python), host_target()
-        leaks = LeakCheck(VerifyContext(*where, python, session, silent, gpu=True), log)
+        leaks = LeakCheck(VerifyContext(*where, python, session, lambda _: None, gpu=True), log)
         checks = [
             leaks.check_workload(workload, seconds * workload.share) for workload in workloads
         ]

@@ -14,7 +14,6 @@ from dataclasses import replace
 from packaging.version import Version
 
 from tfmacenv.files import shipped
-from tfmacenv.findings import silent
 from tfmacenv.installers.engine import Engine, ResolveRequest
 from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.failure import InstallerFailed
@@ -33,7 +32,7 @@ Tables = dict[tuple[str, str], dict[Minor, Pins]]  # by platform and distributio
 def default_engine() -> Engine:
     """Without this machine's extra indexes, whose files other people do not have."""
     settings = replace(read_settings(), extra_index_urls=(), find_links=())
-    return open_engine("uv", settings, InstallLog("pins"), silent)[0]
+    return open_engine("uv", settings, InstallLog("pins"), lambda _: None)[0]
 
 
 def plugin_needs(tensorflow: Version) -> list[str]:

@@ -115,6 +115,22 @@ def any_failed(checks: Iterable[Check]) -> bool:
     return any(check.status == "fail" for check in checks)
 
 
+class Validation(NamedTuple):
+    """The checks of one environment."""
+
+    checks: tuple[Check, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    guards: tuple[str, ...] | None = None  # those installed afterwards; None if it was not run
+
+    @property
+    def ok(self) -> bool:
+        return not any_failed(self.checks)
+
+    def to_json(self) -> dict[str, Any]:
+        guards = {} if self.guards is None else {"guards": list(self.guards)}
+        return {"checks": [check.to_json() for check in self.checks], **guards}
+
+
 class Reporter(Protocol):
     """How a running command reaches its user."""
 
@@ -125,7 +141,3 @@ class Reporter(Protocol):
     def confirm(self, question: str, yes: bool) -> bool: ...
 
     def notify(self, finding: Finding) -> None: ...
-
-
-def silent(message: str) -> None:
-    """A Progress that shows nothing."""

@@ -172,25 +172,24 @@ def _replace_values(text: str, known: Mapping[str, str]) -> str:
     return re.sub(r"\S+", in_word, text)
 
 
-def stored_by_first_release(stored: object, line: str) -> bool:
-    """Whether release 0.1.0 would have stored the requirement so: expanded, with no login."""
-    if unset_variables(line) or VARIABLE.search(str(stored)):
-        return False
-    pattern = ".+".join(map(re.escape, comparable_url(str(stored)).split(MASK, 8)))
-    return bool(re.fullmatch(pattern, comparable_url(expand(line))))
+def migrated_requirements(stored: list[str], lines: list[str]) -> list[str]:
+    """Requirements that release 0.1.0 stored expanded, as the current `lines` write them.
 
-
-def without_old_values(stored: object, lines: object) -> object:
-    """Mask the URLs of stored requirements that now have a variable, since they hold its value."""
-    if not (isinstance(stored, list) and isinstance(lines, list)):
-        return stored
+    One that matches no line is masked if its package now has a variable, as it holds the value.
+    """
     names = {line.partition("@")[0] for line in lines if VARIABLE.search(line)}
 
-    def shown(old: str) -> str:
+    def migrated(old: str) -> str:
+        if old in lines or VARIABLE.search(old):
+            return old
+        pattern = ".+".join(map(re.escape, comparable_url(old).split(MASK, 8)))
+        for line in (line for line in lines if line not in stored and not unset_variables(line)):
+            if re.fullmatch(pattern, comparable_url(expand(line))):
+                return line
         name = old.partition("@")[0]
-        return f"{name}@ {MASK}" if name in names and "${" not in old and old not in lines else old
+        return f"{name}@ {MASK}" if name in names else old
 
-    return [shown(str(old)) for old in stored]
+    return sorted(map(migrated, stored))
 
 
 def portable(text: str) -> str:

@@ -13,7 +13,6 @@ import pytest
 from tests.support.cli import invoke
 from tests.support.venvs import STACK, is_whole, serve_stack, snapshot, start, survivors, versions
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.findings import silent
 
 VENV = Path(".venv")
 CREATE = ("create", *STACK, "--no-verify", "--json")
@@ -31,7 +30,7 @@ def old(index):
 
 def settle():
     """What any next run does first."""
-    with VenvTransaction(VENV).locked(silent):
+    with VenvTransaction(VENV).locked(print):
         pass
 
 

@@ -22,6 +22,7 @@ NODES = [
 MAKES_A_FINDING = {
     "Finding": 0,
     "Problem": 0,
+    "fault": 0,
     "NoCompatibleStack": 0,
     "Reason": 0,
     "finding_for": 1,
@@ -36,7 +37,8 @@ def literals(nodes):
 
 def given_to(functions):
     for node in NODES:
-        if isinstance(node, ast.Call) and (name := getattr(node.func, "id", "")) in functions:
+        called = getattr(node, "func", None)
+        if (name := getattr(called, "id", None) or getattr(called, "attr", None)) in functions:
             given = node.args[functions[name] :][:1]
             yield from literals(arg for arg in given if isinstance(arg, ast.Constant))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from tfmacenv.actions import ValidationOptions
@@ -35,11 +34,7 @@ def render_build(out: Output, result: BuildResult) -> CommandResult:
     plan, checks, path = result.plan, result.checks, result.plan.action.path
     show_choice(out, plan)
     out.line()
-    own = [check for check in checks.checks if out.verbose or not check.routine]
-    if validation := checks.validation:
-        show_validation(out, replace(validation, checks=(*own, *validation.checks)))
-    else:
-        out.checks(own)
+    show_validation(out, checks)
     closing = [f"Registered the Jupyter kernel {result.kernel}."] if result.kernel else []
     if result.python and result.python.launcher:
         closing += ["This shell runs under Rosetta. Start a native one first:", ""]

@@ -7,19 +7,16 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from tfmacenv.actions import DEFAULT_LEAK_SECONDS
 from tfmacenv.cli.base import Decorator, option
 from tfmacenv.cli.output import Output
-from tfmacenv.findings import Check, Status
+from tfmacenv.findings import Check, Status, Validation
 from tfmacenv.units import MB, duration, size
 from tfmacenv.verify.catalogue import OPERATION_IDS
-
-if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Validation
 
 _LONGEST = 24 * 3600
 _CHART_WIDTH = 24

@@ -160,6 +160,6 @@ def pair_problems(log: LogText, context: DiagnosisContext) -> list[Problem]:
 
 
 def problem_finding(problem: Problem, context: DiagnosisContext) -> Finding:
-    id = problem.installed_id or problem.id
+    id = problem.installed_id
     cause = id if id in load_signatures().causes else "known-bad-pair"  # a team may name any id
     return replace(finding_for(context, cause, problem.summary, *problem.evidence), id=id)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
 from tfmacenv.doctor.contents import reinstall_fixes
 from tfmacenv.doctor.context import DoctorContext
@@ -84,8 +83,9 @@ def _merge_faults(
             first, *others = causes.values()
             in_core = context.environment.tensorflow_dist in causes or None in causes
             to_reinstall = [] if in_core and id != "damaged-binary" else [*filter(None, causes)]
-            evidence = tuple(f"Also {other.summary}" for other in others)
-            yield replace(first, evidence=evidence, fix=reinstall_fixes(context, to_reinstall, id))
+            evidence = (f"Also {other.summary}" for other in others)
+            fix = reinstall_fixes(context, to_reinstall)
+            yield context.fault(id, first.summary, *evidence, fix=fix)
 
 
 def _wrong_python(context: DoctorContext) -> Iterator[Finding]:
@@ -96,6 +96,5 @@ def _wrong_python(context: DoctorContext) -> Iterator[Finding]:
         if (built := dist.compiled_for) and built != python and dist.name != PLUGIN
     )
     if evidence and python:
-        id = "wrong-python-binary"
         summary = f"Some packages were compiled for another Python than {dotted(python)}."
-        yield Finding(id, "error", summary, evidence, context.new_venv(id))
+        yield context.fault("wrong-python-binary", summary, *evidence)

@@ -47,7 +47,7 @@ def check_files(context: DoctorContext) -> CheckResult:
         if dist.is_egg or installer not in _RECORD_KEEPERS:
             continue
         if not dist.files:
-            unlisted.append(dist)
+            unlisted.append(str(dist))
             continue
         missing = dist.missing_files()
         if not environment.prefix:  # scripts lie outside a bare site-packages
@@ -67,13 +67,14 @@ def check_files(context: DoctorContext) -> CheckResult:
             f"{dist} lacks {len(missing):,} of {len(dist.files):,}, such as {missing[0]}"
             for dist, missing in lacking.items()
         )
-        fixes = reinstall_fixes(context, list(lacking), "missing-files")
         severity: Severity = "error" if fatal else "warning"
-        findings.append(Finding("missing-files", severity, summary, evidence, fixes))
+        fix = reinstall_fixes(context, list(lacking))
+        findings.append(
+            context.fault("missing-files", summary, *evidence, severity=severity, fix=fix)
+        )
     if unlisted:
         summary = "Some packages have no list of their files, so their install may be incomplete."
-        fixes = context.new_venv("missing-files")
-        findings.append(Finding("missing-files", "warning", summary, (*map(str, unlisted),), fixes))
+        findings.append(context.fault("missing-files", summary, *unlisted, severity="warning"))
     counts = {dist.name: len(missing) for dist, missing in lacking.items()}
     bad = f"{sum(counts.values()):,} missing." if counts else "Some cannot be checked."
     return judged("files", findings, "None is missing.", bad, missing=counts)
@@ -107,9 +108,7 @@ def check_ownership(context: DoctorContext) -> CheckResult:
     return judged("ownership", findings, "No file has two owners.", "Some files have two owners.")
 
 
-def reinstall_fixes(
-    context: DoctorContext, dists: list[Distribution], cause: str
-) -> tuple[Fix, ...]:
+def reinstall_fixes(context: DoctorContext, dists: list[Distribution]) -> list[Fix]:
     """Reinstall a few packages. When many are at fault, only a new venv is worth offering."""
     pins = [f"{dist.name}=={dist.version}" for dist in dists]
-    return (*([context.reinstall(*pins)] if 0 < len(pins) <= 4 else []), *context.new_venv(cause))
+    return [context.reinstall(*pins)] if 0 < len(pins) <= 4 else []

@@ -55,17 +55,11 @@ def _refused(host: MachineContext, target: Target) -> list[Finding]:
 
 def check_rosetta(host: MachineContext, context: DoctorContext | None) -> CheckResult:
     if context and context.target.rosetta:
-        finding = Finding(
-            "rosetta-python",
-            "error",
-            "This environment is an Intel one, and on Apple silicon it runs under Rosetta.",
-            (ROSETTA_ABORTS,),
-            context.new_venv("rosetta-python"),
-        )
+        summary = "This environment is an Intel one, and on Apple silicon it runs under Rosetta."
+        finding = context.fault("rosetta-python", summary, ROSETTA_ABORTS)
         return Check("rosetta", "fail", "The environment's Python is translated."), [finding]
     if host.target.rosetta:
-        summary = "The Python is translated."
-        return judged("rosetta", _refused(host, host.target), summary)
+        return judged("rosetta", _refused(host, host.target), "The Python is translated.")
     if not host.target.is_mac:
         return skipped("rosetta", "This is not a Mac.")
     if host.described or not read_machine().translated:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.doctor.context import DoctorContext
-from tfmacenv.findings import Check, CheckResult, Finding, Fix, Shell, skipped
+from tfmacenv.findings import Check, CheckResult, Fix, Shell, skipped
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, read_image
@@ -44,14 +44,12 @@ def check_plugin_once(context: DoctorContext) -> CheckResult:
     copies = [p for p in found if p.parent.resolve() / p.name != keep.parent.resolve() / keep.name]
     fixes = [Fix.of("mv", p, f"{p}.disabled", label="Set this one aside") for p in copies]
     fixes += [Fix(Shell(f"unset {_EXTRA_PLUGIN}"), "Stop naming it")] if extra else []
-    finding = Finding(
-        "plugin-registered-twice",
-        "error",
+    summary = (
         'TensorFlow will find the plugin more than once, and abort with "platform is already '
-        'registered".',
-        (*map(str, found), *([f"{_EXTRA_PLUGIN}={extra}"] if extra else [])),
-        (*fixes, *context.new_venv("plugin-registered-twice")),
+        'registered".'
     )
+    evidence = (*map(str, found), *([f"{_EXTRA_PLUGIN}={extra}"] if extra else []))
+    finding = context.fault("plugin-registered-twice", summary, *evidence, fix=fixes)
     return Check("plugin-once", "fail", "TensorFlow will find it more than once."), [finding]
 
 

@@ -37,17 +37,17 @@ def check_tensorflow(context: DoctorContext) -> CheckResult:
         has_plugin = PLUGIN in environment.versions()
         severity: Severity = "error" if has_plugin else "warning"
         summary = f"This environment has {'the plugin, but ' if has_plugin else ''}no TensorFlow."
-        finding = Finding("no-tensorflow", severity, summary, fix=context.new_venv("no-tensorflow"))
+        finding = context.fault("no-tensorflow", summary, severity=severity)
         return judged("tensorflow", [finding], "", _NO_TENSORFLOW)
     stub = environment.tensorflows[0]
-    id, missing = "installer-metadata-mismatch", _real_distribution(context, stub.name)
+    missing = _real_distribution(context, stub.name)
     summary = (
         f"{stub} is only a stub, and the distribution that holds its code is not installed, so "
         "there is no `tensorflow` to import."
     )
     why = "Poetry and universal locks leave it out, when they read another platform's metadata."
     add = context.pip("install", f"{missing}=={stub.version}", label="Add it")
-    finding = Finding(id, "error", summary, (why,), (add, *context.new_venv(id)))
+    finding = context.fault("installer-metadata-mismatch", summary, why, fix=[add])
     return Check("tensorflow", "fail", f"Only the stub {stub}."), [finding]
 
 
@@ -110,8 +110,7 @@ def check_bounds(context: DoctorContext) -> CheckResult:
     # conda's packages do not all go by their names on an index.
     if not environment.is_conda and (absent := sorted(declared.keys() - versions.keys())):
         summary = f"TensorFlow requires packages that are not here: {', '.join(absent)}."
-        fixes = context.new_venv("missing-dependency")
-        findings.append(Finding("missing-dependency", "warning", summary, fix=fixes))
+        findings.append(context.fault("missing-dependency", summary, severity="warning"))
     good = "The other packages are versions that this TensorFlow works with."
     return judged("bounds", findings, good, "Some packages are missing or at the wrong version.")
 

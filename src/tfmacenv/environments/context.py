@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import recorded_spec
 from tfmacenv.errors import InputError
 from tfmacenv.files import free_name
-from tfmacenv.findings import Fix
+from tfmacenv.findings import Finding, Fix, Severity
 from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
@@ -70,6 +70,17 @@ class EnvironmentContext:
         nearest = alternatives(self.matrix, self.target, action, cause)[:1]
         fixes = [replace(fix, label=f"A new venv ({fix.label})") for fix in nearest]
         return (*fixes, *filter(None, [SYSTEM_FIXES.get(cause)]))
+
+    def fault(
+        self,
+        id: str,
+        summary: str,
+        *evidence: str,
+        severity: Severity = "error",
+        fix: Iterable[Fix] = (),
+    ) -> Finding:
+        """A finding that offers `fix`, and then a new venv."""
+        return Finding(id, severity, summary, evidence, (*fix, *self.new_venv(id)))
 
     def profiles(self, cpu: bool | None = None) -> Iterator[Selection]:
         """The stack of each profile that fits the machine, on any Python."""

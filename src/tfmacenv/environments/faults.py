@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 
@@ -16,13 +17,10 @@ from tfmacenv.resolver.requirements import applying
 
 
 def half_built(context: EnvironmentContext) -> Finding:
-    return Finding(
-        "incomplete-install",
-        "error",
-        f"{context.environment.path} is half built: its install was stopped, or is still running.",
-        fix=context.new_venv("incomplete-install"),
-        advice=("Run the command that was building it again. The venv that it replaced is kept.",),
-    )
+    path = context.environment.path
+    summary = f"{path} is half built: its install was stopped, or is still running."
+    advice = "Run the command that was building it again. The venv that it replaced is kept."
+    return replace(context.fault("incomplete-install", summary), advice=(advice,))
 
 
 def broken_python(context: EnvironmentContext) -> Finding:
@@ -34,7 +32,7 @@ def broken_python(context: EnvironmentContext) -> Finding:
         id, state = "base-python-missing", f"was made from {base}, which has been removed"
     else:
         id, state = "broken-interpreter", "has no Python that runs"
-    return Finding(id, "error", f"{environment.path} {state}.", fix=context.new_venv(id))
+    return context.fault(id, f"{environment.path} {state}.")
 
 
 def pair_faults(context: EnvironmentContext) -> list[Finding]:
@@ -44,8 +42,9 @@ def pair_faults(context: EnvironmentContext) -> list[Finding]:
     for problem in judge_installed(context.matrix, pair, context.target) if pair else ():
         too_old = problem.id == MACOS_TOO_OLD
         fixes = context.new_venv(problem.id) if too_old else context.fixes_for_pair()
-        id = problem.installed_id or problem.id
-        findings.append(Finding(id, "error", problem.summary, problem.evidence, fixes))
+        findings.append(
+            Finding(problem.installed_id, "error", problem.summary, problem.evidence, fixes)
+        )
     return findings
 
 

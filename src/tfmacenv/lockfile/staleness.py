@@ -24,7 +24,7 @@ from tfmacenv.project_urls import project_urls
 from tfmacenv.redact import VARIABLE
 from tfmacenv.resolver.requirements import requirements_for
 from tfmacenv.target import Target, dotted
-from tfmacenv.variables import changed_selections, stored_by_first_release, without_old_values
+from tfmacenv.variables import changed_selections, migrated_requirements
 
 
 def staleness(lock: Lock, action: WriteLock) -> list[Finding]:
@@ -59,25 +59,12 @@ def stored_values(lock: Lock, spec: Spec) -> list[Finding]:
     return [Finding("lock-holds-values", "warning", summary, lines, fix)] if lines else []
 
 
-def _without_values(stored: list[str], lines: list[str]) -> object:
-    """The requirements that release 0.1.0 stored, each value replaced by its variable or masked."""
-    restored = {
-        old: line
-        for line in lines
-        if VARIABLE.search(line) and line not in stored
-        for old in stored
-        if stored_by_first_release(old, line)
-    }
-    if restored:
-        stored = sorted(restored.get(old, old) for old in stored)
-    return without_old_values(stored, lines)
-
-
 def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
     old, inputs = dict(lock.inputs), dict(inputs)
     yield from changed_selections(old.pop("selections", None), inputs.pop("selections", {}))
     if not lock.checksum and "requirements" in old:
-        old["requirements"] = _without_values(old["requirements"], inputs.get("requirements", []))
+        lines = inputs.get("requirements", [])
+        old["requirements"] = migrated_requirements(old["requirements"], lines)
     # Asking for the Python that was chosen changes nothing.
     locked = sorted({target.python for target in lock.packages if target.python})
     if inputs.get("pythons") == [dotted(python) for python in locked]:
@@ -113,26 +100,26 @@ def _edits(lock: Lock) -> list[Finding]:
     added = any(len(lock.packages[target]) > count for target, count in lock.counts.items())
     if not added and lock.checksum in (None, lock.actual_checksum):
         return []
-    summary = f"{lock.path} was edited or merged after tfmacenv wrote it."
     advice = ("To keep a change, put it in your requirements first.",)
-    fix = (Fix(WriteLock(lock.path), "Fix the lock"),)
-    return [Finding("lock-inconsistent", "error", summary, (), fix, advice)]
+    return [replace(_fault(lock, "was edited or merged after tfmacenv wrote it."), advice=advice)]
 
 
 def known_bad(lock: Lock, target: Target, matrix: Matrix) -> list[Finding]:
     """The first fault of the target's packages, which a newer matrix or an edit may bring."""
     pair, versions, where = lock.pair(target), lock.versions(target), describe_target(target)
-    fix = (Fix(WriteLock(lock.path), "Fix the lock"),)
     if pair is None or len(versions) < lock.counts.get(target, 0):
-        summary = f"{lock.path} has lost packages for {where}: it was cut short or edited."
-        return [Finding("lock-inconsistent", "error", summary, fix=fix)]
+        return [_fault(lock, f"has lost packages for {where}: it was cut short or edited.")]
     if problem := next(iter(judge(matrix, pair, target, versions)), None):
-        summary = f"{lock.path} is known not to work for {where}: {problem.summary}"
-        return [Finding(problem.id, "error", summary, problem.evidence, fix)]
+        finding = _fault(lock, f"is known not to work for {where}: {problem.summary}")
+        return [replace(finding, id=problem.id, evidence=problem.evidence)]
     if package := next(filter(_has_other_files, lock.packages[target]), None):
-        summary = f"{lock.path} has {package.name} {package.version} with another version's files."
-        return [Finding("lock-inconsistent", "error", summary, fix=fix)]
+        return [_fault(lock, f"has {package.name} {package.version} with another version's files.")]
     return []
+
+
+def _fault(lock: Lock, problem: str) -> Finding:
+    fix = Fix(WriteLock(lock.path), "Fix the lock")
+    return Finding("lock-inconsistent", "error", f"{lock.path} {problem}", fix=(fix,))
 
 
 def _has_other_files(package: Package) -> bool:

@@ -28,7 +28,14 @@ class Problem(NamedTuple):
     summary: str
     evidence: tuple[str, ...] = ()
     bound: Bound | None = None  # set if the problem is another package that is outside this bound
-    installed_id: str | None = None  # the id to report instead, if the pair is installed
+    version: str = ""  # of that package
+
+    @property
+    def installed_id(self) -> str:
+        """The id under which it is reported once the pair is installed."""
+        if self.bound:
+            return conflict_id(self.bound.requirement, self.version)
+        return "plugin-needs-newer-macos" if self.id == MACOS_TOO_OLD else self.id
 
 
 def judge(
@@ -47,8 +54,7 @@ def judge(
         name = bound.requirement.name
         if versions and versions.get(name) and not bound.allows(versions[name]):
             summary = f"{pair} needs {bound.requirement}, not {name} {versions[name]}."
-            id = conflict_id(bound.requirement, versions[name])
-            problems.append(Problem(BOUND_BROKEN, summary, (bound.why,), bound, id))
+            problems.append(Problem(BOUND_BROKEN, summary, (bound.why,), bound, versions[name]))
     return problems
 
 
@@ -113,4 +119,4 @@ def _problems(
     floor = max(filter(None, floors), default=None)
     if floor and target.macos and target.macos < floor:
         summary = f"{pair} needs macOS {dotted(floor)} or later, not {dotted(target.macos)}."
-        yield Problem(MACOS_TOO_OLD, summary, installed_id="plugin-needs-newer-macos")
+        yield Problem(MACOS_TOO_OLD, summary)

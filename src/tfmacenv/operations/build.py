@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tfmacenv.actions import Build
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.findings import Check, Finding, Reporter, Severity
+from tfmacenv.findings import Check, Finding, Reporter, Severity, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
@@ -21,21 +20,15 @@ from tfmacenv.operations.diff import Diff, compare
 from tfmacenv.operations.kernel import register_kernel
 from tfmacenv.operations.plan import InstallPlan, input_notes, noting, plan_install
 from tfmacenv.operations.python import choose_python, keep_python
-from tfmacenv.operations.validate import (
-    BuildChecks,
-    needs_validation,
-    not_validated_again,
-    validate_build,
-)
+from tfmacenv.operations.validate import needs_validation, not_validated_again, validate_build
 
 
-@dataclass(frozen=True)
-class BuildResult:
+class BuildResult(NamedTuple):
     plan: InstallPlan
     findings: tuple[Finding, ...]
     diff: Diff | None = None  # None if the plan is for another machine
     step: Literal["keep", "create", "replace"] | None = None  # None for a lock's dry run
-    checks: BuildChecks = field(default_factory=BuildChecks)
+    checks: Validation = Validation()
     python: Interpreter | None = None  # the venv's; None for a dry run
     log: Path | None = None  # the installer's; None if nothing was changed
     kernel: str | None = None
@@ -156,7 +149,7 @@ def _report_drift(plan: InstallPlan, venv: VenvTransaction, severity: Severity) 
     summary = f"{venv.shown} {'does not match' if lines else 'matches'} {plan.action.lock}."
     check = Check("lock", "fail" if lines else "pass", summary)
     drift = [Finding("venv-drift", severity, summary, lines, (sync_fix(plan),))] if lines else []
-    return BuildResult(plan, (*drift, *plan.notes), diff, checks=BuildChecks((check,)))
+    return BuildResult(plan, (*drift, *plan.notes), diff, checks=Validation((check,)))
 
 
 def _twin_note(plan: InstallPlan) -> list[Finding]:

@@ -17,12 +17,7 @@ from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.redact import comparable_url, redact, without_credentials
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import dotted
-from tfmacenv.variables import (
-    changed_selections,
-    selections,
-    stored_by_first_release,
-    without_old_values,
-)
+from tfmacenv.variables import changed_selections, migrated_requirements, selections
 
 _SEEDED = "pip"  # every venv has it, whether or not the lock does
 
@@ -113,11 +108,11 @@ def _against_request(installed: Environment, record: Record, plan: InstallPlan) 
     if "extras" not in record.inputs:  # sync records its lock's packages, and no request
         del inputs["extras"], inputs["constraints"]
         other.append("it was built from a lock")
-    other += [
-        f"{key}: was {_words(without_old_values(old, value))}, now {_words(value)}"
-        for key, value in inputs.items()
-        if not _same_input(old := record.inputs.get(key), value)
-    ]
+    stored = dict(record.inputs)
+    if isinstance(extras := stored.get("extras"), list):
+        stored["extras"] = migrated_requirements([*map(str, extras)], inputs["extras"])
+    changed = (key for key in inputs if stored.get(key) != inputs[key])
+    other += [f"{key}: was {_words(stored.get(key))}, now {_words(inputs[key])}" for key in changed]
     if other:
         return Diff(other_request=other)
     versions, stack = installed.versions(), plan.resolution.stack
@@ -127,15 +122,6 @@ def _against_request(installed: Environment, record: Record, plan: InstallPlan) 
     problems += [f"{name} was added" for name in fixed & versions.keys() - record.installed.keys()]
     problems += [p.summary for p in judge(plan.matrix, stack, plan.target, versions) if p.bound]
     return Diff(problems=problems)
-
-
-def _same_input(stored: object, value: object) -> bool:
-    if isinstance(stored, list) and isinstance(value, list) and len(stored) == len(value):
-        return all(
-            line in stored or any(stored_by_first_release(old, line) for old in stored)
-            for line in value
-        )
-    return stored == value
 
 
 def _words(value: object) -> str:

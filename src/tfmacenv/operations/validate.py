@@ -3,39 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import Record, write_record
-from tfmacenv.findings import Check, Finding, Fix, Progress, any_failed
+from tfmacenv.findings import Check, Finding, Fix, Progress, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.verify.guards import installed_guards
 
-if TYPE_CHECKING:
-    from tfmacenv.verify.validate import Validation
-
 # The install and the diff both look for missing files, and do not get this far if they find any.
 _FILES_OK = Check("files", "pass", "Every file in each package's RECORD is present.")
-
-
-class BuildChecks(NamedTuple):
-    checks: tuple[Check, ...] = ()  # those that are not the validation's
-    findings: tuple[Finding, ...] = ()
-    validation: Validation | None = None
-
-    @property
-    def ok(self) -> bool:
-        if self.validation:
-            return self.validation.ok
-        return not any_failed(self.checks)
-
-    def to_json(self) -> dict[str, Any]:
-        validation = self.validation.to_json() if self.validation else {"checks": []}
-        own = [check.to_json() for check in self.checks]
-        return {**validation, "checks": [*own, *validation["checks"]]}
 
 
 def needs_validation(plan: InstallPlan, record: Record | None) -> bool:
@@ -50,19 +29,19 @@ def needs_validation(plan: InstallPlan, record: Record | None) -> bool:
     return pending or plan.resolution is not None
 
 
-def not_validated_again(record: Record | None) -> BuildChecks:
+def not_validated_again(record: Record | None) -> Validation:
     past = "It passed before" if record and record.validated else "It was never run"
     reason = f"{past}, and nothing changed. `tfmacenv verify` runs it."
-    return BuildChecks((_FILES_OK, *_skipped(reason)))
+    return Validation((_FILES_OK, *_skipped(reason)))
 
 
-def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -> BuildChecks:
+def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -> Validation:
     environment, options = Environment.of(python), plan.action.validation
     links, findings = check_links(python.site_packages, python.arch)
     links = replace(links, routine=links.status == "skipped")
     if options is None:
         findings += _unvalidated_warnings(plan, environment, python)
-        return BuildChecks((_FILES_OK, links, *_skipped("--no-verify was given.")), tuple(findings))
+        return Validation((_FILES_OK, links, *_skipped("--no-verify was given.")), tuple(findings))
 
     from tfmacenv.verify.validate import validate
 
@@ -73,7 +52,9 @@ def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -
         links, findings = replace(links, status="warn", summary=summary), []
     if record := environment.record:
         write_record(python.prefix, replace(record, validated=validation.ok))
-    return BuildChecks((_FILES_OK, links), (*findings, *validation.findings), validation)
+    return Validation(
+        (_FILES_OK, links, *validation.checks), (*findings, *validation.findings), validation.guards
+    )
 
 
 def _skipped(reason: str) -> tuple[Check, ...]:

@@ -23,9 +23,7 @@ def check_import(context: VerifyContext) -> CheckResult:
 
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
         if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
-            summary = "This environment has no TensorFlow."
-            fixes = context.new_venv("no-tensorflow")
-            return check, [Finding("no-tensorflow", "error", summary, fix=fixes)]
+            return check, [context.fault("no-tensorflow", "This environment has no TensorFlow.")]
         causes = explain_output(f"{failure.log}\n{failure.summary}", context.target, context.matrix)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from tfmacenv.actions import ValidationOptions
 from tfmacenv.environments.environment import Environment
@@ -14,7 +12,7 @@ from tfmacenv.findings import (
     CheckResult,
     Finding,
     Progress,
-    any_failed,
+    Validation,
     by_importance,
     status_of,
 )
@@ -37,21 +35,6 @@ _DEVICE_IDS = ("import", "gpu-visible", "placement")
 CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK, "pair")
 
 
-@dataclass(frozen=True)
-class Validation:
-    checks: tuple[Check, ...]
-    findings: tuple[Finding, ...]
-    guards: tuple[str, ...] = ()  # those installed when it ended
-    packages: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def ok(self) -> bool:
-        return not any_failed(self.checks)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"checks": [check.to_json() for check in self.checks], "guards": list(self.guards)}
-
-
 def validate(
     python: Interpreter, matrix: Matrix, options: ValidationOptions, progress: Progress
 ) -> Validation:
@@ -69,12 +52,8 @@ def validate(
     summary = GAVE_UP if session.gave_up else "not run, because TensorFlow does not start"
     by_id = {id: Check(id, "skipped", summary, {"reason": reason}) for id in CHECK_IDS}
     by_id.update((check.id, check) for check in (pair_check, *checks))
-    return Validation(
-        checks=tuple(by_id.values()),
-        findings=tuple(by_importance(findings)),
-        guards=tuple(installed_guards(python.site_packages)),
-        packages=context.packages,
-    )
+    guards = tuple(installed_guards(python.site_packages))
+    return Validation(tuple(by_id.values()), tuple(by_importance(findings)), guards)
 
 
 def _check_pair(context: VerifyContext, imported: bool) -> CheckResult:

@@ -10,7 +10,6 @@ import pytest
 from tests.support.site import install
 from tests.support.user_files import SITE, found, plant
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.findings import silent
 
 FILES = ("pyvenv.cfg", f"{SITE}/pkg/a.py", f"{SITE}/pkg/b.py", "share/pkg.txt")
 MINE = (".env", "share/model.keras", "runs/1/log", f"{SITE}/mylib.py", f"{SITE}/pkg/patch.py")
@@ -51,14 +50,14 @@ def dies_at(step, action):
 
 
 def replace(slot, fails=False):
-    with slot.locked(silent), slot.replacing():
+    with slot.locked(print), slot.replacing():
         fill(slot.path, "new")
         if fails:
             raise KeyboardInterrupt
 
 
 def settle(slot):
-    with slot.locked(silent):
+    with slot.locked(print):
         pass
 
 
@@ -93,7 +92,7 @@ def test_the_next_run_finds_one_whole_venv_and_every_file_of_the_users(tmp_path,
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_after_a_kill_an_installers_loose_files_go_and_later_ones_stay(tmp_path):
     def killed_while_installing():
-        with slot.locked(silent), slot.replacing():
+        with slot.locked(print), slot.replacing():
             plant(slot.path, [f"{SITE}/half/unlisted.py"])
             os._exit(9)
 
@@ -133,7 +132,7 @@ def test_files_in_the_first_releases_hidden_folders_are_saved(tmp_path, role):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_venv_that_the_user_made_after_a_kill_is_not_overwritten(tmp_path):
     def killed():
-        with slot.locked(silent), slot.replacing():
+        with slot.locked(print), slot.replacing():
             os._exit(9)
 
     slot = VenvTransaction(tmp_path / "venv")
