@@ -10,7 +10,7 @@ import shlex
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, TypeVar, Union
+from typing import Literal, NamedTuple, TypeVar, Union
 
 from packaging.requirements import Requirement
 
@@ -32,18 +32,7 @@ LOCK_NAMES: dict[LockFormat, Path] = {
 _B = TypeVar("_B", bound="Build")
 
 
-class Command(ABC):
-    @abstractmethod
-    def argv(self) -> list[str]:
-        """The command line, as words."""
-
-    @property
-    def command(self) -> str:
-        return shlex.join(self.argv())
-
-
-@dataclass(frozen=True)
-class ValidationOptions:
+class ValidationOptions(NamedTuple):
     require_gpu: bool | None = None  # None: on a Mac that has the plugin installed
     leak_seconds: float = DEFAULT_LEAK_SECONDS
     fix: bool = False  # install a guard if one is needed
@@ -54,15 +43,18 @@ class ValidationOptions:
         return as_flags(require_gpu=gpu, no_require_gpu=gpu is False, leak_seconds=seconds)
 
 
+DEFAULT_VALIDATION = ValidationOptions(fix=True)
+
+
 @dataclass(frozen=True)
-class Build(Command):
+class Build(ABC):
     """What create and sync have in common."""
 
     path: Path = DEFAULT_VENV
     machine: PartialTarget = field(default_factory=PartialTarget)
     lock: Path | None = None
     engine: str = DEFAULT_ENGINE
-    validation: ValidationOptions | None = ValidationOptions(fix=True)  # None for --no-verify
+    validation: ValidationOptions | None = DEFAULT_VALIDATION  # None for --no-verify
     yes: bool = False
     force: bool = False  # create only
     kernel: bool = False  # create only
@@ -73,13 +65,16 @@ class Build(Command):
         """The same action on another Python, for the machine that runs it."""
         return replace(self, machine=PartialTarget(python=python, arch=arch))
 
-    def _argv(self, name: str, *choice: str) -> list[str]:
-        named = self.name_path or self.path != DEFAULT_VENV
-        words = ["tfmacenv", name, *([_positional(self.path)] if named else []), *choice]
-        words += as_flags(wheelhouse=self.wheelhouse, force=self.force, kernel=self.kernel)
-        words += as_flags(engine=_unless(self.engine, DEFAULT_ENGINE))
-        words += self.validation.args() if self.validation else ["--no-verify"]
-        return words + as_flags(yes=self.yes)
+    @property
+    @abstractmethod
+    def command(self) -> str: ...
+
+    def _command(self, name: str, *choice: str) -> str:
+        path = self.path if self.name_path or self.path != DEFAULT_VENV else None
+        flags = as_flags(wheelhouse=self.wheelhouse, force=self.force, kernel=self.kernel)
+        flags += as_flags(engine=_unless(self.engine, DEFAULT_ENGINE))
+        flags += self.validation.args() if self.validation else ["--no-verify"]
+        return _tfmacenv(name, path, *choice, *flags, *as_flags(yes=self.yes))
 
 
 @dataclass(frozen=True)
@@ -87,24 +82,26 @@ class Create(Build):
     spec: Spec = field(default_factory=Spec)
     has_flags: bool = False  # the user gave some, and so does not get the folder's lock
 
-    def argv(self) -> list[str]:
+    @property
+    def command(self) -> str:
         spec, flags = self.spec, self.spec.flags()
         if self.has_flags and flags == Spec():  # they only repeat the project file
             flags = Spec(spec.profile, spec.tensorflow, spec.metal, spec.matrix)
         stack = Spec(flags.profile, flags.tensorflow, flags.metal)
         rest = replace(flags.with_stack(), platforms=(), pythons=(), macos=None)
         choice = [*as_flags(lock=self.lock), *stack.args(), *self.machine.args(), *rest.args()]
-        return self._argv("create", *choice)
+        return self._command("create", *choice)
 
 
 class Sync(Build):
-    def argv(self) -> list[str]:
+    @property
+    def command(self) -> str:
         lock = as_flags(lock=_unless(self.lock, DEFAULT_LOCK))
-        return self._argv("sync", *lock, *self.machine.args())
+        return self._command("sync", *lock, *self.machine.args())
 
 
 @dataclass(frozen=True)
-class WriteLock(Command):
+class WriteLock:
     path: Path = DEFAULT_LOCK
     spec: Spec = field(default_factory=Spec)
     format: LockFormat | None = None
@@ -117,50 +114,50 @@ class WriteLock(Command):
     def on_python(self, python: Minor | None, arch: Arch | None = None) -> WriteLock:
         return replace(self, spec=replace(self.spec, pythons=(python,) if python else ()))
 
-    def argv(self) -> list[str]:
+    @property
+    def command(self) -> str:
         flags = self.spec.flags()
-        words = ["tfmacenv", "lock", *as_flags(o=_unless(self.path, DEFAULT_LOCK))]
+        words = as_flags(o=_unless(self.path, DEFAULT_LOCK))
         words += replace(flags, requirements=tuple(map(portable, flags.requirements))).args()
         words += as_flags(upgrade=self.upgrade, forget=self.forget)
         words += as_flags(upgrade_package=[*self.upgrade_packages], format=self.format)
-        return words + as_flags(force=self.force, engine=_unless(self.engine, DEFAULT_ENGINE))
+        words += as_flags(force=self.force, engine=_unless(self.engine, DEFAULT_ENGINE))
+        return _tfmacenv("lock", None, *words)
 
 
-@dataclass(frozen=True)
-class Bundle(Command):
+class Bundle(NamedTuple):
     folder: Path
     lock: Path = DEFAULT_LOCK
 
-    def argv(self) -> list[str]:
-        lock = as_flags(lock=_unless(self.lock, DEFAULT_LOCK))
-        return ["tfmacenv", "bundle", _positional(self.folder), *lock]
+    @property
+    def command(self) -> str:
+        return _tfmacenv("bundle", self.folder, *as_flags(lock=_unless(self.lock, DEFAULT_LOCK)))
 
 
-@dataclass(frozen=True)
-class Verify(Command):
+class Verify(NamedTuple):
     path: Path | None = None
-    options: ValidationOptions = field(default_factory=ValidationOptions)
+    options: ValidationOptions = ValidationOptions()
     matrix: Path | None = None
     report: Path | None = None
     remove_guards: bool = False
 
-    def argv(self) -> list[str]:
-        words = ["tfmacenv", "verify", *([_positional(self.path)] if self.path else [])]
-        words += as_flags(fix=self.options.fix, remove_guards=self.remove_guards)
-        return [*words, *self.options.args(), *as_flags(matrix=self.matrix, report=self.report)]
+    @property
+    def command(self) -> str:
+        words = as_flags(fix=self.options.fix, remove_guards=self.remove_guards)
+        words += [*self.options.args(), *as_flags(matrix=self.matrix, report=self.report)]
+        return _tfmacenv("verify", self.path, *words)
 
 
-@dataclass(frozen=True)
-class Doctor(Command):
+class Doctor(NamedTuple):
     path: Path
     matrix: Path | None = None
 
-    def argv(self) -> list[str]:
-        return ["tfmacenv", "doctor", _positional(self.path), *as_flags(matrix=self.matrix)]
+    @property
+    def command(self) -> str:
+        return _tfmacenv("doctor", self.path, *as_flags(matrix=self.matrix))
 
 
-@dataclass(frozen=True)
-class Pip(Command):
+class Pip(NamedTuple):
     """Install or uninstall packages in an environment, in place."""
 
     python: Path | None  # None for the one on PATH
@@ -169,11 +166,11 @@ class Pip(Command):
     options: tuple[str, ...] = ()
     with_uv: bool = False  # for an environment that has no pip
 
-    def argv(self) -> list[str]:
+    @property
+    def command(self) -> str:
         python = str(self.python or "python")
-        if self.with_uv:
-            return ["uv", "pip", self.verb, "--python", python, *self.options, *self.packages]
-        return [python, "-m", "pip", self.verb, *self.options, *self.packages]
+        uv, pip = ["uv", "pip", self.verb, "--python", python], [python, "-m", "pip", self.verb]
+        return shlex.join([*(uv if self.with_uv else pip), *self.options, *self.packages])
 
 
 # The actions that choose a stack from a Spec.
@@ -185,9 +182,10 @@ def default_lock() -> Path:
     return next(filter(os.path.lexists, LOCK_NAMES.values()), DEFAULT_LOCK)
 
 
-def _positional(path: Path) -> str:
-    """A path that no command takes for an option."""
-    return f"./{path}" if str(path).startswith("-") else str(path)
+def _tfmacenv(name: str, path: Path | None, *flags: str) -> str:
+    """One of our commands, with its PATH written so that it is not taken for an option."""
+    place = [f"./{path}" if str(path).startswith("-") else str(path)] if path else []
+    return shlex.join(["tfmacenv", name, *place, *flags])
 
 
 def _unless(value: object, default: object) -> object:

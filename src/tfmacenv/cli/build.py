@@ -50,9 +50,8 @@ def render_build(out: Output, result: BuildResult) -> CommandResult:
 def render_preview(out: Output, result: BuildResult) -> CommandResult:
     """Show a dry run, or how a venv differs from a lock."""
     plan = result.plan
-    closing = [check.summary for check in result.checks.checks if check.status == "pass"]
-    if plan.resolution:
-        closing = show_plan(out, plan, plan.resolution)
+    matches = [check.summary for check in result.checks.checks if check.status == "pass"]
+    closing = show_plan(out, plan) if plan.resolution else [*matches]
     if result.step and plan.base:
         closing.insert(
             0, f"Dry run: would {result.step} {plan.action.path}, with {plan.base.path}."

@@ -8,7 +8,7 @@ from tfmacenv.actions import Bundle, Sync, default_lock
 from tfmacenv.cli.base import subcommand
 from tfmacenv.cli.flags import FILE, lock_option, platform_option
 from tfmacenv.cli.output import CommandResult, Output
-from tfmacenv.findings import any_failed
+from tfmacenv.findings import Fix, any_failed
 from tfmacenv.units import MB
 
 
@@ -35,5 +35,5 @@ def command(
     out.checks(done.checks)
     if any_failed(done.checks):
         return CommandResult(done.to_json(), done.findings, 1)
-    closing = ["To install from it:", "", f"  {Sync(lock=action.lock, wheelhouse=folder).command}"]
+    closing = ("To install from it:", Fix(Sync(lock=action.lock, wheelhouse=folder)))
     return CommandResult(done.to_json(), done.findings, closing=closing)

@@ -16,6 +16,7 @@ from tfmacenv.cli.flags import (
 )
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import UsageError
+from tfmacenv.findings import Fix
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.operations.lock import LockResult, check_lock, update_lock
 from tfmacenv.project.entries import parse_requirement
@@ -86,13 +87,12 @@ def command(
     _show_changes(out, result)
     if any(finding.severity == "error" for finding in result.findings):
         return CommandResult(result.to_json(), result.findings, 1)
-    closing = [f"{path} is up to date."]
+    closing: list[str | Fix] = [f"{path} is up to date."]
     if result.changed:
-        sync = Sync(lock=path).command
-        closing = [f"Wrote {path}. Commit it, and on each machine run:", "", f"  {sync}"]
+        closing = [f"Wrote {path}. Commit it, and on each machine run:", Fix(Sync(lock=path))]
     elif check and not result.lock.checksum:
         closing += ["It has no checksum, so an edited pin or hash may go unnoticed. To add one:"]
-        closing += ["", f"  {WriteLock(path, force=True).command}"]
+        closing += [Fix(WriteLock(path, force=True))]
     return CommandResult(result.to_json(), result.findings, closing=closing)
 
 

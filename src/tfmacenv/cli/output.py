@@ -9,13 +9,13 @@ import sys
 import textwrap
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
 from tfmacenv.envelope import Scrubber, envelope
-from tfmacenv.findings import Check, Finding, by_importance
+from tfmacenv.findings import Check, Finding, Fix, by_importance
 from tfmacenv.redact import redact
 
 if TYPE_CHECKING:
@@ -34,14 +34,13 @@ _MOST_EVIDENCE = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-@dataclass(frozen=True)
-class CommandResult:
-    """What a command returns. `closing` is printed as it is, after the findings."""
+class CommandResult(NamedTuple):
+    """What a command returns. `closing` has the lines and commands that follow the findings."""
 
-    result: Mapping[str, Any] = field(default_factory=dict)
+    result: Mapping[str, Any] = {}
     findings: Sequence[Finding] = ()
     exit_code: int = 0
-    closing: Sequence[str] = ()
+    closing: Sequence[str | Fix] = ()
     scrub: Scrubber | None = None  # for JSON that must be safe to share
 
     def to_json(self, command: str | None) -> str:
@@ -53,10 +52,10 @@ def safe(text: str) -> str:
     return _CONTROL.sub("", redact(text))
 
 
-def _as_invoked(line: str) -> str:
+def _as_invoked(fix: Fix) -> str:
     """Spell a command as the user did: .tool/bin/tfmacenv may not be on their PATH."""
     typed = re.fullmatch(r"[\w.][\w./-]*/tfmacenv", sys.argv[0])
-    return re.sub("(?:^|(?<=  ))tfmacenv(?= )", typed[0], line, count=1) if typed else line
+    return re.sub("^tfmacenv(?= )", typed[0], fix.command) if typed else fix.command
 
 
 @dataclass
@@ -150,7 +149,7 @@ class Output:
     def finish(self, command: str | None, report: CommandResult, err: bool = False) -> None:
         """Print the JSON object, or the findings and the closing lines."""
         self._stop_spinner()
-        report = replace(report, findings=(*report.findings, *self._pending))
+        report = report._replace(findings=(*report.findings, *self._pending))
         if self.json:
             self._echo(report.to_json(command))
             return
@@ -162,7 +161,9 @@ class Output:
         if report.closing:
             self.line()
         for line in report.closing:
-            self.line(_as_invoked(line))
+            if isinstance(line, Fix):
+                line = (f"{line.label}:  " if line.label else "\n  ") + _as_invoked(line)
+            self.line(line)
 
     def finding(self, finding: Finding, err: bool = False) -> None:
         text = f"{finding.summary} [{finding.id}]"
@@ -181,7 +182,7 @@ class Output:
         """Lay out the labels and commands. A command is never wrapped, so it can be pasted."""
         labels = [f"{fix.label}:" if fix.label else "" for fix in finding.fix]
         column = max(map(len, labels)) + 2 if any(labels) else 0
-        commands = [_as_invoked(fix.command) for fix in finding.fix]
+        commands = [_as_invoked(fix) for fix in finding.fix]
         fits = all(2 + column + len(command) <= self.width for command in commands)
         for label, command in zip(labels, commands):
             if label and not fits:

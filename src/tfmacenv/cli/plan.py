@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from tfmacenv.cli.output import Output
+from tfmacenv.findings import Fix
 from tfmacenv.matrix.evidence import MEANINGS
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.resolver.plan import Plan
@@ -28,17 +29,24 @@ def show_choice(out: Output, install: InstallPlan) -> None:
         out.paragraph(f"for {target}{profile}")
 
 
-def show_plan(out: Output, install: InstallPlan, plan: Plan) -> list[str]:
+def show_plan(out: Output, install: InstallPlan) -> list[str | Fix]:
     """Show the choice and the user's packages. Returns the closing lines, with the next step."""
+    plan = install.resolution
+    assert plan
     show_choice(out, install)
     if names := [*map(str, plan.requirements), *(project.path.name for project in plan.local)]:
         out.paragraph(f"with {join_names(names, len(names) if out.verbose else _MOST_PACKAGES)}")
     if plan.stack.note and (out.verbose or plan.stack.origin == "team"):
         out.paragraph(plan.stack.note)
     where = "" if install.is_for_this_machine else " there"
-    closing = [f"To build it{where}:  {install.native_action.command}"]
+    closing: list[str | Fix] = [Fix(install.native_action, f"To build it{where}")]
     if not out.verbose:
         return [*closing, "Add -v for the evidence, the pins and what was ruled out."]
+    _show_reasons(out, plan)
+    return closing
+
+
+def _show_reasons(out: Output, plan: Plan) -> None:
     ruled_out: dict[str, list[str]] = {}
     for item in plan.rejected:
         ruled_out.setdefault(item.reason, []).append("+".join(item.stack.packages.values()))
@@ -50,7 +58,6 @@ def show_plan(out: Output, install: InstallPlan, plan: Plan) -> list[str]:
     _section(out, "Known limits", (f"{issue.summary} {issue.workaround}" for issue in minor))
     _section(out, "Ruled out", (f"{', '.join(pairs)}: {why}" for why, pairs in ruled_out.items()))
     _section(out, "Pins", (f"{name}=={version}" for name, version in plan.pins.items()), "  ")
-    return closing
 
 
 def _section(out: Output, title: str, items: Iterable[str], mark: str = "  - ") -> None:

@@ -21,6 +21,6 @@ def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     """Show what create would choose; with -v, also why. Offline."""
     plan = plan_install(Create(spec=spec, machine=machine))
     assert plan.resolution
-    closing = show_plan(out, plan, plan.resolution)
+    closing = show_plan(out, plan)
     findings = (*plan.resolution.findings, *input_notes(plan, built=False))
     return CommandResult(plan.resolution.to_json(), findings, closing=closing)

@@ -33,7 +33,7 @@ def installed_versions(log: LogText, names: Iterable[str], fetched: bool = True)
     def pattern(fragment: str) -> str:
         return load_signatures().expand(fragment).replace("{names}", f"(?:{spellings})")
 
-    shown = log.matches("tensorflow", pattern("{SHOWN_RELEASE}"))
+    shown = log.matches("name:|satisfied:|updating|downgrading", pattern("{SHOWN_RELEASE}"))
     events = [(match.start(), match[1], match[2]) for match in shown]
     removed = log.matches("uninstalled", pattern(r"Successfully uninstalled ({names})-\d"))
     events += [(match.start(), match[1], "") for match in removed]

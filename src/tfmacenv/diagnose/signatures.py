@@ -30,7 +30,7 @@ class Rule(NamedTuple):
     flags: tuple[str, ...] = ()
 
     def matches(self, log: LogText) -> list[re.Match[str]]:
-        cued = log.mentions(*self.cues.split("|"))
+        cued = log.mentions(*self.cues.split("|"))  # expanding every pattern would be slow
         return log.matches(self.cues, load_signatures().expand(self.pattern)) if cued else []
 
 

@@ -60,7 +60,7 @@ def _merge(old: Matrix, new: Matrix) -> Matrix:
 
     def with_sources(issue: Issue) -> Issue:
         sources = (report.source for report in reports if report.id in issue.reports)
-        return replace(issue, sources=tuple(dict.fromkeys(sources)))
+        return issue._replace(sources=tuple(dict.fromkeys(sources)))
 
     return Matrix(
         stacks=old.stacks + new.stacks,

@@ -47,8 +47,7 @@ class FieldReport(NamedTuple):
         return {key: getattr(self, key) for key in ("id", "source", "outcome", "summary", "arch")}
 
 
-@dataclass(frozen=True)
-class Issue:
+class Issue(NamedTuple):
     id: str
     summary: str
     workaround: str

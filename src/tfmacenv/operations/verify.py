@@ -87,7 +87,7 @@ def _python_of(environment: Environment, matrix: Matrix) -> Interpreter:
 
 
 def _record_file(action: Verify, path: Path) -> OutputFile:
-    other = replace(action, report=free_name(path.parent / "verify-report", ".json"))
+    other = action._replace(report=free_name(path.parent / "verify-report", ".json"))
     fix = Fix(other, "With another file")
     return OutputFile(path, "a report of verify", partial(is_report_of, "verify"), [fix])
 

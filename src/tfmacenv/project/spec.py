@@ -50,8 +50,7 @@ class LocalProject(NamedTuple):
         return f"{place} ; {self.marker}" if self.marker else place
 
 
-@dataclass(frozen=True)
-class UserRequirements:
+class UserRequirements(NamedTuple):
     """The user's packages, parsed. Markers and TensorFlow lines are decided later, per target."""
 
     requirements: tuple[Requirement, ...] = ()
@@ -137,7 +136,7 @@ class Spec:
     def with_requirement(self, requirement: Requirement) -> Spec:
         """Return the spec with one more package to install, which its settings do not list."""
         requirements = (*self.parsed.requirements, requirement)
-        return replace(self, parsed=replace(self.parsed, requirements=requirements))
+        return replace(self, parsed=self.parsed._replace(requirements=requirements))
 
 
 def parse_profile(text: str) -> str:

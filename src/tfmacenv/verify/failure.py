@@ -24,7 +24,7 @@ class ProbeFailed(Exception):
     ) -> None:
         super().__init__(detail)
         self.kind, self.detail, self.stage, self.log = kind, detail, stage, log
-        self.error = error  # the probe's exception, as "TypeError: ...", if it raised one
+        self.error = error  # the probe's exception, as "TypeError: ...", or its signal's name
 
     @property
     def summary(self) -> str:

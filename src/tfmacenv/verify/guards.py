@@ -14,7 +14,6 @@ from typing import NamedTuple
 from tfmacenv.environments.environment import GUARD_MODULE, GUARD_PTH
 from tfmacenv.files import os_error, read_toml, shipped, write_atomic
 from tfmacenv.probes import guard_hook
-from tfmacenv.tables import Table
 
 
 class Guard(NamedTuple):
@@ -26,15 +25,7 @@ class Guard(NamedTuple):
 
 def load_guards() -> list[Guard]:
     """Return the shipped guards, the least costly first."""
-    path = shipped("guards.toml")
-    root = Table(read_toml(path, "matrix file"), str(path))
-    root.schema(1)
-    guards = []
-    for row in root.tables("guard"):
-        row.allow("id", "summary", "on", "off", "cost")
-        options = {name: key == "on" for key in ("on", "off") for name in row.values(key, str)}
-        guards.append(Guard(row.text("id"), row.text("summary"), options, row.text("cost")))
-    return guards
+    return [Guard(**row) for row in read_toml(shipped("guards.toml"), "matrix file")["guard"]]
 
 
 def installed_guards(site_packages: Path) -> list[str]:

@@ -108,7 +108,7 @@ class Session:
                 if "error" in message:
                     raise ProbeFailed("error", f"raised {message['error']}", error=message["error"])
                 stage = message.get("stage", stage)
-            raise ProbeFailed("crash", _describe_exit(self._child))
+            raise _crash(self._child)
         except ProbeFailed as failure:
             failure.stage, failure.log = stage, self._read_log()
             if failure.kind != "error" or stage == "import":
@@ -178,11 +178,12 @@ def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> di
     return process.child_env(own)
 
 
-def _describe_exit(child: process.Child) -> str:
+def _crash(child: process.Child) -> ProbeFailed:
     try:
         code = child.wait(5)
-        return f"crashed with {signal.Signals(-code).name}"
+        name = signal.Signals(-code).name
+        return ProbeFailed("crash", f"crashed with {name}", error=name)
     except process.TimeoutExpired:
-        return "stopped answering"
+        return ProbeFailed("crash", "stopped answering")
     except ValueError:
-        return f"ended with exit code {code}"
+        return ProbeFailed("crash", f"ended with exit code {code}")
