@@ -7,6 +7,7 @@ import pytest
 from uv import find_uv_bin
 
 from tests.support.cli import invoke, tfmacenv
+from tfmacenv.actions import Create
 from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.target import Target
@@ -29,7 +30,9 @@ def uv_output(index, tmp_path, requirement, python="3.12"):
 def test_uv_s_index_failures_are_told_apart(index, tmp_path, fault, word):
     index.fault = fault
     output = uv_output(index, tmp_path, "tensorflow==2.18.1")
-    (finding,) = explain_output(output, Target.of("macos-arm64", (3, 12), (14, 0)), load_matrix())
+    (finding,) = explain_output(
+        output, Target.of("macos-arm64", (3, 12), (14, 0)), load_matrix(), Create()
+    )
     assert finding.id == "index-unreachable"
     assert word in finding.summary
 

@@ -12,9 +12,11 @@ from tests.support.site import install
 from tests.support.team import PYTHON, lock, run_fix, serve_here
 from tests.support.venvs import serve_stack, versions
 from tfmacenv.environments.locate import find_environment
+from tfmacenv.matrix.pair import DISTRIBUTIONS
 
 VENV = Path(".venv")
 CPU = ("--profile", "cpu", "--python", PYTHON)
+needs_stable = pytest.mark.skipif(sys.version_info >= (3, 13), reason="stable ends at Python 3.12")
 
 
 def create(*flags):
@@ -152,3 +154,31 @@ def test_another_tools_lock_does_not_hide_ours(index):
     lock(*serve_here(index), "--format", "requirements")
     Path("pylock.toml").write_text('lock-version = "1.0"\ncreated-by = "uv"\npackages = []\n')
     assert "requirements-lock.txt" in create("--dry-run").finding("lock-used")["summary"]
+
+
+@needs_stable
+def test_the_new_venv_offered_after_a_failed_import_keeps_the_packages(index):
+    pins = serve_stack(index, *CPU)
+    error = "A module that was compiled using NumPy 1.x cannot be run in NumPy 2.0.2"
+    files = {"tensorflow/__init__.py": f"raise ImportError({error!r})"}
+    for name in pins.keys() & DISTRIBUTIONS:
+        index.add(name, pins[name], files=files)
+    index.add("extra", "1.0")
+    create(*CPU, "--with", "extra")
+    fix = invoke("verify", "--json").json["findings"][0]["fix"][-1]
+    assert fix == f"tfmacenv create .venv-2 --python {PYTHON} --with extra"
+
+
+@needs_stable
+@pytest.mark.parametrize(
+    ("profile", "expected"),
+    [("cpu", ["mine", "--build", "slow", "--with", "slow"]), ("stable", [])],
+)
+def test_a_failed_build_offers_only_another_stack_with_the_same_packages(index, profile, expected):
+    flags = ("--profile", profile, "--python", PYTHON)
+    serve_stack(index, *flags)
+    index.add_sdist("slow", "1.0", builds=False)
+    done = create("mine", *flags, "--with", "slow", "--build", "slow")
+    words = " ".join(done.finding("source-build-failed")["fix"]).split()
+    assert [word for word in words if word in ("mine", "slow", "--with", "--build")] == expected
+    assert bool(words) == bool(expected)

@@ -79,13 +79,14 @@ class SmallIndex:
         self.projects.setdefault(name, {})[filename] = data
         return filename
 
-    def add_sdist(self, name, version, **wheel):
+    def add_sdist(self, name, version, builds=True, **wheel):
         """A release with no wheel, which builds the one that `make_wheel` makes of `wheel`."""
         filename, data = make_wheel(name, version, **wheel)
+        backend = _BACKEND.format(wheel=filename if builds else "missing.whl")
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as sdist:
             sdist.writestr(f"{name}-{version}/{filename}", data)
-            sdist.writestr(f"{name}-{version}/backend.py", _BACKEND.format(wheel=filename))
+            sdist.writestr(f"{name}-{version}/backend.py", backend)
             sdist.writestr(f"{name}-{version}/pyproject.toml", _BUILD_SYSTEM)
         self.projects.setdefault(name, {})[f"{name}-{version}.zip"] = archive.getvalue()
 

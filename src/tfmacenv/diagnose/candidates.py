@@ -13,6 +13,7 @@ from typing import Any
 
 from packaging.version import Version
 
+from tfmacenv.actions import Create
 from tfmacenv.diagnose.availability import (
     ALL_PYTHONS,
     Catalog,
@@ -47,6 +48,7 @@ class DiagnosisContext:
     facts: LogFacts
     given: PartialTarget  # the user's Mac, from flags or from this machine
     matrix: Matrix
+    action: Create  # what an offered `create` keeps, on another stack
     catalogs: Callable[[str], Catalog] = shipped_catalog
 
     @cached_property

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tfmacenv.actions import Create
 from tfmacenv.diagnose import installed_packages
 from tfmacenv.diagnose.anomalies import drifting_numbers
 from tfmacenv.diagnose.candidates import DiagnosisContext
@@ -21,11 +22,16 @@ from tfmacenv.matrix.model import Matrix
 from tfmacenv.target import PartialTarget, Target
 
 
-def explain_output(text: str, target: Target | None, matrix: Matrix) -> list[Finding]:
-    """Return the known causes in the output of an installer or an import that tfmacenv ran."""
+def explain_output(
+    text: str, target: Target | None, matrix: Matrix, action: Create
+) -> list[Finding]:
+    """Return the known causes in the output of an installer or an import that tfmacenv ran.
+
+    Each `create` among their fixes is `action` on another stack.
+    """
     log = read_log(split(text))
     given = PartialTarget.of(target) if target else PartialTarget()
-    context = DiagnosisContext(read_facts(log), given, matrix)
+    context = DiagnosisContext(read_facts(log), given, matrix, action)
     found = explain_log(log, read_unmet(log), context, own_run=True)
     return [finding for finding in found if finding.severity != "info"]
 

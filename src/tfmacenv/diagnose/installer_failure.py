@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from tfmacenv.actions import Create
 from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.errors import InstallError
-from tfmacenv.findings import Finding
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.resolver.select import fits
+from tfmacenv.target import Target
 
 # Faults of this machine or of one file, which no diagnosis of versions would explain.
 _SUMMARIES: dict[Kind, str] = {
@@ -22,23 +25,32 @@ _SUMMARIES: dict[Kind, str] = {
 }
 
 
-def explain_failure(error: InstallerFailed, matrix: Matrix) -> InstallError:
-    """Return the same error with its cause first, if that is known."""
+def explain_failure(error: InstallerFailed, matrix: Matrix, action: Create) -> InstallError:
+    """Return the same error with its cause first, if that is known. `action` is what failed."""
     general, *notes = error.findings
     known = _engine_cause(error.failure)
-    found = [known] if known else explain_output(error.output, error.target, matrix)
+    found = [known] if known else explain_output(error.output, error.target, matrix, action)
     causes = [finding for finding in found if finding.severity == "error"]
     if not causes:
         return InstallError.of(*error.findings, result=error.result)
     # An installer explains a conflict over many lines, so show them all and not just one.
     evidence = () if error.failure.unsolvable else causes[0].evidence
+    others = (fix for fix in causes[0].fix if not _repeats(fix, action, error.target, matrix))
     cause = replace(
         causes[0],
         evidence=evidence or general.evidence,
-        fix=general.fix or causes[0].fix,  # the former were tried with the user's packages
+        fix=general.fix or tuple(others),  # the former were tried with the user's packages
         advice=(*causes[0].advice, *general.advice),
     )
     return InstallError.of(cause, *causes[1:], *notes, result=error.result)
+
+
+def _repeats(fix: Fix, failed: Create, target: Target | None, matrix: Matrix) -> bool:
+    """Whether the fix would install the very stack that has just failed."""
+    if not (target and isinstance(fix.action, Create)):
+        return False
+    old, new = (fits(matrix, target, action.spec) for action in (failed, fix.action))
+    return bool(old and new and old.stack == new.stack)
 
 
 def _engine_cause(failure: InstallFailure) -> Finding | None:

@@ -87,7 +87,7 @@ def _replayed_finding(
     if replay.wanted and replay.unmet.specifier:
         with_gpu = {stack.tensorflow for stack in context.matrix.stacks if stack.metal}
         version = newest(replay.wanted & with_gpu or replay.wanted)
-    create = CreateFixes(context.matrix, context.fix_target(host))
+    create = CreateFixes(context, context.fix_target(host))
     fixes = wheel_fixes(create, reason, replay.unmet, version)
     if reason.instead and reason.instead[1] in context.catalogs(reason.instead[0]).offered(host):
         fixes.append(install_fix(context.facts.installer, *reason.instead, label="In place"))
@@ -106,7 +106,7 @@ def _outside_requires_python(unmet: UnmetRequirement, context: DiagnosisContext)
     summary = f"This {unmet.name} needs Python {unmet.pythons}, not {dotted(python)}."
     nearest = min(allowed, key=lambda py: abs(py[1] - usual_python()[1]))
     target = context.fix_target()
-    create = CreateFixes(context.matrix, target and replace(target, python=nearest))
+    create = CreateFixes(context, target and replace(target, python=nearest))
     return finding_for(context, cause, summary, unmet.source, fix=create.nearest())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -10,13 +11,12 @@ from itertools import chain, islice
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.actions import Create, Pip
+from tfmacenv.actions import Pip, default_lock
 from tfmacenv.diagnose.candidates import DiagnosisContext
 from tfmacenv.diagnose.replay import Reason
 from tfmacenv.diagnose.signatures import Cause, FixTemplate, load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement
 from tfmacenv.findings import Finding, Fix, Shell
-from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import best_first
@@ -88,50 +88,54 @@ def wheel_fixes(
 class CreateFixes:
     """The `tfmacenv create` commands that work on a target. Without a target there are none."""
 
-    def __init__(self, matrix: Matrix, target: Target | None) -> None:
-        self.matrix, self.target = matrix, target
+    def __init__(self, context: DiagnosisContext, target: Target | None) -> None:
+        self.matrix, self.action, self.target = context.matrix, context.action, target
+        self._on = context.action.spec.with_stack
 
     @classmethod
     def of(cls, context: DiagnosisContext) -> CreateFixes:
-        return cls(context.matrix, context.fix_target())
+        return cls(context, context.fix_target())
 
     def for_cause(self, cause: Cause) -> list[Fix]:
         """Offer the profiles that the cause names."""
         return [
             self._offer(found, label)
             for profile, label in cause.create.items()
-            for found in self._first([Spec(profile)])
+            for found in self._first([self._on(profile)])
         ]
 
     def with_text(self, version: Version | None) -> list[Fix]:
         """Offer tensorflow-text with the TensorFlow of the same minor version, which it needs."""
-        spec = Spec(requirements=(_TEXT,)).with_requirement(Requirement(_TEXT))
-        same = [replace(spec, tensorflow=f"{version.major}.{version.minor}")] if version else []
+        spec = self._on(DEFAULT_PROFILE)
+        if not any(line.name == _TEXT for line in spec.parsed.requirements):
+            spec = replace(spec, requirements=(*spec.requirements, _TEXT))
+            spec = spec.with_requirement(Requirement(_TEXT))
+        same = [spec.with_stack(None, f"{version.major}.{version.minor}")] if version else []
         return [self._offer(found) for found in self._first([*same, spec])]
 
     def nearest(self, name: str = "", version: Version | None = None) -> list[Fix]:
         """Offer to keep the release. If that needs another Python, also offer to keep Python."""
         if not self.target:
             return []
-        usual = Spec(DEFAULT_PROFILE)
+        usual = self._on(DEFAULT_PROFILE)
         same = self._same_release(name, version, self.target) if version else ()
         found = self._first(chain(same, [usual]))
         if not found or found[0].target.python != self.target.python:
-            found += islice(search(self.matrix, self.target, [usual, Spec("cpu")]), 1)
+            found += islice(search(self.matrix, self.target, [usual, self._on("cpu")]), 1)
         return [self._offer(selection) for selection in found]
 
     def _same_release(self, name: str, version: Version, target: Target) -> Iterator[Spec]:
         if name == PLUGIN:
-            for usual in self._first([Spec(DEFAULT_PROFILE)]):
+            for usual in self._first([self._on(DEFAULT_PROFILE)]):
                 if usual.stack.metal == version:
                     yield usual.spec
             rows = self.matrix.usable(target.arch)
             for stack in best_first([row for row in rows if row.metal == version]):
-                yield Spec(tensorflow=str(stack.tensorflow), metal=str(version))
+                yield self._on(tensorflow=str(stack.tensorflow), metal=str(version))
         elif name in DISTRIBUTIONS:
             for profile in (None, "cpu"):
-                yield Spec(profile, str(version))
-                yield Spec(profile, f"{version.major}.{version.minor}")
+                yield self._on(profile, str(version))
+                yield self._on(profile, f"{version.major}.{version.minor}")
 
     def _first(self, specs: Iterable[Spec]) -> list[Selection]:
         """Return the first spec that fits, on any Python, as a list of one or none."""
@@ -139,6 +143,9 @@ class CreateFixes:
         return list(islice(found, 1))
 
     def _offer(self, found: Selection, label: str = "") -> Fix:
-        profile = None if found.spec.profile == DEFAULT_PROFILE else found.spec.profile
-        spec = replace(found.spec, profile=profile, matrix=self.matrix.team_file)
-        return offer(replace(found, spec=spec), Create(), found.target, label)
+        spec = found.spec
+        # Without --profile, a project file, a lock or a TensorFlow requirement would decide.
+        implied = not (spec.project or os.path.lexists(default_lock()))
+        if implied and spec.profile == DEFAULT_PROFILE and not found.user.tensorflow:
+            found = replace(found, spec=replace(spec, profile=None))
+        return offer(found, self.action, found.target, label)

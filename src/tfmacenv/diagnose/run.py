@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from tfmacenv.actions import Create
 from tfmacenv.diagnose.availability import live_catalogs, shipped_catalog
 from tfmacenv.diagnose.candidates import DiagnosisContext, is_from_elsewhere
 from tfmacenv.diagnose.explain import explain_log, first_cause
@@ -22,6 +23,8 @@ from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
 from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.project.load import spec_for_fixes
+from tfmacenv.project.spec import Spec
 from tfmacenv.target import PartialTarget
 
 
@@ -53,7 +56,8 @@ def diagnose(
     log = read_log(chunks)
     facts = read_facts(log)
     catalogs = live_catalogs() if online else shipped_catalog
-    context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, catalogs)
+    action = Create(spec=spec_for_fixes(matrix, Spec()))
+    context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, action, catalogs)
     if requirement is not None:
         asked = _parse_requirement(requirement, online)
         return Diagnosis(judge_requirement(asked, context), facts, [asked])

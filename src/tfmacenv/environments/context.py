@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Literal
 
 from tfmacenv.actions import DEFAULT_VENV, Create, Pip, Sync, ValidationOptions, Verify
@@ -19,7 +18,7 @@ from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.project.load import load_spec, read_project_file
+from tfmacenv.project.load import spec_for_fixes
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.select import Selection, fits
 from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives, each_profile, offer, search
@@ -85,14 +84,16 @@ class EnvironmentContext:
     def profiles(self, cpu: bool | None = None) -> Iterator[Selection]:
         """The stack of each profile that fits the machine, on any Python."""
         native = replace(self.target, arch=self.target.hardware, python=None)
-        return search(self.matrix, native, each_profile(self.matrix, self._spec, cpu))
+        return search(self.matrix, native, each_profile(self.matrix, self.spec, cpu))
+
+    def create_beside(self) -> Create:
+        """Build a venv with the same packages, at a path that is free."""
+        return Create(free_name(DEFAULT_VENV), spec=self.spec)
 
     def switch_to(self, found: Selection, label: str) -> Fix:
         """Build another stack: in place of a venv that tfmacenv built, and beside any other."""
-        if self.environment.record:
-            action = Create(self.environment.path, name_path=True, force=True)
-        else:
-            action = Create(free_name(DEFAULT_VENV))
+        in_place = Create(self.environment.path, name_path=True, force=True)
+        action = in_place if self.environment.record else self.create_beside()
         return offer(found, action, replace(found.target, python=None), label)
 
     def fixes_for_pair(self) -> tuple[Fix, ...]:
@@ -106,22 +107,20 @@ class EnvironmentContext:
         return (*new_venv, self.pip("uninstall", name, label="Remove the plugin, and use the CPU"))
 
     @cached_property
-    def _spec(self) -> Spec:
+    def spec(self) -> Spec:
         """What a new venv keeps: the packages that this one was built with, and the project's."""
         environment, flags = self.environment, Spec()
-        with suppress(InputError):  # a fix is still worth offering if these files have changed
-            if environment.record and environment.prefix:
+        if environment.record and environment.prefix:
+            with suppress(InputError):
                 flags = recorded_spec(environment.record, environment.prefix)
-            flags = replace(flags, project=read_project_file(Path(), has_files=True)).flags()
-            flags = load_spec(flags, fetching=False)
-        return replace(flags, matrix=self.matrix.team_file or flags.matrix)
+        return spec_for_fixes(self.matrix, flags)
 
     def _same_stack(self) -> Spec:
         environment, pair = self.environment, self.environment.pair
         # An Intel environment's version was the newest that it could get, and is no guide.
         if pair is None or self.target.rosetta:
-            return self._spec
+            return self.spec
         on_cpu = environment.system == "macOS" and not (pair.metal or plugins(environment.tree))
-        specs = each_profile(self.matrix, self._spec, cpu=True) if on_cpu else []
+        specs = each_profile(self.matrix, self.spec, cpu=True) if on_cpu else []
         profile = specs[0].profile if specs else None
-        return self._spec.with_stack(profile, str(pair.tensorflow))
+        return self.spec.with_stack(profile, str(pair.tensorflow))

@@ -51,11 +51,11 @@ def pair_faults(context: EnvironmentContext) -> list[Finding]:
 def broken_bounds(context: EnvironmentContext) -> dict[str, Finding]:
     """An error for each package that is outside one of the pair's bounds, by its name."""
     pair, versions = context.environment.pair, context.environment.versions()
-    findings = {}
+    findings, declared = {}, declared_requirements(context)
     for problem in judge(context.matrix, pair, context.target, versions) if pair else ():
         if problem.bound:
             limit = Requirement(str(problem.bound.requirement))
-            if own := declared_requirements(context).get(limit.name):
+            if own := declared.get(limit.name):
                 limit.specifier &= own.specifier
             findings[limit.name] = outside_limit(context, limit, problem.bound.why, "error")
     return findings

@@ -59,7 +59,7 @@ class Index:
         return found + [file for file in linked if canonicalize_name(file.project or "") == name]
 
     def artifacts(self, project: str) -> list[Artifact]:
-        return [Artifact(file.url, file.digests.get("sha256")) for file in self.files(project)]
+        return [_artifact(file) for file in self.files(project)]
 
     def with_files(self, package: Package, target: Target) -> Package:
         """Return the package with its sdist and the wheels that the target can install."""
@@ -67,7 +67,7 @@ class Index:
         sdist = None
         for file in self.files(package.name):
             if canonicalize_version(file.version or "") == canonicalize_version(package.version):
-                artifact = Artifact(file.url, file.digests.get("sha256"))
+                artifact = _artifact(file)
                 if file.package_type == "sdist":
                     sdist = sdist or artifact
                 elif (wheel := as_wheel(file)) and wheel.fits(target):
@@ -202,3 +202,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, requests.Timeout) or "timed out" in str(error):
         return "timed out"
     return "cannot be reached"
+
+
+def _artifact(file: DistributionPackage) -> Artifact:
+    return Artifact(file.url, file.digests.get("sha256"))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.actions import LockFormat, WriteLock
+from tfmacenv.actions import Create, LockFormat, WriteLock
 from tfmacenv.errors import InputError, InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
@@ -30,6 +30,7 @@ from tfmacenv.lockfile.store import with_checksum
 from tfmacenv.lockfile.targets import Planner
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PAIR_NAMES, Pair
+from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import Target
 
@@ -58,7 +59,7 @@ def make_lock(
     try:
         solutions = _solve(action, jobs, engine, format == "requirements", progress)
     except InstallerFailed as error:
-        raise _explained(error, matrix) from error
+        raise _explained(error, matrix, action.spec) from error
     packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
     portable, notes = make_portable(packages, path, previous, settings)
     lock = with_checksum(replace(lock, packages=portable))
@@ -164,11 +165,11 @@ def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, I
     return {t: pick_python(t, [t.python], None, lambda _: False) for t in targets if t.python}
 
 
-def _explained(error: InstallerFailed, matrix: Matrix) -> InstallError:
+def _explained(error: InstallerFailed, matrix: Matrix, spec: Spec) -> InstallError:
     """Diagnose the failure. For a conflict, name the target and do not offer create."""
     from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
-    explained, target = explain_failure(error, matrix), error.target
+    explained, target = explain_failure(error, matrix, Create(spec=spec)), error.target
     if not (target and error.failure.unsolvable):
         return explained
     cause, *notes = explained.findings

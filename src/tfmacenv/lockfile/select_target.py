@@ -8,6 +8,7 @@ from tfmacenv.findings import Fix
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.choose import UNDER_ROSETTA
 from tfmacenv.target import Target, dotted, span
 
 
@@ -15,7 +16,7 @@ def targets_for(lock: Lock, machine: Target) -> list[Target]:
     """The lock's targets that the machine can install, newest Python first."""
     if machine.rosetta:
         raise NoFitError(
-            "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
+            UNDER_ROSETTA,
             id="rosetta-python",
             advice=["Leave out --python, and a native one is looked for."],
         )

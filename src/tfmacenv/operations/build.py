@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from tfmacenv.actions import Build
+from tfmacenv.actions import Build, Create
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.scripts import activate_command
@@ -74,7 +75,9 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     except InstallerFailed as error:
         from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
-        raise explain_failure(error, plan.matrix) from error
+        own = plan.action if isinstance(plan.action, Create) else Create(action.path)
+        failed = replace(own, spec=plan.spec, lock=None)
+        raise explain_failure(error, plan.matrix, failed) from error
 
 
 def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResult:

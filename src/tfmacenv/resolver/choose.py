@@ -14,6 +14,7 @@ from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN
 from tfmacenv.matrix.pins import load_pins, twin_distribution
 from tfmacenv.target import COMPAT_MACOS, Arch, Minor, Target, dotted, mac_kinds, span
 
+UNDER_ROSETTA = "This Python is an Intel build under Rosetta, and Apple silicon needs a native one."
 ROSETTA_ABORTS = "Intel builds of TensorFlow use AVX, on which they abort under Rosetta."
 # The faults that a pair has on every Python and every machine.
 _PAIR_FAULTS = (CANNOT_LOAD, "known-bad-pair")
@@ -108,11 +109,7 @@ def _first_fit(matrix: Matrix, stacks: list[Stack], target: Target) -> tuple[Sta
 
 def _check_machine(target: Target, query: VersionQuery) -> None:
     if target.rosetta:
-        raise NoCompatibleStack(
-            "rosetta-python",
-            "This Python is an Intel build under Rosetta, and Apple silicon needs a native one.",
-            ROSETTA_ABORTS,
-        )
+        raise NoCompatibleStack("rosetta-python", UNDER_ROSETTA, ROSETTA_ABORTS)
     if target.macos == COMPAT_MACOS:
         raise NoCompatibleStack(
             "macos-version-compat",

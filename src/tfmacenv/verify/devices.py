@@ -24,7 +24,8 @@ def check_import(context: VerifyContext) -> CheckResult:
         check, findings = _failed(context, "import", "Importing TensorFlow", failure)
         if failure.error.endswith("No module named 'tensorflow'") and not context.packages:
             return check, [context.fault("no-tensorflow", "This environment has no TensorFlow.")]
-        causes = explain_output(f"{failure.log}\n{failure.error}", context.target, context.matrix)
+        log, action = f"{failure.log}\n{failure.error}", context.create_beside()
+        causes = explain_output(log, context.target, context.matrix, action)
         return check, causes if causes and failure.kind == "error" else [*causes, *findings]
     keras = f", Keras {versions['keras']}" if versions["keras"] else ""
     summary = f"TensorFlow {versions['tensorflow']}{keras}, Python {context.python.release}"

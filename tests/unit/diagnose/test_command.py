@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from tests.support.cli import invoke
 from tests.support.logs import ALL, named
+from tfmacenv.actions import Create
 from tfmacenv.diagnose import reading
 from tfmacenv.diagnose.explain import explain_output
 from tfmacenv.errors import InputError
@@ -160,14 +161,15 @@ def test_credentials_stay_out_of_the_evidence(margin):
 
 def test_our_own_failures_need_not_name_tensorflow():
     assert (
-        explain_output(named("other-conflict").log, M1, load_matrix())[0].id
+        explain_output(named("other-conflict").log, M1, load_matrix(), Create())[0].id
         == "dependency-conflict"
     )
     assert (
-        explain_output(named("other-build").log, M1, load_matrix())[0].id == "source-build-failed"
+        explain_output(named("other-build").log, M1, load_matrix(), Create())[0].id
+        == "source-build-failed"
     )
-    assert explain_output(named("41").log, M1, load_matrix()) == []
-    assert explain_output("", None, load_matrix()) == []
+    assert explain_output(named("41").log, M1, load_matrix(), Create()) == []
+    assert explain_output("", None, load_matrix(), Create()) == []
 
 
 PIECES = sorted({piece for case in ALL for piece in case.log.replace("(", "\n(").splitlines()})
