@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import datetime
-import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfmacenv import __version__
 from tfmacenv.actions import Create, Verify
-from tfmacenv.envelope import envelope
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.faults import broken_python, half_built
@@ -19,20 +15,14 @@ from tfmacenv.environments.locate import default_path, locate
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import free_name
 from tfmacenv.findings import Fix, Progress, Validation
-from tfmacenv.host.anonymise import anonymise
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.host.machine import host_target, read_gpus, read_machine
-from tfmacenv.host.memory import total_memory
+from tfmacenv.host.machine import host_target
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import pair_packages
 from tfmacenv.outputs import OutputFile, is_report_of
 from tfmacenv.project.load import project_matrix
-from tfmacenv.target import dotted
-from tfmacenv.units import GB
+from tfmacenv.verify.record import shareable_record
 from tfmacenv.verify.validate import validate
-
-# Only free text is anonymised: the check id "adam" must not change for a user of that name.
-_FREE_TEXT = ("summary", "evidence", "advice", "gpus", "chip")
 
 
 class VerifyResult(NamedTuple):
@@ -55,7 +45,7 @@ def verify(action: Verify, progress: Progress) -> VerifyResult:
     result = VerifyResult(python, packages, validate(python, matrix, action.options, progress))
     try:
         if record:
-            record.write(_shareable_record(result))
+            record.write(shareable_record(python, packages, result.validation))
     except TfmacenvError as error:
         return result._replace(write_error=error)
     return result
@@ -90,31 +80,3 @@ def _record_file(action: Verify, path: Path) -> OutputFile:
     other = action._replace(report=free_name(path.parent / "verify-report", ".json"))
     fix = Fix(other, "With another file")
     return OutputFile(path, "a report of verify", partial(is_report_of, "verify"), [fix])
-
-
-def _shareable_record(done: VerifyResult) -> str:
-    """The anonymous report of `verify --report`. Nothing here uploads it."""
-    machine, python, validation = read_machine(), done.python, done.validation
-    result = {
-        "tfmacenv": __version__,
-        "date": datetime.date.today().isoformat(),
-        "machine": {
-            "os": "macos" if machine.is_mac else "other",
-            "macos": machine.macos and dotted(machine.macos),
-            "hardware": machine.hardware,
-            "chip": machine.chip,
-            "gpus": [gpu.model for gpu in read_gpus()],
-            "memory_gb": round(total_memory() / GB),
-            "virtual": machine.virtual,
-        },
-        "stack": {"python": python.release, "arch": python.arch, "packages": done.packages},
-        **validation.to_json(),
-    }
-    prefix = re.compile(rf"(?<![\w/]){re.escape(str(python.prefix))}(?![\w-])")
-
-    def scrub(text: str, key: str) -> str:
-        return anonymise(prefix.sub("ENV", text)) if key in _FREE_TEXT else text
-
-    # Fixes contain the environment's path, and are of no use to another reader.
-    findings = [replace(finding, fix=()) for finding in validation.findings]
-    return envelope("verify", validation.ok, result, findings, scrub) + "\n"
