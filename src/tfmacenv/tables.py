@@ -137,6 +137,8 @@ class Table:
             self.fail(key, "must be in quotes: as a number, 3.10 reads as 3.1")
         if isinstance(value, bool) or not isinstance(value, (str, int)):
             self.fail(key, "must be text in quotes")
+        if "\0" in str(value):  # no path or argument can hold one
+            self.fail(key, "has a null character")
         try:
             return parse(str(value).strip())
         except ValueError as error:

@@ -12,6 +12,7 @@ from tests.support.site import install
 from tests.support.team import PYTHON, lock, run_fix, serve_here
 from tests.support.venvs import serve_stack, versions
 from tfmacenv.environments.locate import find_environment
+from tfmacenv.host.machine import host_target
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 
 VENV = Path(".venv")
@@ -169,16 +170,52 @@ def test_the_new_venv_offered_after_a_failed_import_keeps_the_packages(index):
     assert fix == f"tfmacenv create .venv-2 --python {PYTHON} --with extra"
 
 
-@needs_stable
-@pytest.mark.parametrize(
-    ("profile", "expected"),
-    [("cpu", ["mine", "--build", "slow", "--with", "slow"]), ("stable", [])],
-)
-def test_a_failed_build_offers_only_another_stack_with_the_same_packages(index, profile, expected):
-    flags = ("--profile", profile, "--python", PYTHON)
+@pytest.mark.parametrize("text", ['profile = "nope"', "with = \"foo; python_version ~= '3'\""])
+@pytest.mark.parametrize("command", ["doctor", "verify"])
+def test_a_mistake_in_the_project_file_does_not_hide_a_venvs_fault(command, text):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", VENV], check=True)
+    Path("tfmacenv.toml").write_text(text)
+    assert invoke(command, "--json").finding("no-tensorflow")["fix"]
+
+
+def test_no_other_stack_is_offered_when_the_users_own_package_fails_to_build(index, monkeypatch):
+    monkeypatch.setenv("BREAK_BUILDS", "1")
+    serve_stack(index, *CPU)
+    index.add_sdist("slow", "1.0")
+    done = create(*CPU, "--with", "slow", "--build", "slow")
+    assert done.finding("source-build-failed")["fix"] == []
+
+
+@pytest.fixture
+def lock_that_fails_to_build(index, tmp_path, monkeypatch):
+    """A lock of a team's stack, one of whose own dependencies no longer builds."""
+    flags = ("--matrix", "team.toml", "--profile", "ours", "--build", "slow", "--python", PYTHON)
+    Path("team.toml").write_text(
+        '[profile.ours]\ncpu = true\narm64 = { tensorflow = "2.19.0" }\n'
+        '[[stack]]\ntensorflow = "2.19.0"\narch = "arm64"\nbuild = "slow"\nadds = "slow"\n'
+    )
+    serve_stack(index, "--python", PYTHON)
     serve_stack(index, *flags)
-    index.add_sdist("slow", "1.0", builds=False)
-    done = create("mine", *flags, "--with", "slow", "--build", "slow")
-    words = " ".join(done.finding("source-build-failed")["fix"]).split()
-    assert [word for word in words if word in ("mine", "slow", "--with", "--build")] == expected
-    assert bool(words) == bool(expected)
+    index.add("extra", "1.0")
+    index.add_sdist("slow", "1.0")
+    assert create("mine", "--python", PYTHON).code == 0
+    lock(*flags, "--with", "extra", "--platform", host_target().platform)
+    monkeypatch.setenv("BREAK_BUILDS", "1")
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "empty-cache"))
+
+
+@needs_stable
+@pytest.mark.usefixtures("lock_that_fails_to_build")
+def test_when_a_stack_fails_to_build_the_offer_builds_another_in_its_place():
+    done = invoke("sync", "mine", "--no-verify", "--json")
+    assert done.finding("source-build-failed")["fix"][0].endswith("--force --no-verify")
+    assert run_fix(done, "source-build-failed", "--json").result["profile"] == "stable"
+    assert versions(Path("mine"))["extra"] == "1.0"
+
+
+@needs_stable
+@pytest.mark.usefixtures("lock_that_fails_to_build")
+def test_a_lock_copied_without_its_matrix_still_reports_why_it_failed():
+    Path("team.toml").unlink()
+    done = invoke("sync", "mine", "--no-verify", "--json")
+    assert (done.code, done.json["findings"][0]["id"]) == (4, "source-build-failed")

@@ -14,8 +14,9 @@ from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN
 
 _BUILD_SYSTEM = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]\n'
 _BACKEND = """
-import shutil
+import os, shutil
 def build_wheel(folder, *arguments, **more):
+    assert "BREAK_BUILDS" not in os.environ
     shutil.copy("{wheel}", folder)
     return "{wheel}"
 build_editable = build_wheel
@@ -79,14 +80,13 @@ class SmallIndex:
         self.projects.setdefault(name, {})[filename] = data
         return filename
 
-    def add_sdist(self, name, version, builds=True, **wheel):
+    def add_sdist(self, name, version, **wheel):
         """A release with no wheel, which builds the one that `make_wheel` makes of `wheel`."""
         filename, data = make_wheel(name, version, **wheel)
-        backend = _BACKEND.format(wheel=filename if builds else "missing.whl")
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as sdist:
             sdist.writestr(f"{name}-{version}/{filename}", data)
-            sdist.writestr(f"{name}-{version}/backend.py", backend)
+            sdist.writestr(f"{name}-{version}/backend.py", _BACKEND.format(wheel=filename))
             sdist.writestr(f"{name}-{version}/pyproject.toml", _BUILD_SYSTEM)
         self.projects.setdefault(name, {})[f"{name}-{version}.zip"] = archive.getvalue()
 

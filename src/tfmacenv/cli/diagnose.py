@@ -10,11 +10,10 @@ from tfmacenv.cli.base import subcommand, switch
 from tfmacenv.cli.flags import FILE, machine_options, matrix_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.diagnose.reading import read_chunks, read_file
-from tfmacenv.diagnose.run import Diagnosis, diagnose
 from tfmacenv.errors import UsageError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.inventory import PROJECTS
-from tfmacenv.project.load import project_matrix
+from tfmacenv.operations.diagnose import Diagnosis, diagnose
 from tfmacenv.target import PartialTarget
 
 _PIPE_EXAMPLE = "pip install tensorflow-metal 2>&1 | tfmacenv diagnose -"
@@ -46,7 +45,7 @@ def command(
     if requirement is not None and log is not None:
         raise UsageError("Give a log or --requirement, not both.")
     chunks = _open(log) if requirement is None else ()
-    diagnosis = diagnose(chunks, requirement, machine, project_matrix(matrix), online)
+    diagnosis = diagnose(chunks, requirement, machine, matrix, online)
     if requirement is None and not diagnosis.cause:
         out.paragraph(_no_cause(diagnosis, online))
     return CommandResult(diagnosis.to_json(), diagnosis.findings)

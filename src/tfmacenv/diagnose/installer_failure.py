@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from tfmacenv.actions import Create
 from tfmacenv.diagnose.explain import explain_output
-from tfmacenv.errors import InstallError
+from tfmacenv.errors import InstallError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind
-from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.model import Matrix, Stack
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import Target
 
@@ -35,22 +36,35 @@ def explain_failure(error: InstallerFailed, matrix: Matrix, action: Create) -> I
         return InstallError.of(*error.findings, result=error.result)
     # An installer explains a conflict over many lines, so show them all and not just one.
     evidence = () if error.failure.unsolvable else causes[0].evidence
-    others = (fix for fix in causes[0].fix if not _repeats(fix, action, error.target, matrix))
+    others = _helpful_fixes(causes[0], action, error.target, matrix)
     cause = replace(
         causes[0],
         evidence=evidence or general.evidence,
-        fix=general.fix or tuple(others),  # the former were tried with the user's packages
+        fix=general.fix or others,  # the former were tried with the user's packages
         advice=(*causes[0].advice, *general.advice),
     )
     return InstallError.of(cause, *causes[1:], *notes, result=error.result)
 
 
-def _repeats(fix: Fix, failed: Create, target: Target | None, matrix: Matrix) -> bool:
-    """Whether the fix would install the very stack that has just failed."""
-    if not (target and isinstance(fix.action, Create)):
-        return False
-    old, new = (fits(matrix, target, action.spec) for action in (failed, fix.action))
-    return bool(old and new and old.stack == new.stack)
+def _helpful_fixes(
+    cause: Finding, failed: Create, target: Target | None, matrix: Matrix
+) -> tuple[Fix, ...]:
+    """The cause's fixes, without each `create` that would fail in the same way."""
+
+    def stack(action: Create) -> Stack | None:
+        with suppress(UsageError):  # a lock may be copied without the matrix that has its profile
+            found = target and fits(matrix, target, action.spec)
+            return found.stack if found else None
+        return None
+
+    old = stack(failed)
+    # If the stack has all its wheels, the package is the user's, and any stack would build it.
+    users_build = cause.id == "source-build-failed" and not (old and old.build)
+
+    def repeats(action: Create) -> bool:
+        return users_build or (old is not None and stack(action) == old)
+
+    return tuple(f for f in cause.fix if not (isinstance(f.action, Create) and repeats(f.action)))
 
 
 def _engine_cause(failure: InstallFailure) -> Finding | None:

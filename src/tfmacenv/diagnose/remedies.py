@@ -20,6 +20,7 @@ from tfmacenv.findings import Finding, Fix, Shell
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import best_first
+from tfmacenv.resolver.requirements import requirements_for
 from tfmacenv.resolver.select import Selection
 from tfmacenv.resolver.suggest import offer, search
 from tfmacenv.target import Target, dotted
@@ -107,7 +108,8 @@ class CreateFixes:
     def with_text(self, version: Version | None) -> list[Fix]:
         """Offer tensorflow-text with the TensorFlow of the same minor version, which it needs."""
         spec = self._on(DEFAULT_PROFILE)
-        if not any(line.name == _TEXT for line in spec.parsed.requirements):
+        listed = requirements_for(spec, self.target).requirements if self.target else ()
+        if not any(line.name == _TEXT for line in listed):
             spec = replace(spec, requirements=(*spec.requirements, _TEXT))
             spec = spec.with_requirement(Requirement(_TEXT))
         same = [spec.with_stack(None, f"{version.major}.{version.minor}")] if version else []
@@ -143,9 +145,11 @@ class CreateFixes:
         return list(islice(found, 1))
 
     def _offer(self, found: Selection, label: str = "") -> Fix:
-        spec = found.spec
-        # Without --profile, a project file, a lock or a TensorFlow requirement would decide.
-        implied = not (spec.project or os.path.lexists(default_lock()))
-        if implied and spec.profile == DEFAULT_PROFILE and not found.user.tensorflow:
-            found = replace(found, spec=replace(spec, profile=None))
-        return offer(found, self.action, found.target, label)
+        spec, has_lock = found.spec, os.path.lexists(default_lock())
+        is_default = spec.profile == DEFAULT_PROFILE and not found.user.tensorflow
+        unnamed = replace(spec, profile=None) if is_default else spec
+        if has_lock and not self.action.has_flags and self.action.spec in (spec, unnamed):
+            spec = Spec()  # it is the lock's own request, and a bare create gets its pins too
+        elif not (has_lock or spec.project):  # else they would decide the profile
+            spec = unnamed
+        return offer(replace(found, spec=spec), self.action, found.target, label)

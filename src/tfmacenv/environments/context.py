@@ -18,10 +18,16 @@ from tfmacenv.linkcheck.dyld import plugins
 from tfmacenv.matrix.judge import CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.project.load import spec_for_fixes
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.select import Selection, fits
-from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives, each_profile, offer, search
+from tfmacenv.resolver.suggest import (
+    SYSTEM_FIXES,
+    alternatives,
+    each_profile,
+    offer,
+    search,
+    spec_for_fixes,
+)
 from tfmacenv.target import Target
 
 THIRD_PARTY_PLUGIN = "tensorflow-metal-plugin"
@@ -88,7 +94,7 @@ class EnvironmentContext:
 
     def create_beside(self) -> Create:
         """Build a venv with the same packages, at a path that is free."""
-        return Create(free_name(DEFAULT_VENV), spec=self.spec)
+        return Create(free_name(DEFAULT_VENV), spec=self.spec, has_flags=True)
 
     def switch_to(self, found: Selection, label: str) -> Fix:
         """Build another stack: in place of a venv that tfmacenv built, and beside any other."""

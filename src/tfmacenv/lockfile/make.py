@@ -169,7 +169,8 @@ def _explained(error: InstallerFailed, matrix: Matrix, spec: Spec) -> InstallErr
     """Diagnose the failure. For a conflict, name the target and do not offer create."""
     from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
-    explained, target = explain_failure(error, matrix, Create(spec=spec)), error.target
+    action = Create(spec=spec, has_flags=True)
+    explained, target = explain_failure(error, matrix, action), error.target
     if not (target and error.failure.unsolvable):
         return explained
     cause, *notes = explained.findings

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -75,9 +75,14 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     except InstallerFailed as error:
         from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
-        own = plan.action if isinstance(plan.action, Create) else Create(action.path)
-        failed = replace(own, spec=plan.spec, lock=None)
-        raise explain_failure(error, plan.matrix, failed) from error
+        raise explain_failure(error, plan.matrix, _as_create(plan, venv)) from error
+
+
+def _as_create(plan: InstallPlan, venv: VenvTransaction) -> Create:
+    """The same request without its lock. Replacing the venv has been approved by now."""
+    shared = {field.name: getattr(plan.action, field.name) for field in fields(Build)}
+    action = Create(**shared, spec=replace(plan.spec, matrix=plan.matrix.team_file), has_flags=True)
+    return replace(action, lock=None, wheelhouse=None, force=not venv.vacant)
 
 
 def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResult:

@@ -90,14 +90,6 @@ def project_matrix(flag: Path | None) -> Matrix:
     return load_matrix(flag)
 
 
-def spec_for_fixes(matrix: Matrix, flags: Spec) -> Spec:
-    """What an offered `create` keeps: these flags, the project's settings and a team's matrix."""
-    with suppress(InputError):  # a fix is still worth offering if the files cannot be read
-        flags = replace(flags, project=read_project_file(Path(), has_files=True)).flags()
-        flags = load_spec(flags, fetching=False)
-    return replace(flags, matrix=matrix.team_file or flags.matrix)
-
-
 def read_project_file(folder: Path, has_files: bool = False) -> Spec | None:
     """Read tfmacenv.toml, or else a pyproject.toml that has [tool.tfmacenv].
 

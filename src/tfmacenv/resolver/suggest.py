@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from tfmacenv.actions import SpecAction
+from tfmacenv.errors import InputError, UsageError
 from tfmacenv.findings import Fix, Shell
 from tfmacenv.matrix.judge import CANNOT_LOAD, MACOS_TOO_OLD
 from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
+from tfmacenv.project.load import load_spec, read_project_file
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import best_first, mac_arch
 from tfmacenv.resolver.requirements import pinned_version, requirements_for
@@ -22,6 +26,24 @@ SYSTEM_FIXES = {
     MACOS_TOO_OLD: Fix(Shell("softwareupdate --list-full-installers"), "Upgrade macOS"),
     "macos-version-compat": Fix(Shell("sw_vers -productVersion"), "Find the real version"),
 }
+
+
+def spec_for_fixes(matrix: Matrix, flags: Spec) -> Spec:
+    """What an offered `create` keeps: these flags, the project's settings and a team's matrix.
+
+    What is wrong in them is left out, since it must not hide the fault that is being reported.
+    """
+    spec = flags
+    with suppress(InputError):
+        spec = replace(flags, project=read_project_file(Path(), has_files=True)).flags()
+        loaded = load_spec(spec, fetching=False)
+        requirements_for(loaded, Target.of("macos-arm64"))  # raises if a marker has no answer
+        spec = loaded
+    try:
+        profile_of(matrix, spec)
+    except UsageError:
+        spec = spec.with_stack()
+    return replace(spec, matrix=matrix.team_file or spec.matrix)
 
 
 def search(

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.actions import Create
+from tfmacenv.actions import Create, default_lock
 from tfmacenv.diagnose.availability import live_catalogs, shipped_catalog
 from tfmacenv.diagnose.candidates import DiagnosisContext, is_from_elsewhere
 from tfmacenv.diagnose.explain import explain_log, first_cause
@@ -22,9 +24,9 @@ from tfmacenv.errors import InputError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
 from tfmacenv.matrix.inventory import PROJECTS
-from tfmacenv.matrix.model import Matrix
-from tfmacenv.project.load import spec_for_fixes
+from tfmacenv.project.load import project_matrix
 from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.suggest import spec_for_fixes
 from tfmacenv.target import PartialTarget
 
 
@@ -47,22 +49,33 @@ def diagnose(
     chunks: Iterable[str],
     requirement: str | None,
     flags: PartialTarget,
-    matrix: Matrix,
+    team_file: Path | None,
     online: bool = False,
 ) -> Diagnosis:
     """Explain the log in `chunks`. With a `requirement`, say instead whether that installs."""
+    matrix = project_matrix(team_file)
     if flags.describes_a_mac:
         machine.complete_target(flags)  # refuses an impossible Mac
     log = read_log(chunks)
     facts = read_facts(log)
     catalogs = live_catalogs() if online else shipped_catalog
-    action = Create(spec=spec_for_fixes(matrix, Spec()))
+    action = Create(spec=spec_for_fixes(matrix, _lock_flags()), has_flags=team_file is not None)
     context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, action, catalogs)
     if requirement is not None:
         asked = _parse_requirement(requirement, online)
         return Diagnosis(judge_requirement(asked, context), facts, [asked])
     unmet = read_unmet(log)
     return Diagnosis(explain_log(log, unmet, context), facts, unmet, empty_log=not log.text)
+
+
+def _lock_flags() -> Spec:
+    """The flags that the folder's lock remembers, which a bare create would use."""
+    if not os.path.lexists(default_lock()):
+        return Spec()
+    from tfmacenv.operations.plan_lock import plan_current_lock  # slow to import
+
+    _, flags, _ = plan_current_lock(Create())
+    return flags
 
 
 def _users_mac(flags: PartialTarget, facts: LogFacts) -> PartialTarget:
