@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 import shlex
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeVar, Union
 
@@ -65,6 +65,10 @@ class Build(ABC):
         """The same action on another Python, for the machine that runs it."""
         return replace(self, machine=PartialTarget(python=python, arch=arch))
 
+    def convert_to(self, kind: type[_B]) -> _B:
+        """A create or a sync with this action's values for the options that they share."""
+        return kind(**{each.name: getattr(self, each.name) for each in fields(Build)})
+
     @property
     @abstractmethod
     def command(self) -> str: ...
@@ -80,7 +84,7 @@ class Build(ABC):
 @dataclass(frozen=True)
 class Create(Build):
     spec: Spec = field(default_factory=Spec)
-    has_flags: bool = False  # the user gave some, and so does not get the folder's lock
+    has_flags: bool = False  # the request is not a bare create, so the folder's lock is unused
 
     @property
     def command(self) -> str:
@@ -180,6 +184,11 @@ SpecAction = Union[Create, WriteLock]
 def default_lock() -> Path:
     """pylock.toml, unless only the other format's file is here."""
     return next(filter(os.path.lexists, LOCK_NAMES.values()), DEFAULT_LOCK)
+
+
+def folder_has_lock() -> bool:
+    """Whether the working directory has a file with either of a lock's default names."""
+    return os.path.lexists(default_lock())
 
 
 def _tfmacenv(name: str, path: Path | None, *flags: str) -> str:

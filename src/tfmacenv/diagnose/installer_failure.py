@@ -36,11 +36,11 @@ def explain_failure(error: InstallerFailed, matrix: Matrix, action: Create) -> I
         return InstallError.of(*error.findings, result=error.result)
     # An installer explains a conflict over many lines, so show them all and not just one.
     evidence = () if error.failure.unsolvable else causes[0].evidence
-    others = _helpful_fixes(causes[0], action, error.target, matrix)
     cause = replace(
         causes[0],
         evidence=evidence or general.evidence,
-        fix=general.fix or others,  # the former were tried with the user's packages
+        # The error's own fixes come first, since they were tried with the user's packages.
+        fix=general.fix or _helpful_fixes(causes[0], action, error.target, matrix),
         advice=(*causes[0].advice, *general.advice),
     )
     return InstallError.of(cause, *causes[1:], *notes, result=error.result)

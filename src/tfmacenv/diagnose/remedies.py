@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -11,7 +10,7 @@ from itertools import chain, islice
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.actions import Pip, default_lock
+from tfmacenv.actions import Pip, folder_has_lock
 from tfmacenv.diagnose.candidates import DiagnosisContext
 from tfmacenv.diagnose.replay import Reason
 from tfmacenv.diagnose.signatures import Cause, FixTemplate, load_signatures
@@ -145,7 +144,7 @@ class CreateFixes:
         return list(islice(found, 1))
 
     def _offer(self, found: Selection, label: str = "") -> Fix:
-        spec, has_lock = found.spec, os.path.lexists(default_lock())
+        spec, has_lock = found.spec, folder_has_lock()
         is_default = spec.profile == DEFAULT_PROFILE and not found.user.tensorflow
         unnamed = replace(spec, profile=None) if is_default else spec
         if has_lock and not self.action.has_flags and self.action.spec in (spec, unnamed):

@@ -10,10 +10,11 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.actions import WriteLock
-from tfmacenv.errors import InputError
+from tfmacenv.actions import LOCK_NAMES, WriteLock
+from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import file_sha256, read_text, read_toml
 from tfmacenv.lockfile.model import Lock, digest
+from tfmacenv.lockfile.store import read_lock
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.project.load import load_spec
 from tfmacenv.project.spec import DEFAULT_PROFILE, LocalProject, Spec
@@ -41,6 +42,22 @@ def remembered_action(lock: Lock) -> WriteLock | None:
         return load_lock_spec(WriteLock(lock.path), lock, offline=True)
     except InputError:  # a lock may be copied without its inputs
         return None
+
+
+def load_folder_lock() -> tuple[Lock, WriteLock] | None:
+    """Our lock in the working directory, and what a bare `lock` would do for it.
+
+    None if there is no lock, or only another tool's. Raises if ours or its inputs cannot be read.
+    """
+    for path in filter(os.path.lexists, LOCK_NAMES.values()):
+        try:
+            lock = read_lock(path)
+        except TfmacenvError as error:
+            if error.cause.id == "foreign-lock":
+                continue
+            raise
+        return lock, load_lock_spec(WriteLock(path), lock, offline=True)
+    return None
 
 
 def platforms_of(spec: Spec) -> tuple[str, ...]:

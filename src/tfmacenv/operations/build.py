@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -80,8 +80,8 @@ def build(action: Build, ui: Reporter) -> BuildResult:
 
 def _as_create(plan: InstallPlan, venv: VenvTransaction) -> Create:
     """The same request without its lock. Replacing the venv has been approved by now."""
-    shared = {field.name: getattr(plan.action, field.name) for field in fields(Build)}
-    action = Create(**shared, spec=replace(plan.spec, matrix=plan.matrix.team_file), has_flags=True)
+    spec = replace(plan.spec, matrix=plan.matrix.team_file)
+    action = replace(plan.action.convert_to(Create), spec=spec, has_flags=True)
     return replace(action, lock=None, wheelhouse=None, force=not venv.vacant)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.actions import Doctor, Sync
@@ -49,8 +49,7 @@ def sync_fix(plan: InstallPlan) -> Fix:
     if action.kernel:  # sync has no such flag
         return Fix(replace(action, force=True), "Make it match")
     assert plan.lock
-    shared = {field.name: getattr(action, field.name) for field in fields(Sync)}
-    return Fix(replace(Sync(**shared), lock=plan.lock.path, force=False), "Make it match")
+    return Fix(replace(action.convert_to(Sync), lock=plan.lock.path, force=False), "Make it match")
 
 
 def _only_pins_differ(plan: InstallPlan, diff: Diff) -> bool:

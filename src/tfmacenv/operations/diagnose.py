@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.actions import Create, default_lock
+from tfmacenv.actions import Create, folder_has_lock
 from tfmacenv.diagnose.availability import live_catalogs, shipped_catalog
 from tfmacenv.diagnose.candidates import DiagnosisContext, is_from_elsewhere
 from tfmacenv.diagnose.explain import explain_log, first_cause
@@ -20,7 +20,7 @@ from tfmacenv.diagnose.missing_wheel import judge_requirement
 from tfmacenv.diagnose.reading import read_log
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
-from tfmacenv.errors import InputError, UsageError
+from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
 from tfmacenv.matrix.inventory import PROJECTS
@@ -70,12 +70,15 @@ def diagnose(
 
 def _lock_flags() -> Spec:
     """The flags that the folder's lock remembers, which a bare create would use."""
-    if not os.path.lexists(default_lock()):
+    if not folder_has_lock():
         return Spec()
-    from tfmacenv.operations.plan_lock import plan_current_lock  # slow to import
+    from tfmacenv.lockfile.inputs import load_folder_lock  # slow to import
 
-    _, flags, _ = plan_current_lock(Create())
-    return flags
+    with suppress(TfmacenvError):  # a broken lock must not stop a diagnosis
+        if found := load_folder_lock():
+            _, relock = found
+            return relock.spec.flags()
+    return Spec()
 
 
 def _users_mac(flags: PartialTarget, facts: LogFacts) -> PartialTarget:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 
-from tfmacenv.actions import Build, Create, default_lock
+from tfmacenv.actions import Build, Create, folder_has_lock
 from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target, host_target
@@ -114,7 +113,7 @@ def plan_install(action: Build) -> InstallPlan:
 
         return plan_named_lock(action)
     flags, sources = action.spec, list[Finding]()
-    if flags == Spec() and os.path.lexists(default_lock()):
+    if flags == Spec() and folder_has_lock():
         from tfmacenv.operations.plan_lock import plan_current_lock
 
         plan, flags, sources = plan_current_lock(action)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
 
-from tfmacenv.actions import LOCK_NAMES, Build, Bundle, Create, WriteLock, default_lock
+from tfmacenv.actions import Build, Bundle, Create, WriteLock, default_lock
 from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target
-from tfmacenv.lockfile.inputs import load_lock_spec, remembered_action
+from tfmacenv.lockfile.inputs import load_folder_lock, remembered_action
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.staleness import faults, stale_warnings, staleness
@@ -50,20 +49,21 @@ def plan_current_lock(action: Create) -> tuple[InstallPlan | None, Spec, list[Fi
     If its pins cannot be used, there is no plan, and the flags that it remembers are returned.
     """
     flags = Spec()
-    for path in filter(os.path.lexists, LOCK_NAMES.values()):
-        try:
-            lock = read_lock(path)
-            relock = load_lock_spec(WriteLock(path), lock, offline=True)
-            flags = relock.spec.flags()
-            plan = _plan_lock(action, lock, relock)
-        except TfmacenvError as error:
-            if error.cause.id == "foreign-lock":
-                continue
-            summary = f"The lock's versions were not used. {error.cause.summary}"
-            note = replace(error.cause, id="lock-not-used", severity="warning", summary=summary)
-            return None, flags, [note]
-        return plan, flags, [Finding("lock-used", "info", f"Using the exact versions in {path}.")]
-    return None, flags, []
+    try:
+        if not (found := load_folder_lock()):
+            return None, flags, []
+        lock, relock = found
+        flags = relock.spec.flags()
+        plan = _plan_lock(action, lock, relock)
+    except TfmacenvError as error:
+        summary = f"The lock's versions were not used. {error.cause.summary}"
+        note = replace(error.cause, id="lock-not-used", severity="warning", summary=summary)
+        return None, flags, [note]
+    return (
+        plan,
+        flags,
+        [Finding("lock-used", "info", f"Using the exact versions in {relock.path}.")],
+    )
 
 
 def _plan_lock(action: Create, lock: Lock, relock: WriteLock) -> InstallPlan:

@@ -21,6 +21,7 @@ _FREE_TEXT = ("summary", "evidence", "advice", "gpus", "chip")
 
 
 def shareable_record(python: Interpreter, packages: dict[str, str], validation: Validation) -> str:
+    """The validation and the machine as JSON text, without the user's name or paths."""
     machine = read_machine()
     result = {
         "tfmacenv": __version__,
