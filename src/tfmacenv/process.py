@@ -33,9 +33,17 @@ _MISLEADING = {
 # kills the group when our end of its stdin closes, as it does even after `kill -9`. It
 # also kills a group that reaches for the terminal, which would otherwise be stopped for ever.
 _LIFELINE = "trap 'kill -9 0' TTIN TTOU; read _; kill -9 0"
-_STAMP = 'read _; test -e "$0" && echo killed >> "$0"'
+# Waits for us to die, and then for our children, since a killed one may still finish a write.
+# A daemon that they started may never end, so after three seconds this gives up.
+_STAMP = """
+read _
+(command -p sleep 3 && kill -9 0) &
+read _ <&1
+test -e "$0" && echo killed >> "$0"
+kill -9 0
+"""
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
-# Pipes that each group's leader holds too, so that they close only when its children are dead.
+# Pipes that every child holds too, so that they close only when all of them are dead.
 _stamp_pipes: list[int] = []
 
 
@@ -65,7 +73,7 @@ def spawn(
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
-            pass_fds=pass_fds,
+            pass_fds=(*pass_fds, *_stamp_pipes),
             **_in_group(leader.pid),
         ) as child,
     ):
@@ -75,6 +83,7 @@ def spawn(
             with suppress(OSError):
                 os.killpg(leader.pid, signal.SIGKILL)
             child.kill()
+            child.wait()  # after Ctrl-C, Popen would not
 
 
 @contextmanager
@@ -84,9 +93,9 @@ def stamp_if_killed(path: os.PathLike[str], lock: int) -> Iterator[None]:
     The file's time then tells what they wrote from what came later. The file descriptor `lock`
     stays open until that is done.
     """
-    with _start_helper([_STAMP, path], [lock]) as stamper:
-        assert stamper.stdin
-        _stamp_pipes.append(stamper.stdin.fileno())
+    reader, writer = os.pipe()
+    with open(reader), open(writer, "w"), _start_helper([_STAMP, path], [lock], reader) as stamper:
+        _stamp_pipes.append(writer)
         try:
             yield
         finally:
@@ -102,10 +111,10 @@ def attach(argv: Argv, stdin: Stream = None, stdout: Stream = None) -> Child:
     return subprocess.Popen(argv, stdin=stdin, stdout=stdout, close_fds=False)
 
 
-def _start_helper(script: Argv, fds: Sequence[int]) -> Child:
+def _start_helper(script: Argv, fds: Sequence[int], stdout: Stream = DEVNULL) -> Child:
     """Start a shell script in a new process group. It waits until its stdin is closed."""
     argv, group = ["/bin/sh", "-c", *script], _in_group(0)
-    return subprocess.Popen(argv, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, pass_fds=fds, **group)
+    return subprocess.Popen(argv, stdin=PIPE, stdout=stdout, stderr=DEVNULL, pass_fds=fds, **group)
 
 
 def _in_group(group: int) -> dict[str, Any]:
