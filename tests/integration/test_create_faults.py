@@ -109,7 +109,7 @@ def test_20_kills_at_random_moments_lose_nothing(old):
         settle()
         assert survivors(child) == []
         assert snapshot(VENV) == before or (is_whole(VENV) and "extra" in versions(VENV))
-        assert os.listdir() == [".venv"]
+        assert os.listdir() == [".venv"], list(Path().glob("venv-*/**/*"))
 
 
 def test_two_runs_on_one_path_take_turns(index):

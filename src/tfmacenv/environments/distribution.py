@@ -19,6 +19,7 @@ from tfmacenv.files import list_folder, refuse_long_numbers
 from tfmacenv.target import Minor
 
 _INFO = re.compile(r"(.+?)(?:-(\d[^-]*)(?:-.+)?)?\.(?:dist-info|egg(?:-info|-link)?)", re.I)
+_IN_DATA = re.compile(r"[^/]+\.data/(scripts|data|headers)/(.+)")
 _TAG = re.compile(r"^Tag: *([^-\s]+)-([^-\s]+)-(\S+)", re.MULTILINE)
 
 
@@ -85,6 +86,20 @@ class Distribution:
             return [row[0] for row in csv.reader((self.read("RECORD") or "").splitlines()) if row]
         except csv.Error:
             return []
+
+    def pending_files(self) -> list[str]:
+        """The scripts, data and headers that an installer writes before it adds them to RECORD.
+
+        The paths are relative to the venv.
+        """
+        python = self.info.parents[1].name
+        homes = {"scripts": "bin/", "data": "", "headers": f"include/site/{python}/{self.name}/"}
+        moved = filter(None, map(_IN_DATA.fullmatch, self.files))
+        pending = [homes[match[1]] + match[2] for match in moved]
+        with suppress(Exception):  # each Python raises something else for half a file
+            groups = ("console_scripts", "gui_scripts")
+            pending += [f"bin/{e.name}" for e in self._metadata.entry_points if e.group in groups]
+        return pending
 
     def missing_files(self) -> list[str]:
         """The files that RECORD lists and the disk lacks. Bytecode does not count."""

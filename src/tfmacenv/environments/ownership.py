@@ -53,6 +53,7 @@ _IN_SITE = re.compile(
     rf"_virtualenv\.(py|pth)|(pip|setuptools|wheel)-[\d.]+\.virtualenv"
     rf"|{_or_draft(PATHS_PTH, GUARD_PTH, f'{GUARD_MODULE}.py')}"
 )
+_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}|\..+\.\d+\.tmp")  # uv's, and `write_atomic`'s
 _BYTECODE = re.compile(r".+\.pyc(\.\d+)?")
 
 
@@ -69,8 +70,8 @@ class Contents:
 def classify_files(venv: Path, installed_until: float = 0) -> Contents:
     """Sort everything in a venv by its owner. No link is followed.
 
-    An installer that is cut short leaves files that no RECORD lists yet. So in site-packages,
-    what was written up to the time `installed_until` is disposable too.
+    An installer that is cut short leaves files that no RECORD lists yet. If one was running
+    up to the time `installed_until`, those are disposable too.
     """
     return _Sorter(venv, installed_until).contents
 
@@ -79,12 +80,12 @@ class _Sorter:
     def __init__(self, venv: Path, installed_until: float) -> None:
         self._venv, self._installed_until = venv, installed_until
         sites = {site.relative_to(venv).as_posix(): site for site in site_folders(venv)}
-        self._listed = {
-            posixpath.normpath(f"{name}/{file}")
-            for name, site in sites.items()
-            for dist in Environment(site).distributions
-            for file in dist.files
-        }
+        self._listed: set[str] = set()
+        for name, site in sites.items():
+            for dist in Environment(site).distributions:
+                self._listed.update(posixpath.normpath(f"{name}/{file}") for file in dist.files)
+                if installed_until:
+                    self._listed.update(dist.pending_files())
         self._folded = {path.casefold(): path for path in self._listed}
         self._shared = {"bin", "include", "lib"}  # folders that are not the user's alone
         for path in (*self._folded, *(f"{name.casefold()}/" for name in sites)):
@@ -111,7 +112,7 @@ class _Sorter:
         may_be_left_behind = (
             path.startswith(contents.sites)
             or entry.name == "__pycache__"
-            or re.fullmatch(r"include/python[\d.]+t?", path)
+            or re.fullmatch(r"(include|lib)/python[\d.]+t?", path)
         )
         readable = os.access(entry.path, os.R_OK | os.X_OK) and path.count("/") < _DEEPEST
         if not (readable and (shared or may_be_left_behind)):
@@ -134,17 +135,28 @@ class _Sorter:
             return True
         if not folder and written_by_creator(Path(entry.path)):
             return True
+        if self._installed_until and self._is_half_installed(folder, entry):
+            return True
         if folder == "bin/" and any(kind.fullmatch(name) for kind in (_ACTIVATION, _PYTHON, _PIP)):
             return self._is_standard_script(entry)
         if folder in self.contents.sites and _IN_SITE.fullmatch(name):
             return True
+        # On a Mac's disk, a folder keeps the letter case of the first package to make it.
+        if listed := self._folded.get((folder + name).casefold()):
+            with suppress(OSError):
+                return os.path.samestat(os.lstat(entry), os.lstat(self._venv / listed))
+        return False
+
+    def _is_half_installed(self, folder: str, entry: os.DirEntry[str]) -> bool:
+        """Whether a file is one that a creator or an installer was cut short at."""
         with suppress(OSError):
-            stat = entry.stat(follow_symlinks=False)
-            if folder.startswith(self.contents.sites) and stat.st_ctime <= self._installed_until:
-                return True
-            # On a Mac's disk, a folder keeps the letter case of the first package to make it.
-            if listed := self._folded.get((folder + name).casefold()):
-                return os.path.samestat(stat, os.lstat(self._venv / listed))
+            stat, name = entry.stat(follow_symlinks=False), entry.name
+            if stat.st_ctime > self._installed_until:
+                return False
+            if folder not in ("", "bin/"):
+                return folder.startswith(self.contents.sites)
+            standard = _PIP.fullmatch(name) if folder else name in _CONTENTS
+            return bool(_DRAFT.fullmatch(name) or (standard and stat.st_size == 0))
         return False
 
     def _is_standard_script(self, entry: os.DirEntry[str]) -> bool:

@@ -1,5 +1,6 @@
 """Whose each file of a venv is, on venvs from the real tools."""
 
+import math
 import os
 import subprocess
 import sys
@@ -64,6 +65,62 @@ def test_a_file_that_only_resembles_a_venvs_is_the_users(path):
     install(VENV / SITE, "pkg", "1", {"pkg/a.py": b"", "pkg/__pycache__/a.pyc": b""})
     plant(VENV, [path])
     assert classify_files(VENV).user_files == [path]
+
+
+def half_installed():
+    """A wheel that is unpacked, and whose RECORD is still the one that was in the wheel."""
+    points = b"[console_scripts]\ntool = pkg:main\n[gui_scripts]\nview = pkg:view\n"
+    points += b"[pytest11]\nplugin = pkg\n"
+    moved = ("scripts/run.sh", "data/share/pkg/a.json", "headers/pkg.h")
+    files = {f"pkg-1.data/{path}": b"" for path in moved}
+    install(VENV / SITE, "pkg", "1", {**files, "pkg-1.dist-info/entry_points.txt": points})
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        *("bin/tool", "bin/view", "bin/run.sh", "share/pkg/a.json"),
+        *("include/site/python3.12/pkg/pkg.h", f"{SITE}/other/a.py"),
+        *(".tmp2o6BPA", "bin/.tmpc4Drao", "bin/.activate.4242.tmp"),
+    ],
+)
+def test_what_an_installer_has_not_listed_yet_goes_only_if_it_was_cut_short(path):
+    half_installed()
+    plant(VENV, [path])
+    assert classify_files(VENV, math.inf).user_files == []
+    (mine,) = classify_files(VENV).user_files
+    assert path.startswith(mine)
+
+
+@pytest.mark.parametrize("path", [".gitignore", "CACHEDIR.TAG", "bin/pip", "bin/pip-3.12"])
+def test_a_creators_file_that_was_opened_and_not_yet_written_is_disposable(path):
+    (VENV / "bin").mkdir(parents=True)
+    (VENV / path).touch()
+    assert classify_files(VENV, math.inf).user_files == []
+    assert classify_files(VENV, (VENV / path).stat().st_ctime - 1).user_files == [path]
+
+
+@pytest.mark.parametrize(
+    "path", ["bin/mine", "bin/plugin", "bin/pip", ".gitignore", ".tmp", "share/pkg/mine.json"]
+)
+def test_a_file_written_beside_an_installers_is_the_users(path):
+    half_installed()
+    plant(VENV, [path])
+    assert classify_files(VENV, math.inf).user_files == [path]
+
+
+@pytest.mark.parametrize("text", ["[console_scripts]\ntoo", "[console_scripts]\ntool = ", "[con"])
+def test_half_a_list_of_entry_points_is_no_error(text):
+    install(VENV / SITE, "pkg", "1", {"pkg-1.dist-info/entry_points.txt": text.encode()})
+    plant(VENV, ["bin/mine"])
+    assert classify_files(VENV, math.inf).user_files == ["bin/mine"]
+
+
+def test_the_folder_that_is_about_to_hold_site_packages_is_the_users_only_with_files_in_it():
+    (VENV / SITE).parent.mkdir(parents=True)
+    assert classify_files(VENV).user_files == []
+    plant(VENV, ["lib/python3.12/mine.py"])
+    assert classify_files(VENV).user_files == ["lib/python3.12"]
 
 
 def test_bytecode_is_disposable():
