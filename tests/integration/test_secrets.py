@@ -386,3 +386,11 @@ def test_an_offered_command_keeps_an_ssh_user_and_a_variable(here, monkeypatch):
     done = run("create", "--dry-run", "--python", "3.13", "--macos", "15", *flags, code=3)
     offered = done.json["findings"][0]["fix"]
     assert offered and all(set(lines) <= set(shlex.split(command)) for command in offered)
+
+
+@pytest.mark.parametrize("python", ["3.12", "3.13"], ids=["the next step", "a fix"])
+@pytest.mark.parametrize(("login", "hints"), [("ann:horse4@", 1), ("", 0)])
+def test_a_command_whose_login_is_masked_says_to_put_it_back(python, login, hints):
+    package = f"mine @ https://{login}example.test/mine-1-py3-none-any.whl"
+    done = tfmacenv("resolve", "--macos", "15", "--python", python, "--with", package)
+    assert ("horse" in done.text, done.text.count("back in place of ****")) == (False, hints)

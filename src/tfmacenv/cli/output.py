@@ -16,7 +16,7 @@ import click
 
 from tfmacenv.envelope import Scrubber, envelope
 from tfmacenv.findings import Check, Finding, Fix, by_importance
-from tfmacenv.redact import redact
+from tfmacenv.redact import MASK, redact
 
 if TYPE_CHECKING:
     from rich.status import Status
@@ -56,6 +56,12 @@ def _as_invoked(fix: Fix) -> str:
     """Spell a command as the user did: .tool/bin/tfmacenv may not be on their PATH."""
     typed = re.fullmatch(r"[\w.][\w./-]*/tfmacenv", sys.argv[0])
     return re.sub("^tfmacenv(?= )", typed[0], fix.command) if typed else fix.command
+
+
+def _mask_hint(fixes: Iterable[Fix]) -> list[str]:
+    """A line that says what to do before pasting, if a command's login is masked."""
+    masked = any(MASK in safe(fix.command) for fix in fixes)
+    return [f"Put your login or token back in place of {MASK}."] if masked else []
 
 
 @dataclass
@@ -164,6 +170,8 @@ class Output:
             if isinstance(line, Fix):
                 line = (f"{line.label}:  " if line.label else "\n  ") + _as_invoked(line)
             self.line(line)
+        for line in _mask_hint(item for item in report.closing if isinstance(item, Fix)):
+            self.line(line)
 
     def finding(self, finding: Finding, err: bool = False) -> None:
         text = f"{finding.summary} [{finding.id}]"
@@ -174,7 +182,7 @@ class Output:
         lines = [line for item in evidence for line in self._wrap(item, "  - ", "    ")]
         lines += [line for item in finding.advice for line in self._wrap(item, "  ", "  ")]
         if finding.fix:
-            lines += ["", *self._fixes(finding)]
+            lines += ["", *self._fixes(finding), *(f"  {hint}" for hint in _mask_hint(finding.fix))]
         for line in lines:
             self._echo(line, err=err)
 
