@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.cli import invoke
 from tests.support.site import install
-from tests.support.team import PYTHON, lock, run_fix, serve_here
+from tests.support.team import PYTHON, lock, run_fix, serve_here, serve_team
 from tests.support.venvs import serve_stack, versions
 from tfmacenv.environments.locate import find_environment
 from tfmacenv.host.machine import host_target
@@ -87,6 +87,27 @@ def test_a_lock_that_cannot_be_used_is_named_with_the_reason(locked, change, fla
     done = create("--dry-run", *flags)
     assert (done.code, "lock" in done.result) == (0, False)
     assert reason in done.finding("lock-not-used")["summary"]
+
+
+@pytest.mark.parametrize(("python", "can_be_added"), [("3.12", True), ("3.13", False)])
+def test_on_a_python_that_the_lock_lacks_its_own_is_offered(index, python, can_be_added):
+    serve_team(index)
+    lock("--with", "extra")
+    add = [f"tfmacenv lock --python 3.10 --python {python}"] * can_be_added
+    done = create("--dry-run", "--macos", "15", "--python", python)
+    use = "tfmacenv create --python 3.10 --no-verify"
+    assert done.finding("lock-not-used")["fix"] == [*add, use]
+    done = invoke("sync", "--check", "--python", python, "--json")
+    assert done.finding("not-covered")["fix"] == [*add, "tfmacenv sync --python 3.10"]
+
+
+def test_diagnose_offers_a_create_that_installs_the_lock(index):
+    serve_team(index)
+    lock("--with", "extra")
+    Path("log").write_text("ERROR: No matching distribution found for tensorflow-metal")
+    done = invoke("diagnose", "log", "--macos", "15", "--python", "3.13", "--json")
+    built = run_fix(done, "python-too-new", "--macos", "15", "--dry-run", "--json")
+    assert ("lock-used" in built.ids, built.result["pins"]["extra"]) == (True, "1.0")
 
 
 def test_the_offer_of_a_requirements_file_works_after_the_build(index):

@@ -50,6 +50,7 @@ class DiagnosisContext:
     matrix: Matrix
     action: Create  # what an offered `create` keeps, on another stack
     catalogs: Callable[[str], Catalog] = shipped_catalog
+    locked: tuple[Target, ...] = ()  # the targets of the folder's lock
 
     @cached_property
     def weights(self) -> dict[InstallerHost, float]:

@@ -20,7 +20,7 @@ from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import best_first
 from tfmacenv.resolver.requirements import requirements_for
-from tfmacenv.resolver.select import Selection
+from tfmacenv.resolver.select import Selection, fits
 from tfmacenv.resolver.suggest import offer, search
 from tfmacenv.target import Target, dotted
 
@@ -91,6 +91,7 @@ class CreateFixes:
     def __init__(self, context: DiagnosisContext, target: Target | None) -> None:
         self.matrix, self.action, self.target = context.matrix, context.action, target
         self._on = context.action.spec.with_stack
+        self._locked, self._users_python = context.locked, context.python
 
     @classmethod
     def of(cls, context: DiagnosisContext) -> CreateFixes:
@@ -144,11 +145,20 @@ class CreateFixes:
         return list(islice(found, 1))
 
     def _offer(self, found: Selection, label: str = "") -> Fix:
-        spec, has_lock = found.spec, folder_has_lock()
+        spec = found.spec
         is_default = spec.profile == DEFAULT_PROFILE and not found.user.tensorflow
         unnamed = replace(spec, profile=None) if is_default else spec
-        if has_lock and not self.action.has_flags and self.action.spec in (spec, unnamed):
-            spec = Spec()  # it is the lock's own request, and a bare create gets its pins too
-        elif not (has_lock or spec.project):  # else they would decide the profile
+        if self._locked and not self.action.has_flags and self.action.spec in (spec, unnamed):
+            # It is the lock's own request, so on the lock's Python a bare create gets its pins too.
+            spec, found = Spec(), self._on_locked_python(found)
+        elif not (folder_has_lock() or spec.project):  # else they would decide the profile
             spec = unnamed
         return offer(replace(found, spec=spec), self.action, found.target, label)
+
+    def _on_locked_python(self, found: Selection) -> Selection:
+        """Move to a Python that the lock covers, unless the user's own is being kept."""
+        target = found.target
+        pythons = [t.python for t in self._locked if t.python and t.platform == target.platform]
+        if not pythons or target.python in (*pythons, self._users_python):
+            return found
+        return fits(self.matrix, replace(target, python=max(pythons)), found.spec) or found

@@ -27,7 +27,7 @@ from tfmacenv.matrix.inventory import PROJECTS
 from tfmacenv.project.load import project_matrix
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.suggest import spec_for_fixes
-from tfmacenv.target import PartialTarget
+from tfmacenv.target import PartialTarget, Target
 
 
 class Diagnosis(NamedTuple):
@@ -59,8 +59,9 @@ def diagnose(
     log = read_log(chunks)
     facts = read_facts(log)
     catalogs = live_catalogs() if online else shipped_catalog
-    action = Create(spec=spec_for_fixes(matrix, _lock_flags()), has_flags=team_file is not None)
-    context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, action, catalogs)
+    remembered, locked = _folder_lock()
+    action = Create(spec=spec_for_fixes(matrix, remembered), has_flags=team_file is not None)
+    context = DiagnosisContext(facts, _users_mac(flags, facts), matrix, action, catalogs, locked)
     if requirement is not None:
         asked = _parse_requirement(requirement, online)
         return Diagnosis(judge_requirement(asked, context), facts, [asked])
@@ -68,17 +69,17 @@ def diagnose(
     return Diagnosis(explain_log(log, unmet, context), facts, unmet, empty_log=not log.text)
 
 
-def _lock_flags() -> Spec:
-    """The flags that the folder's lock remembers, which a bare create would use."""
+def _folder_lock() -> tuple[Spec, tuple[Target, ...]]:
+    """The flags and the targets of the lock that a bare create would use."""
     if not folder_has_lock():
-        return Spec()
+        return Spec(), ()
     from tfmacenv.lockfile.inputs import load_folder_lock  # slow to import
 
     with suppress(TfmacenvError):  # a broken lock must not stop a diagnosis
         if found := load_folder_lock():
-            _, relock = found
-            return relock.spec.flags()
-    return Spec()
+            lock, relock = found
+            return relock.spec.flags(), tuple(lock.packages)
+    return Spec(), ()
 
 
 def _users_mac(flags: PartialTarget, facts: LogFacts) -> PartialTarget:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from tfmacenv.actions import Build, Bundle, Create, WriteLock, default_lock
-from tfmacenv.errors import InputError, TfmacenvError, UsageError
+from tfmacenv.errors import InputError, NoFitError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target
 from tfmacenv.lockfile.inputs import load_folder_lock, remembered_action
@@ -19,6 +20,7 @@ from tfmacenv.operations.plan import KERNEL_PACKAGE, InstallPlan
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import resolve
+from tfmacenv.resolver.select import fits
 from tfmacenv.target import Target
 
 
@@ -39,7 +41,7 @@ def plan_named_lock(action: Build) -> InstallPlan:
     notes = tuple(stale_warnings(lock, remembered))
     plan = InstallPlan(replace(action, lock=path), spec, machine, machine, lock=lock, notes=notes)
     plan.require_this_machine()
-    targets = _targets(action, lock, machine)
+    targets = _targets(plan.action, lock, machine, spec)
     return replace(plan, target=targets[0], lock_targets=dict.fromkeys(targets))
 
 
@@ -71,7 +73,7 @@ def _plan_lock(action: Create, lock: Lock, relock: WriteLock) -> InstallPlan:
     spec, machine = relock.spec, _machine(action)
     if errors := [*faults(lock, load_matrix(spec.matrix)), *staleness(lock, relock)]:
         raise TfmacenvError.of(*errors)
-    targets = _targets(action, lock, machine)
+    targets = _targets(action, lock, machine, spec)
     plans = {target: _resolution(lock, target, machine, spec) for target in targets}
     notes = tuple(stale_warnings(lock, relock))
     return InstallPlan(action, spec, machine, targets[0], plans[targets[0]], lock, plans, notes)
@@ -83,13 +85,29 @@ def _machine(action: Build) -> Target:
     return replace(machine, metal_gpu=None) if gpu_waived else machine
 
 
-def _targets(action: Build, lock: Lock, machine: Target) -> list[Target]:
-    targets = targets_for(lock, machine)
+def _targets(action: Build, lock: Lock, machine: Target, spec: Spec) -> list[Target]:
+    try:
+        targets = targets_for(lock, machine)
+    except NoFitError as error:
+        raise _offering_locked_python(error, action, lock, machine, spec) from None
     if action.kernel and KERNEL_PACKAGE not in lock.versions(targets[0]):
         more = Spec(requirements=(*lock.flags.requirements, KERNEL_PACKAGE))
         fix = Fix(WriteLock(lock.path, more), "Add it")
         raise InputError(f"--kernel needs {KERNEL_PACKAGE}, which is not in the lock.", fix=[fix])
     return targets
+
+
+def _offering_locked_python(
+    error: NoFitError, action: Build, lock: Lock, machine: Target, spec: Spec
+) -> NoFitError:
+    """If only the Python is not covered, offer the lock's. Offer to add it only if it fits."""
+    with suppress(TfmacenvError):
+        python = targets_for(lock, replace(machine, python=None))[0].python
+        use = Fix(action.on_python(python), "Use the lock's Python")
+        error = error.amended(fix=(*error.cause.fix, use))
+        if not fits(load_matrix(spec.matrix), machine, spec):
+            error = error.amended(fix=(use,), advice=())
+    return error
 
 
 def _resolution(lock: Lock, target: Target, machine: Target, spec: Spec) -> Plan:

@@ -40,10 +40,16 @@ def test_beside_a_lock_an_offer_keeps_its_packages_and_on_its_stack_its_pins():
     shutil.copy(SAMPLE_LOCK, ".")
     log = "ERROR: No matching distribution found for tensorflow-macos==2.13.0"
     assert offers(NO_PLUGIN) == [
-        "tfmacenv create --python 3.12",
+        "tfmacenv create --python 3.10",
         "tfmacenv create --profile cpu --python 3.13 --with 'tqdm>=4'",
     ]
     assert [plan(command)["extras"] for command in offers(log)] == [["tqdm>=4"]] * 2
+
+
+def test_beside_a_lock_an_offer_keeps_a_python_that_is_not_the_cause():
+    shutil.copy(SAMPLE_LOCK, ".")
+    log = "ERROR: No matching distribution found for tensorflow-macos==2.9.0"
+    assert offers(log, "3.12")[-1] == "tfmacenv create --python 3.12"
 
 
 def test_beside_a_lock_of_another_stack_an_offer_names_its_profile():
