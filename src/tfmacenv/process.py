@@ -43,7 +43,7 @@ test -e "$0" && echo killed >> "$0"
 kill -9 0
 """
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "SSH_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "force"}
-# Pipes that every child holds too, so that they close only when all of them are dead.
+# Pipes that every child holds too, so that they close only when our children are dead.
 _stamp_pipes: list[int] = []
 
 

@@ -53,7 +53,8 @@ _IN_SITE = re.compile(
     rf"_virtualenv\.(py|pth)|(pip|setuptools|wheel)-[\d.]+\.virtualenv"
     rf"|{_or_draft(PATHS_PTH, GUARD_PTH, f'{GUARD_MODULE}.py')}"
 )
-_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}|\..+\.\d+\.tmp")  # uv's, and `write_atomic`'s
+_UV_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}")
+_OUR_DRAFT = re.compile(r"\.(.+)\.\d+\.tmp")
 _BYTECODE = re.compile(r".+\.pyc(\.\d+)?")
 
 
@@ -80,19 +81,20 @@ class _Sorter:
     def __init__(self, venv: Path, installed_until: float) -> None:
         self._venv, self._installed_until = venv, installed_until
         sites = {site.relative_to(venv).as_posix(): site for site in site_folders(venv)}
+        self.contents = Contents(sites=tuple(f"{name}/" for name in sites))
         self._listed: set[str] = set()
+        self._pending: set[str] = set()
         for name, site in sites.items():
             for dist in Environment(site).distributions:
                 self._listed.update(posixpath.normpath(f"{name}/{file}") for file in dist.files)
                 if installed_until:
-                    self._listed.update(dist.pending_files())
+                    self._pending.update(dist.pending_files())
         self._folded = {path.casefold(): path for path in self._listed}
         self._shared = {"bin", "include", "lib"}  # folders that are not the user's alone
-        for path in (*self._folded, *(f"{name.casefold()}/" for name in sites)):
+        for path in map(str.casefold, (*self._listed, *self._pending, *self.contents.sites)):
             while (path := path.rpartition("/")[0]) and path not in self._shared:
                 self._shared.add(path)
         self._edited = _edited_scripts(venv / "bin")
-        self.contents = Contents(sites=tuple(f"{name}/" for name in sites))
         self._sort_entries("", _entries(venv))
 
     def _sort_entries(self, folder: str, entries: list[os.DirEntry[str]]) -> None:
@@ -153,10 +155,14 @@ class _Sorter:
             stat, name = entry.stat(follow_symlinks=False), entry.name
             if stat.st_ctime > self._installed_until:
                 return False
-            if folder not in ("", "bin/"):
-                return folder.startswith(self.contents.sites)
-            standard = _PIP.fullmatch(name) if folder else name in _CONTENTS
-            return bool(_DRAFT.fullmatch(name) or (standard and stat.st_size == 0))
+            if folder.startswith(self.contents.sites) or folder + name in self._pending:
+                return True
+            empty, is_uvs = stat.st_size == 0, bool(_UV_DRAFT.fullmatch(name))
+            if folder != "bin/":
+                return not folder and empty and (is_uvs or name in _CONTENTS)
+            if ours := _OUR_DRAFT.fullmatch(name):
+                return (self._venv / "bin" / ours[1]).exists()
+            return is_uvs or (empty and bool(_PIP.fullmatch(name)))
         return False
 
     def _is_standard_script(self, entry: os.DirEntry[str]) -> bool:

@@ -81,18 +81,24 @@ def half_installed():
     [
         *("bin/tool", "bin/view", "bin/run.sh", "share/pkg/a.json"),
         *("include/site/python3.12/pkg/pkg.h", f"{SITE}/other/a.py"),
-        *(".tmp2o6BPA", "bin/.tmpc4Drao", "bin/.activate.4242.tmp"),
+        "bin/.tmpc4Drao",
     ],
 )
-def test_what_an_installer_has_not_listed_yet_goes_only_if_it_was_cut_short(path):
+def test_what_an_installer_has_not_listed_yet_goes_only_if_it_was_running_then(path):
     half_installed()
     plant(VENV, [path])
     assert classify_files(VENV, math.inf).user_files == []
-    (mine,) = classify_files(VENV).user_files
-    assert path.startswith(mine)
+    for installed_until in (0, (VENV / path).stat().st_ctime - 1):
+        (mine,) = classify_files(VENV, installed_until).user_files
+        assert path.startswith(mine)
 
 
-@pytest.mark.parametrize("path", [".gitignore", "CACHEDIR.TAG", "bin/pip", "bin/pip-3.12"])
+def test_the_draft_of_a_script_that_was_being_rewritten_is_disposable():
+    plant(VENV, ["bin/activate", "bin/.activate.4242.tmp", "bin/.notes.2026.tmp"])
+    assert classify_files(VENV, math.inf).user_files == ["bin/.notes.2026.tmp"]
+
+
+@pytest.mark.parametrize("path", [".gitignore", "CACHEDIR.TAG", ".tmp2o6BPA", "bin/pip"])
 def test_a_creators_file_that_was_opened_and_not_yet_written_is_disposable(path):
     (VENV / "bin").mkdir(parents=True)
     (VENV / path).touch()
@@ -101,7 +107,7 @@ def test_a_creators_file_that_was_opened_and_not_yet_written_is_disposable(path)
 
 
 @pytest.mark.parametrize(
-    "path", ["bin/mine", "bin/plugin", "bin/pip", ".gitignore", ".tmp", "share/pkg/mine.json"]
+    "path", ["bin/mine", "bin/plugin", "bin/pip", ".gitignore", ".tmpbackup", "share/pkg/mine"]
 )
 def test_a_file_written_beside_an_installers_is_the_users(path):
     half_installed()
