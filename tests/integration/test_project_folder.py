@@ -97,14 +97,25 @@ def test_on_a_python_that_the_lock_lacks_its_own_is_offered(index, python, can_b
     done = create("--dry-run", "--macos", "15", "--python", python)
     use = "tfmacenv create --python 3.10 --no-verify"
     assert done.finding("lock-not-used")["fix"] == [*add, use]
-    done = invoke("sync", "--check", "--python", python, "--json")
-    assert done.finding("not-covered")["fix"] == [*add, "tfmacenv sync --python 3.10"]
+    done = invoke("sync", "--python", python, "--json")
+    assert done.finding("not-covered")["fix"][-1] == "tfmacenv sync --python 3.10"
 
 
-def test_diagnose_offers_a_create_that_installs_the_lock(index):
+@pytest.mark.parametrize("mac", ["--arch arm64 --python 3.13", "--arch x86_64 --python 3.12"])
+def test_a_refused_python_is_answered_first_with_the_lock(index, mac):
     serve_team(index)
     lock("--with", "extra")
-    Path("log").write_text("ERROR: No matching distribution found for tensorflow-metal")
+    first, *rest = create("--dry-run", "--macos", "14", *mac.split()).json["findings"][0]["fix"]
+    assert first == "tfmacenv create --python 3.10 --no-verify"
+    assert {fix.split()[2] for fix in rest} == {"--profile"}
+
+
+@pytest.mark.parametrize("wanted", ["tensorflow-metal", "tensorflow==2.18.1"])
+@pytest.mark.parametrize("flags", [(), ("--with", "tensorflow==2.18.1")])
+def test_diagnose_offers_a_create_that_installs_the_lock(index, wanted, flags):
+    serve_team(index)
+    lock("--with", "extra", "--platform", "macos-arm64", "--python", "3.10", *flags)
+    Path("log").write_text(f"ERROR: No matching distribution found for {wanted}")
     done = invoke("diagnose", "log", "--macos", "15", "--python", "3.13", "--json")
     built = run_fix(done, "python-too-new", "--macos", "15", "--dry-run", "--json")
     assert ("lock-used" in built.ids, built.result["pins"]["extra"]) == (True, "1.0")

@@ -147,13 +147,19 @@ class CreateFixes:
     def _offer(self, found: Selection, label: str = "") -> Fix:
         spec = found.spec
         is_default = spec.profile == DEFAULT_PROFILE and not found.user.tensorflow
-        unnamed = replace(spec, profile=None) if is_default else spec
-        if self._locked and not self.action.has_flags and self.action.spec in (spec, unnamed):
-            # It is the lock's own request, so on the lock's Python a bare create gets its pins too.
+        if self._is_locked(found):  # then a bare create gets the lock's pins too
             spec, found = Spec(), self._on_locked_python(found)
-        elif not (folder_has_lock() or spec.project):  # else they would decide the profile
-            spec = unnamed
+        elif is_default and not (folder_has_lock() or spec.project):  # they may name a profile
+            spec = replace(spec, profile=None)
         return offer(replace(found, spec=spec), self.action, found.target, label)
+
+    def _is_locked(self, found: Selection) -> bool:
+        """Whether the folder's lock asks for the same stack and packages."""
+        own = self.action.spec
+        if not self._locked or self.action.has_flags or own.with_stack() != found.spec.with_stack():
+            return False
+        locked = fits(self.matrix, found.target, own)
+        return locked is not None and locked.stack == found.stack
 
     def _on_locked_python(self, found: Selection) -> Selection:
         """Move to a Python that the lock covers, unless the user's own is being kept."""

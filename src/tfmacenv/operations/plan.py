@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import Build, Create, folder_has_lock
-from tfmacenv.errors import InputError, TfmacenvError, UsageError
+from tfmacenv.errors import InputError, NoFitError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host.machine import complete_target, host_target
 from tfmacenv.matrix.load import load_matrix
@@ -122,7 +122,7 @@ def plan_install(action: Build) -> InstallPlan:
     with noting(sources):
         spec = load_spec(flags)
     sources = [*_project_note(spec, action), *sources]
-    with noting(sources):
+    with noting(sources), _preferring_lock(sources, spec):
         plan = _plan_spec(replace(action, spec=spec, has_flags=action.spec != Spec()))
     return replace(plan, sources=tuple(sources))
 
@@ -134,6 +134,19 @@ def noting(sources: Sequence[Finding]) -> Iterator[None]:
         yield
     except TfmacenvError as error:
         raise error.amended(*sources) from error.__cause__
+
+
+@contextmanager
+def _preferring_lock(sources: Sequence[Finding], spec: Spec) -> Iterator[None]:
+    """If the lock works on another Python, offer that in place of the same spec without pins."""
+    try:
+        yield
+    except NoFitError as error:
+        locked = [fix for note in sources for fix in note.fix if isinstance(fix.action, Create)]
+        if not locked:
+            raise
+        others = (fix for fix in error.cause.fix if getattr(fix.action, "spec", None) != spec)
+        raise error.amended(fix=(*locked, *others)) from None
 
 
 def _plan_spec(action: Create) -> InstallPlan:

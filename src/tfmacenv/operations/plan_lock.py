@@ -103,7 +103,7 @@ def _offering_locked_python(
     """If only the Python is not covered, offer the lock's. Offer to add it only if it fits."""
     with suppress(TfmacenvError):
         python = targets_for(lock, replace(machine, python=None))[0].python
-        use = Fix(action.on_python(python), "Use the lock's Python")
+        use = Fix(action.on_python(python), "Build on the lock's Python")
         error = error.amended(fix=(*error.cause.fix, use))
         if not fits(load_matrix(spec.matrix), machine, spec):
             error = error.amended(fix=(use,), advice=())
