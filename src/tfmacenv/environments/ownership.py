@@ -22,12 +22,13 @@ from tfmacenv.units import MB
 
 _DEEPEST = 100  # a folder below this is kept unread
 _WRITING_SECONDS = 5  # the most that a creator takes to write its scripts
+_DRAFT_OF = r"\.({})\.\d+\.tmp"  # the temporary file that a killed `write_atomic` leaves
 
 
 def _or_draft(*names: str) -> str:
-    """A pattern for these file names, and for the drafts that a killed `write_atomic` leaves."""
+    """A pattern for these file names, and for their drafts."""
     either = "|".join(map(re.escape, names))
-    return rf"{either}|\.(?:{either})\.\d+\.tmp"
+    return f"{either}|{_DRAFT_OF.format(either)}"
 
 
 # What venv, virtualenv, uv and tfmacenv write outside any RECORD.
@@ -54,7 +55,7 @@ _IN_SITE = re.compile(
     rf"|{_or_draft(PATHS_PTH, GUARD_PTH, f'{GUARD_MODULE}.py')}"
 )
 _UV_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}")
-_OUR_DRAFT = re.compile(r"\.(.+)\.\d+\.tmp")
+_OUR_DRAFT = re.compile(_DRAFT_OF.format(".+"))
 _BYTECODE = re.compile(r".+\.pyc(\.\d+)?")
 
 
@@ -150,20 +151,25 @@ class _Sorter:
         return False
 
     def _is_half_installed(self, folder: str, entry: os.DirEntry[str]) -> bool:
-        """Whether a file is one that a creator or an installer was cut short at."""
+        """Whether a file was left by a venv tool or an installer that did not finish."""
         with suppress(OSError):
             stat, name = entry.stat(follow_symlinks=False), entry.name
             if stat.st_ctime > self._installed_until:
                 return False
             if folder.startswith(self.contents.sites) or folder + name in self._pending:
                 return True
-            empty, is_uvs = stat.st_size == 0, bool(_UV_DRAFT.fullmatch(name))
-            if folder != "bin/":
-                return not folder and empty and (is_uvs or name in _CONTENTS)
-            if ours := _OUR_DRAFT.fullmatch(name):
-                return (self._venv / "bin" / ours[1]).exists()
-            return is_uvs or (empty and bool(_PIP.fullmatch(name)))
+            is_empty = stat.st_size == 0  # opened, and not yet written
+            if folder == "bin/":
+                return self._is_script_draft(name) or (is_empty and bool(_PIP.fullmatch(name)))
+            if folder == "":
+                return is_empty and (name in _CONTENTS or bool(_UV_DRAFT.fullmatch(name)))
         return False
+
+    def _is_script_draft(self, name: str) -> bool:
+        """Whether a file in bin/ is uv's draft, or ours of a script that is there."""
+        if ours := _OUR_DRAFT.fullmatch(name):
+            return (self._venv / "bin" / ours[1]).exists()
+        return bool(_UV_DRAFT.fullmatch(name))
 
     def _is_standard_script(self, entry: os.DirEntry[str]) -> bool:
         """Whether a file in bin/ is an activation script, Python or pip, as the tool wrote it."""

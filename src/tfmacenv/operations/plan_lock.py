@@ -61,11 +61,8 @@ def plan_current_lock(action: Create) -> tuple[InstallPlan | None, Spec, list[Fi
         summary = f"The lock's versions were not used. {error.cause.summary}"
         note = replace(error.cause, id="lock-not-used", severity="warning", summary=summary)
         return None, flags, [note]
-    return (
-        plan,
-        flags,
-        [Finding("lock-used", "info", f"Using the exact versions in {relock.path}.")],
-    )
+    note = Finding("lock-used", "info", f"Using the exact versions in {relock.path}.")
+    return plan, flags, [note]
 
 
 def _plan_lock(action: Create, lock: Lock, relock: WriteLock) -> InstallPlan:
