@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import shlex
 from dataclasses import dataclass, field, fields, replace
+from functools import reduce
+from operator import and_
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -59,6 +61,8 @@ class UserRequirements(NamedTuple):
     python: Minor | None = None  # from an environment.yml
     notes: tuple[Finding, ...] = ()  # what was changed or left out
     files: tuple[Path, ...] = ()  # all that were read
+    requires_python: tuple[SpecifierSet, ...] = ()  # what each file allows
+    locked: tuple[Requirement, ...] = ()  # the pins in another tool's lock, kept where they fit
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class Spec:
     source: Path | None = field(default=None, compare=False)  # the file that held the settings
     project: Spec | None = field(default=None, compare=False)  # what the project file gives
     requires_python: SpecifierSet = field(default_factory=SpecifierSet, compare=False)
+    preferred_python: Minor | None = field(default=None, compare=False)  # from .python-version
     parsed: UserRequirements = field(default=UserRequirements(), compare=False)
 
     def settings(self) -> dict[str, Any]:
@@ -128,9 +133,14 @@ class Spec:
         """The Pythons that the settings or an environment.yml name, oldest first."""
         return tuple(sorted(set(self.pythons or filter(None, [self.parsed.python]))))
 
+    @property
+    def python_limit(self) -> SpecifierSet:
+        """The Pythons that the project file and every dependency file allow."""
+        return reduce(and_, self.parsed.requires_python, self.requires_python)
+
     def allows_python(self, python: Minor) -> bool:
-        """Whether the project's requires-python admits some release of this version."""
-        limit = self.requires_python
+        """Whether `python_limit` admits some release of this version."""
+        limit = self.python_limit
         return not (limit and (limit & f"=={dotted(python)}.*").is_unsatisfiable())
 
     def with_requirement(self, requirement: Requirement) -> Spec:

@@ -33,7 +33,7 @@ def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
     """Choose the stack, and the Python if the target has none. Raises NoCompatibleStack."""
     if target.python and not spec.allows_python(target.python):
         raise _python_not_allowed(spec, f"Python {dotted(target.python)}")
-    if target.python is None and (spec.named_pythons or spec.requires_python):
+    if target.python is None and (spec.named_pythons or spec.python_limit):
         return _on_allowed_python(matrix, target, spec)
     user = requirements_for(spec, target)
     refusal = None
@@ -93,12 +93,15 @@ def _on_allowed_python(matrix: Matrix, target: Target, spec: Spec) -> Selection:
     pythons = fitting_pythons(matrix, target, spec) or spec.named_pythons
     if pythons:
         return select(matrix, replace(target, python=pythons[-1]), spec)
-    stack = select(matrix, target, replace(spec, requires_python=SpecifierSet())).stack
+    parsed = spec.parsed._replace(requires_python=())
+    stack = select(
+        matrix, target, replace(spec, requires_python=SpecifierSet(), parsed=parsed)
+    ).stack
     raise _python_not_allowed(spec, f"any Python that {stack} has wheels for")
 
 
 def _python_not_allowed(spec: Spec, what: str) -> NoCompatibleStack:
-    summary = f"The project's requires-python, {spec.requires_python}, does not allow {what}."
+    summary = f"The project's requires-python, {spec.python_limit}, does not allow {what}."
     return NoCompatibleStack("python-not-allowed", summary)
 
 
