@@ -90,6 +90,13 @@ def prove(session):
 
 
 @nox.session
+def sources(session):
+    """Build each listed source-only release, and record its hash and requirements."""
+    session.install("-e", ".")
+    session.run("python", "scripts/make_sources.py")
+
+
+@nox.session
 def twins(session):
     """Build and exercise the CPU twin of each profile's stacks. Linux only."""
     session.install("-e", ".")
