@@ -11,7 +11,7 @@ import click
 from tfmacenv.cli.base import Decorator, combined, option
 from tfmacenv.errors import UsageError
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.project.spec import Spec, parse_profile
+from tfmacenv.project.spec import Spec, parse_part, parse_profile
 from tfmacenv.tables import parse_name
 from tfmacenv.target import (
     PLATFORMS,
@@ -106,8 +106,19 @@ stack_options = combined(
     requirements=option("--with requirements", str, "REQUIREMENT", "Add a package.", multiple=True),
     requirements_files=path_option(
         "-r --requirements requirements_files",
-        "Add a requirements file or an environment.yml.",
+        "Add the packages of a requirements file, environment.yml, pyproject.toml, Pipfile, "
+        "another tool's lock or a project folder.",
         multiple=True,
+    ),
+    groups=option(
+        "--group groups",
+        parse_part,
+        "NAME",
+        "Add a dependency group of the project.",
+        multiple=True,
+    ),
+    extras=option(
+        "--extra extras", parse_part, "NAME", "Add an extra of the project.", multiple=True
     ),
     build=option(
         "--build", parse_name, "NAME", "Let this package build from source.", multiple=True

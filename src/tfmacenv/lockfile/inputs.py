@@ -72,6 +72,7 @@ def lock_inputs(spec: Spec, folder: Path) -> dict[str, Any]:
     """Summarise what decides a lock in `folder`, ignoring order, spelling and comments."""
     user = spec.parsed
     names = {canonicalize_name(line.name) for line in (*user.requirements, *user.constraints)}
+    names |= {canonicalize_name(line.name) for line in user.locked}
     by_version = spec.tensorflow or not names.isdisjoint(DISTRIBUTIONS)
     inputs = {
         "profile": spec.profile or (None if by_version else DEFAULT_PROFILE),
@@ -81,6 +82,7 @@ def lock_inputs(spec: Spec, folder: Path) -> dict[str, Any]:
         "requirements": sorted(set(map(_normal, user.requirements))),
         "selections": selections(user.requirements),
         "constraints": sorted(set(map(_normal, user.constraints))),
+        "locked": user.locked and digest(sorted(set(map(_normal, user.locked)))),
         "local": sorted(f"{p.written(folder)} ({_declared(p)})" for p in user.local),
         "build": sorted(set(spec.build)),
         "platforms": list(platforms_of(spec)),

@@ -31,7 +31,7 @@ def staleness(lock: Lock, action: WriteLock) -> list[Finding]:
     """An error if the action's Spec is not what the lock was made from."""
     spec = action.spec
     inputs = lock_inputs(spec, action.path.parent)
-    changes = tuple(_changed_inputs(lock, inputs)) or tuple(_unmet(lock, spec))
+    changes = tuple(_changed_inputs(lock, inputs)) or tuple(dict.fromkeys(_unmet(lock, spec)))
     if not changes:
         return []
     if replace(action, spec=spec.flags()) == WriteLock(lock.path, lock.flags):
@@ -81,6 +81,8 @@ def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
 def _unmet(lock: Lock, spec: Spec) -> Iterator[str]:
     """The requirements that the pins do not meet, as after an edit or a merge."""
     for target in lock.packages:
+        if target.python and not spec.allows_python(target.python):
+            yield f"Python {dotted(target.python)} does not meet {spec.python_limit}"
         versions, user = lock.versions(target), requirements_for(spec, target)
         names = [line.name for line in user.requirements if line.name not in versions]
         yield from (f"{name} is missing for {describe_target(target)}" for name in names)

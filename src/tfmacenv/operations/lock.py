@@ -17,6 +17,7 @@ from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
 from tfmacenv.lockfile.store import format_of, read_lock, write_lock
 from tfmacenv.matrix.load import load_matrix
+from tfmacenv.operations.unread import unread_notes
 from tfmacenv.outputs import has_content, require_writable
 from tfmacenv.project.load import overridden_settings
 from tfmacenv.project.spec import Spec
@@ -63,7 +64,7 @@ def update_lock(action: WriteLock, progress: Progress, convert: bool = False) ->
         findings.append(Finding("lock-name", "info", summary))
     changed = lock is not previous and write_lock(lock)
     moved = changes(previous, lock) if previous else []
-    return LockResult(lock, [*findings, *notes], changed, moved)
+    return LockResult(lock, [*findings, *notes, *unread_notes(action)], changed, moved)
 
 
 def check_lock(action: WriteLock) -> LockResult:

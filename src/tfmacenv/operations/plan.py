@@ -17,7 +17,8 @@ from tfmacenv.host.machine import complete_target, host_target
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import Pair
-from tfmacenv.project.load import load_spec, overridden_settings, unread_requirements_file
+from tfmacenv.operations.unread import unread_notes
+from tfmacenv.project.load import load_spec, overridden_settings
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import resolve
@@ -177,9 +178,6 @@ def input_notes(plan: InstallPlan, built: bool) -> list[Finding]:
     If the venv is `built`, that offer has to replace it.
     """
     notes = [*plan.sources, *plan.notes]
-    action, path = plan.native_action, None if plan.lock else unread_requirements_file(plan.spec)
-    if not (path and isinstance(action, Create)):
+    if plan.lock or not isinstance(action := plan.native_action, Create):
         return notes
-    spec = replace(action.spec, requirements_files=(path,))
-    fix = Fix(replace(action, spec=spec, force=action.force or built), "To add it")
-    return [*notes, Finding("requirements-not-read", "info", f"{path} was not read.", fix=(fix,))]
+    return [*notes, *unread_notes(replace(action, force=action.force or built))]

@@ -6,42 +6,19 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from packaging.markers import Marker
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from tfmacenv.errors import InputError
+from tfmacenv.project.conda_names import RENAMED, is_conda_only, is_native
 from tfmacenv.project.entries import MAX_LENGTH, MAX_LINES, Entries, bad_requirement, plain, quoted
+from tfmacenv.project.platform_packages import platform_marker
 from tfmacenv.project.requirements import logical_lines, read_lines
 
 MAX_YAML = 256 * 1024  # it is slow to parse, and a full export is a tenth of this
 
-_RENAMED = {
-    "brotli-python": "brotli",
-    "matplotlib-base": "matplotlib",
-    "msgpack-python": "msgpack",
-    "opencv": "opencv-python",
-    "py-opencv": "opencv-python",
-    "py-xgboost": "xgboost",
-    "pyqt": "pyqt5",
-    "pytables": "tables",
-    "python-fastjsonschema": "fastjsonschema",
-    "python-flatbuffers": "flatbuffers",
-    "python-graphviz": "graphviz",
-    "python-tzdata": "tzdata",
-    "pytorch": "torch",
-    "seaborn-base": "seaborn",
-    "tensorflow-base": "tensorflow",
-}
-# Not Python packages. Wheels carry the libraries they need; a namesake on an index is unrelated.
-_NATIVE = r"""(?x)_.*|lib(?!rosa|clang|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*)?
-    |cuda(toolkit|-.*)|mkl(_.*|-.*)?
-    |.*_(linux|osx)-(64|arm64|aarch64)|(c|cxx|fortran)-compiler|aws-c.*|fonts?-.*|qt(-main|\d.*)?
-    |abseil-cpp|anaconda|blas|brotli-bin|bzip2|c-ares|ca-certificates|cairo|clang|compilers|cudnn
-    |curl|expat|ffmpeg|fontconfig|freetype|gcc|gettext|giflib|git|glib|graphviz|grpc-cpp|gxx|hdf5
-    |icu|intel-openmp|jpeg|krb5|lcms2|lerc|llvm-openmp|lz4-c|make|mamba|nb_conda.*|nccl|ncurses
-    |nodejs|nomkl|openblas|openjdk|openjpeg|openssl|pandoc|pcre2?|pthread-stubs|python\.app
-    |python_abi|re2|readline|snappy|sqlite|tbb|tk|tzdata|ucrt|vc|vc14_runtime|vs20\d\d_runtime
-    |wget|xz|yaml|zeromq|zlib|zstd"""
+_NO_EQUIVALENT = "These versions have no equivalent outside conda, so any version may be chosen."
 _SELECTORS = {
     "osx": 'sys_platform == "darwin"',
     "linux": 'sys_platform == "linux"',
@@ -74,7 +51,11 @@ def read_environment(path: Path, text: str, entries: Entries) -> None:
     for key, where, item in _dependencies(path, text):
         selector = re.fullmatch(r"sel\((\w+)\)", key)
         if key == "pip":
+            before = len(entries.requirements)
             read_lines(entries, [(where, plain(item))], (path.parent,))
+            for line in entries.requirements[before:]:
+                if not line.marker and (marker := _only_elsewhere(line.name, entries)):
+                    line.marker = Marker(marker)
         elif not key or (selector and selector[1] in _SELECTORS):
             _add(item, where, entries, _SELECTORS[selector[1]] if selector else "")
         else:
@@ -143,33 +124,34 @@ def _add(spec: str, where: str, entries: Entries, marker: str = "") -> None:
         _python(version, where, entries)
     elif name == "pip":
         return  # every environment has it
-    elif _is_native(name, build):
+    elif is_native(name, build):
         entries.dropped(
             "These conda packages are not Python packages, so they were left out.",
             name,
             "Wheels carry the libraries they need. Install a program with Homebrew.",
         )
+    elif is_conda_only(name):
+        summary = "These are parts of conda's own packaging, so they were left out."
+        entries.note("input-dropped", "info", summary, name)
     else:
-        if name in _RENAMED:
-            entries.changed("These have other names outside conda.", f"{name}: {_RENAMED[name]}")
+        if name in RENAMED:
+            entries.changed("These have other names outside conda.", f"{name}: {RENAMED[name]}")
         specifier = _specifier(version)
         if specifier is None:
-            entries.dropped(
-                "These versions have no equivalent outside conda, so any version may be chosen.",
-                f"{where}: {spec}",
-            )
-        text = f"{_RENAMED.get(name, name)}{specifier or ''}"
+            entries.dropped(_NO_EQUIVALENT, f"{where}: {spec}")
+        text = f"{RENAMED.get(name, name)}{specifier or ''}"
+        marker = marker or _only_elsewhere(name, entries)
         try:
             entries.requirements.append(Requirement(f"{text}; {marker}" if marker else text))
         except ValueError as error:
             raise InputError(f"{where}: {name!r} is not a package's name.") from error
 
 
-def _is_native(name: str, build: str) -> bool:
-    if name.startswith("tensorflow") or build == "pypi_0":
-        return False
-    # conda's build strings say which packages are for Python.
-    return bool(re.fullmatch(_NATIVE, name) or re.fullmatch(r"h[0-9a-f]{7}_\d+(_\w+)?", build))
+def _only_elsewhere(name: str, entries: Entries) -> str:
+    """The marker of a package for Windows or Linux, which an export from there does not give."""
+    if marker := platform_marker(name):
+        entries.changed("These are for Windows or Linux only, so a Mac does not get them.", name)
+    return marker
 
 
 def _specifier(version: str) -> SpecifierSet | None:
@@ -194,9 +176,7 @@ def _python(version: str, where: str, entries: Entries) -> None:
     exact = re.fullmatch(r"=*\s*(\d)\.(\d+)(\.[\w*]+|\*)?", version)
     if exact:
         entries.python = int(exact[1]), int(exact[2])
-    elif version.strip("=*. ") not in ("", "3"):
-        entries.dropped(
-            "A range of Pythons was not carried over.",
-            f"{where}: python{version}",
-            "Choose one with --python.",
-        )
+    elif (pythons := _specifier(version)) is None:
+        entries.dropped(_NO_EQUIVALENT, f"{where}: python{version}", "Choose one with --python.")
+    elif pythons:
+        entries.requires_python.append(pythons)

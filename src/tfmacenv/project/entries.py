@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
-import os
 import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding, Severity
+from tfmacenv.project.paths import Folders, is_path, local_project, locate
 from tfmacenv.project.spec import LocalProject
 from tfmacenv.project_urls import PROJECT_FILES, project_urls
-from tfmacenv.redact import login_of, redact_line, remember_secret, shortened
+from tfmacenv.redact import comparable_url, login_of, redact_line, remember_secret, shortened
 from tfmacenv.target import Minor
 from tfmacenv.variables import expand, find_url, unset_variables
-
-Folders = tuple[Path, ...]  # where a relative path is looked for, in order
 
 MAX_LENGTH = 4096  # characters of a requirement, without its hashes
 MAX_LINES = 10_000
 MAX_TOTAL = 500_000  # characters of all requirements
 
 _TOO_LONG = f"the requirement is longer than the limit of {MAX_LENGTH:,} characters"
-_ARCHIVES = (".whl", ".tar.gz", ".zip")
 _NAMED_FILE = re.compile(r"([\w.-]+)\s*(?:(\[[^\]]*\])\s*)?@\s*(file:.*|[./~].*)", re.IGNORECASE)
-_EXTRAS = re.compile(r"(.+)\[([\w\s,.-]*)\]")
 # What a copy from a web page or a word processor leaves in place of plain characters.
 _PLAIN = str.maketrans("\u00a0\u202f\t\u2018\u2019\u201c\u201d", "   ''\"\"", "\u200b\ufeff")
 # Old Debian and Ubuntu put this in every `pip freeze`. No index has it.
 _PHANTOM = "pkg-resources"
+_USUAL_INDEX = {"pypi", "python", "org", "www"}  # the words in its host names, old and new
 
 
 @dataclass
@@ -44,7 +41,9 @@ class Entries:
     requirements: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
     local: list[LocalProject] = field(default_factory=list)
+    locked: list[Requirement] = field(default_factory=list)
     python: Minor | None = None
+    requires_python: list[SpecifierSet] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)  # all that were read
     fetching: bool = True  # whether the variables in a URL must be set
     seen: set[tuple[str, bool]] = field(default_factory=set)  # real path, read as constraints
@@ -56,6 +55,25 @@ class Entries:
         """Record a note. Items with the same summary become one finding."""
         finding = Finding(id, severity, summary, advice=(advice,) if advice else ())
         self.notes.setdefault(finding, []).append(item)
+
+    def tell(self, id: str, summary: str, severity: Severity = "info", advice: str = "") -> None:
+        """Record a note that has no items."""
+        self.notes.setdefault(
+            Finding(id, severity, summary, advice=(advice,) if advice else ()), []
+        )
+
+    def index_option(self, item: str) -> None:
+        self.dropped(
+            "Index options in a file are not followed: your pip settings choose the index.",
+            item,
+            "If a package is only there, use `pip config set global.OPTION VALUE`.",
+        )
+
+    def other_index(self, url: str, where: str) -> None:
+        """Note an index that a file names, unless it is the usual one. Only its host is shown."""
+        host = comparable_url(url).split("://")[-1].partition("/")[0].rpartition("@")[2]
+        if url and not (host and set(host.lower().split(".")) <= _USUAL_INDEX):
+            self.index_option(f"{where}: {host if '://' in url else 'a folder or a variable'}")
 
     def changed(self, summary: str, item: str) -> None:
         self.note("input-changed", "info", summary, item)
@@ -81,17 +99,20 @@ class Entries:
         except ValueError as error:
             raise bad_requirement(where, error) from error
         if isinstance(found, LocalProject):
-            self.local.append(found)
-            self.files += [found.path, *(found.path / name for name in PROJECT_FILES)]
-            for requirement in project_urls(found.path):
-                with suppress(InputError):
-                    expand(str(requirement))  # so that its values are concealed in uv's output
+            self.add_local(found)
         elif self.fetching and (missing := unset_variables(found.url or "")):
             raise bad_requirement(where, f"the variable {missing[0]} is not set")
         elif canonicalize_name(found.name) == _PHANTOM:
             self.changed("pkg-resources is part of setuptools, so its line was left out.", where)
         else:
             self.requirements.append(found)
+
+    def add_local(self, project: LocalProject) -> None:
+        self.local.append(project)
+        self.files += [project.path, *(project.path / name for name in PROJECT_FILES)]
+        for requirement in project_urls(project.path):
+            with suppress(InputError):
+                expand(str(requirement))  # so that its values are concealed in uv's output
 
     def constrain(self, text: str, where: str) -> None:
         scratch = Entries(fetching=False)
@@ -107,12 +128,11 @@ class Entries:
         self, text: str, where: str, folders: Folders, editable: bool
     ) -> Requirement | LocalProject:
         url = find_url(text)
-        separator = r"\s;|;\s" if url or "://" in text else ";"
-        place, marker = [*(part.strip() for part in re.split(separator, text, maxsplit=1)), ""][:2]
+        place, marker = split_marker(text)
         suffix = f" ; {marker}" if marker else ""
         if named := _NAMED_FILE.fullmatch(place):
             name, extras, place = named[1], named[2] or "", named[3]
-            if place.lower().startswith("file:") and not _locate(place, folders):
+            if place.lower().startswith("file:") and not locate(place, folders):
                 # `pip freeze` in a conda environment gives the folders that conda built in.
                 self.changed(
                     "These lines name files on another machine, so their packages will come "
@@ -120,18 +140,25 @@ class Entries:
                     f"{where}: {name}",
                 )
                 return parse_requirement(f"{name}{extras}{_wheel(place)[1]}{suffix}")
-            return _local(place + extras, folders, editable, marker)
+            return local_project(place + extras, folders, editable, marker)
         if url and place.startswith(url.rstrip(";")):
             if editable:
                 self.changed("These will be installed from their URLs, but not editable.", where)
             return parse_requirement(_name_url(place) + suffix)
-        if editable or _is_path(place):
-            return _local(place, folders, editable, marker)
+        if editable or is_path(place):
+            return local_project(place, folders, editable, marker)
         return parse_requirement(text)
 
 
 def plain(text: str) -> str:
     return text.translate(_PLAIN).strip()
+
+
+def split_marker(text: str) -> tuple[str, str]:
+    """A requirement and its marker. In a URL, a semicolon needs a space beside it to count."""
+    separator = r"\s;|;\s" if "://" in text or find_url(text) else ";"
+    place, *marker = re.split(separator, text, maxsplit=1)
+    return place.strip(), "".join(marker).strip()
 
 
 def parse_requirement(text: str) -> Requirement:
@@ -168,51 +195,6 @@ def bad_requirement(where: str, problem: object) -> InputError:
 def quoted(text: str) -> str:
     """A line as an error shows it."""
     return repr(shortened(redact_line(text)))
-
-
-def _is_path(text: str) -> bool:
-    if "@" in text.split("/")[0]:
-        return False
-    name = text.split("[")[0].lower()
-    return name.startswith((".", "~", "file:")) or name.endswith(_ARCHIVES) or "/" in name
-
-
-def _locate(place: str, folders: Folders) -> Path | None:
-    if place.lower().startswith("file:"):
-        place = unquote(re.sub(r"(?i)^file:(//(localhost)?(?=/))?", "", place.partition("#")[0]))
-    spellings = dict.fromkeys((os.path.expanduser(place), place.replace("\\", "/")))
-    paths = [Path(os.path.abspath(folder / text)) for text in spellings for folder in folders]
-    present = [path for path in paths if os.path.exists(path)]
-    return next(filter(_is_installable, present), present[0] if present else None)
-
-
-def _is_installable(path: Path) -> bool:
-    if path.is_dir():
-        return any((path / name).is_file() for name in ("pyproject.toml", "setup.py"))
-    return path.name.lower().endswith(_ARCHIVES)
-
-
-def _local(place: str, folders: Folders, editable: bool, marker: str) -> LocalProject:
-    # A folder's own name may end in brackets.
-    path, extras = _locate(place, folders), ""
-    if path is None and (split := _EXTRAS.fullmatch(place)):
-        path, extras = _locate(split[1], folders), split[2]
-    if path is None:
-        raise ValueError(f"{shortened(place)} does not exist")
-    if not _is_installable(path):
-        raise ValueError(
-            f"{place} is not a wheel, a source archive or a folder with pyproject.toml or setup.py"
-        )
-    if editable and not path.is_dir():
-        raise ValueError(f"{place} cannot be editable: only a project folder can")
-    if editable and marker:
-        raise ValueError("an editable project cannot have a marker")
-    try:
-        condition = str(Marker(marker)) if marker else None
-    except (ValueError, RecursionError) as error:
-        raise ValueError(f"{quoted(marker)} is not a marker") from error
-    names = sorted({canonicalize_name(name) for name in extras.replace(",", " ").split()})
-    return LocalProject(path, editable, tuple(names), condition)
 
 
 def _wheel(url: str) -> tuple[str, str]:

@@ -13,17 +13,18 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import TEXT_LIMIT, decode, list_folder, parse_toml, read_text, read_toml
+from tfmacenv.files import TEXT_LIMIT, decode, parse_toml, read_text, read_toml
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.project.folder import files_in
+from tfmacenv.project.python_version import preferred_python
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
 from tfmacenv.project.table import KEYS, parse_spec
-from tfmacenv.project.user_requirements import project_dependencies, read_requirements, rebase
+from tfmacenv.project.user_requirements import read_requirements, rebase
 from tfmacenv.tables import Table
 
 SCHEMA = 1
 PROJECT_FILE = "tfmacenv.toml"
-_DEPENDENCY_FILES = ("requirements.txt", "environment.yml", "environment.yaml", "pyproject.toml")
 
 
 def load_spec(
@@ -48,7 +49,13 @@ def load_spec(
     source = str(base.source) if project and not all_flags.requirements else "--with"
     try:
         parsed = read_requirements(
-            spec.requirements, spec.requirements_files, source=source, fetching=fetching
+            spec.requirements,
+            spec.requirements_files,
+            source=source,
+            fetching=fetching,
+            extras=spec.extras,
+            groups=spec.groups,
+            project=base.source if base.source and base.source.name != PROJECT_FILE else None,
         )
     except InputError as error:
         if not remembered or all_flags == flags:
@@ -56,7 +63,10 @@ def load_spec(
         words = shlex.join(all_flags.args())
         advice = f"{remembered.source} remembers: {words}. --forget drops them."
         raise error.amended(advice=(advice,)) from None
-    return replace(spec, parsed=parsed)
+    files = filter(None, (base.source, *spec.requirements_files))
+    python, notes = preferred_python([Path(), *(f if f.is_dir() else f.parent for f in files)])
+    parsed = parsed._replace(notes=(*parsed.notes, *notes))
+    return replace(spec, parsed=parsed, preferred_python=python)
 
 
 def overridden_settings(spec: Spec) -> list[str]:
@@ -73,13 +83,17 @@ def unread_requirements_file(spec: Spec) -> Path | None:
     """A dependency file in the working directory, if neither -r nor the project lists any."""
     if spec.requirements_files or (spec.project and spec.project.requirements):
         return None
-    present = {name.lower(): Path(name) for name in list_folder(".")}
-    for path in (present[name] for name in _DEPENDENCY_FILES if name in present):
+    built = []
+    for path in files_in(Path()).values():
         with suppress(InputError):  # one that cannot be read is not worth offering
-            found = read_requirements((), [path], fetching=False) if path.is_file() else None
-            if found and (found.requirements or found.local):
+            found = read_requirements((), [path], fetching=False)
+            if found.requirements or any(project.path != Path.cwd() for project in found.local):
                 return path
-    return None
+            built += [path] if found.local else []
+    # A file that lists the packages tells more than one that has to be built.
+    if any(project.path == Path.cwd() for project in spec.parsed.local):
+        return None
+    return built[-1] if built else None
 
 
 def project_matrix(flag: Path | None) -> Matrix:
@@ -109,9 +123,10 @@ def read_project_file(folder: Path, has_files: bool = False) -> Spec | None:
     if (table := _our_table(document, path)) is None:
         return None
     spec = _parse(table, path)
+    from tfmacenv.project.take import project_file_lines  # slow to import
+
     project = Table(document.get("project", {}), str(path), "project")
-    listed_elsewhere = (has_files or spec.requirements_files) and "dependencies" not in project
-    lines = () if listed_elsewhere else project_dependencies(project)
+    lines = project_file_lines(path, has_files or bool(spec.requirements_files))
     return replace(
         spec,
         requirements=(*(rebase(line, folder, Path()) for line in lines), *spec.requirements),

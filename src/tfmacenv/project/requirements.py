@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text
-from tfmacenv.project.entries import Entries, Folders, bad_requirement, plain, quoted
+from tfmacenv.project.entries import MAX_LENGTH, Entries, bad_requirement, plain, quoted
+from tfmacenv.project.paths import Folders, without_scheme
 from tfmacenv.redact import VARIABLE, redact_line
 from tfmacenv.variables import REMOTE_URL, find_url
 
@@ -19,6 +20,11 @@ MAX_FILES = 100
 _COMMENT = re.compile(r"(?:^|\s)#.*")
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)", re.IGNORECASE)
 _TRAILING_OPTIONS = re.compile(r"\s(?=--(?:hash|config-settings|(?:global|install)-option)\b|-C\s)")
+_NEXT_OPTION = re.compile(
+    r"""(?P<quoted>"[^"]*"|'[^']*')|(?<=[^\s\\])\s+(?=-[rceif](?:[\s=]|\S*[./])"""
+    r"|--(?!hash|config-settings|(?:global|install)-option)[a-z])"
+)
+_SWITCHES = ("--pre", "--prefer-binary", "--require-hashes", "--no-index")
 _SHORT = {"-r": "--requirement", "-c": "--constraint", "-e": "--editable"}
 _SHORT |= {"-i": "--index-url", "-f": "--find-links"}
 _INDEX_OPTION = re.compile("--((extra-)?index-url|find-links|no-index|trusted-host)")
@@ -59,7 +65,7 @@ def read_lines(
     entries: Entries, lines: Iterable[tuple[str, str]], folders: Folders, constraints: bool = False
 ) -> None:
     """Read (place, line) pairs. Included files are relative to the last of `folders`."""
-    for where, text in lines:
+    for where, text in ((where, part) for where, line in lines for part in _parts(line)):
         written, options = split_options(text)
         entries.count(written, where)
         line = _expand(written, where)
@@ -88,12 +94,23 @@ def read_lines(
             ) from None
 
 
+def _parts(line: str) -> list[str]:
+    """Split a line before each option that could stand on a line of its own."""
+    if len(line) > 16 * MAX_LENGTH:
+        return [line]  # it is a list of hashes, or it is refused
+    cuts = [match.start() for match in _NEXT_OPTION.finditer(line) if not match["quoted"]]
+    return [line[start:end].strip() for start, end in zip([0, *cuts], [*cuts, None])]
+
+
 def _option(entries: Entries, line: str, where: str, folders: Folders, constraints: bool) -> None:
     match = _OPTION.fullmatch(line)
     name = _SHORT.get(match[1].lower(), match[1].lower()) if match else line
     value = _unquote(match[2]) if match else ""
     if name in _SHORT.values() and not value:
         raise bad_requirement(where, f"{name} needs a value")
+    if name in _SWITCHES and value:
+        summary = "pip ignores what follows these options, so it was left out."
+        entries.dropped(summary, f"{where}: {redact_line(line)}", "Put it on a line of its own.")
     if name in ("--requirement", "--constraint"):
         _include(entries, value, where, folders[-1], name == "--constraint")
     elif name == "--editable" and constraints:
@@ -101,11 +118,7 @@ def _option(entries: Entries, line: str, where: str, folders: Folders, constrain
     elif name == "--editable":
         entries.add(value, where, folders, editable=True)
     elif _INDEX_OPTION.fullmatch(name):
-        entries.dropped(
-            "Index options in a file are not followed: your pip settings choose the index.",
-            f"{where}: {redact_line(line)}",
-            "If a package is only there, use `pip config set global.OPTION VALUE`.",
-        )
+        entries.index_option(f"{where}: {redact_line(line)}")
     elif name in _OTHER_OPTIONS:
         entries.dropped(f"{name} was not carried over.", where, _OTHER_OPTIONS[name])
     elif name not in _HARMLESS_OPTIONS:
@@ -113,6 +126,7 @@ def _option(entries: Entries, line: str, where: str, folders: Folders, constrain
 
 
 def _include(entries: Entries, name: str, where: str, folder: Path, constraints: bool) -> None:
+    name = without_scheme(name)
     if "://" in name or find_url(name):
         raise bad_requirement(where, f"download {name} and include the copy")
     path = folder / os.path.expanduser(name)

@@ -16,12 +16,13 @@ from tfmacenv.arguments import as_flags
 from tfmacenv.files import relative
 from tfmacenv.findings import Finding
 from tfmacenv.redact import redact
+from tfmacenv.tables import parse_name
 from tfmacenv.target import Minor, dotted
 
 DEFAULT_PROFILE = "stable"
 STACK_SETTINGS = ("profile", "tensorflow", "metal")
 # Flags add to these lists of the project file, and replace its other settings.
-LIST_SETTINGS = ("requirements", "requirements_files", "build")
+LIST_SETTINGS = ("requirements", "requirements_files", "groups", "extras", "build")
 
 
 class LocalProject(NamedTuple):
@@ -58,7 +59,7 @@ class UserRequirements(NamedTuple):
     requirements: tuple[Requirement, ...] = ()
     constraints: tuple[Requirement, ...] = ()
     local: tuple[LocalProject, ...] = ()
-    python: Minor | None = None  # from an environment.yml
+    python: Minor | None = None  # from an environment.yml or a Pipfile
     notes: tuple[Finding, ...] = ()  # what was changed or left out
     files: tuple[Path, ...] = ()  # all that were read
     requires_python: tuple[SpecifierSet, ...] = ()  # what each file allows
@@ -75,6 +76,8 @@ class Spec:
     matrix: Path | None = None  # a team's file
     requirements: tuple[str, ...] = ()
     requirements_files: tuple[Path, ...] = ()
+    groups: tuple[str, ...] = ()  # dependency groups, of the project file and the files above
+    extras: tuple[str, ...] = ()  # their optional dependencies
     build: tuple[str, ...] = ()  # packages that may be built from source
     platforms: tuple[str, ...] = ()
     pythons: tuple[Minor, ...] = ()
@@ -121,6 +124,7 @@ class Spec:
             *as_flags(profile=self.profile, tensorflow=self.tensorflow, metal=self.metal),
             *as_flags(python=[*self.pythons], build=[*self.build]),
             *as_flags(with_=[*map(redact, self.requirements)], r=[*self.requirements_files]),
+            *as_flags(group=[*self.groups], extra=[*self.extras]),
             *as_flags(matrix=self.matrix, platform=[*self.platforms], macos=self.macos),
         ]
 
@@ -130,7 +134,7 @@ class Spec:
 
     @property
     def named_pythons(self) -> tuple[Minor, ...]:
-        """The Pythons that the settings or an environment.yml name, oldest first."""
+        """The Pythons that the settings or a dependency file name, oldest first."""
         return tuple(sorted(set(self.pythons or filter(None, [self.parsed.python]))))
 
     @property
@@ -153,3 +157,11 @@ def parse_profile(text: str) -> str:
     if not text.strip():
         raise ValueError("it is empty; name one, such as stable")
     return text.strip().lower().replace("_", "-")
+
+
+def parse_part(text: str) -> str:
+    """The name of an extra or a dependency group, normalised."""
+    try:
+        return parse_name(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not one name such as dev; give each on its own") from None

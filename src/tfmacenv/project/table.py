@@ -8,7 +8,7 @@ from typing import Any
 
 from tfmacenv.files import relative
 from tfmacenv.matrix.model import parse_version_prefix
-from tfmacenv.project.spec import Spec, parse_profile
+from tfmacenv.project.spec import Spec, parse_part, parse_profile
 from tfmacenv.project.user_requirements import rebase
 from tfmacenv.tables import Table, parse_name
 from tfmacenv.target import dotted, parse_macos, parse_platform, parse_python
@@ -16,6 +16,7 @@ from tfmacenv.variables import portable
 
 # The flags' own spellings are understood too.
 _ALIASES = {"requirements": "with", "platforms": "platform", "pythons": "python"}
+_ALIASES |= {"groups": "group", "extras": "extra"}
 KEYS = [*(f.name.replace("_", "-") for f in fields(Spec) if f.compare), *_ALIASES.values()]
 
 
@@ -33,6 +34,8 @@ def parse_spec(table: Table, source: Path) -> Spec:
         matrix=table.optional("matrix", folder.joinpath),
         requirements=values("requirements", lambda line: rebase(line, folder, Path())),
         requirements_files=table.values("requirements-files", folder.joinpath),
+        groups=values("groups", parse_part),
+        extras=values("extras", parse_part),
         build=table.values("build", parse_name),
         platforms=values("platforms", parse_platform),
         pythons=values("pythons", parse_python),

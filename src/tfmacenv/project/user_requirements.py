@@ -7,9 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv.errors import InputError
-from tfmacenv.files import parse_toml, read_text
 from tfmacenv.project.spec import UserRequirements
-from tfmacenv.tables import Table
 
 
 def read_requirements(
@@ -18,38 +16,41 @@ def read_requirements(
     folder: Path | None = None,
     source: str = "--with",
     fetching: bool = True,
+    extras: Sequence[str] = (),
+    groups: Sequence[str] = (),
+    project: Path | None = None,
 ) -> UserRequirements:
-    """Parse requirement lines and files.
+    """Parse requirement lines, and files or project folders with these `extras` and `groups`.
 
     Paths in the lines are relative to `folder`, and errors in them name `source`. With `fetching`,
-    the variables in their URLs must be set.
+    the variables in their URLs must be set. `project` is a pyproject.toml whose own dependencies
+    are among the lines already.
     """
-    if not (requirements or files):
+    if not (requirements or files or extras or groups or project):
         return UserRequirements()
-    from tfmacenv.project import conda  # the readers are slow to import
+    from tfmacenv.project.dependency_files import read_path  # the readers are slow to import
     from tfmacenv.project.entries import Entries
-    from tfmacenv.project.requirements import read_file, read_lines
+    from tfmacenv.project.markers import Selection
+    from tfmacenv.project.requirements import read_lines
 
-    entries = Entries(files=list(files), fetching=fetching)
+    entries, read = Entries(files=list(files), fetching=fetching), []
+    asked = Selection(tuple(dict.fromkeys(extras)), tuple(dict.fromkeys(groups)))
     for path in files:
-        text = read_text(path, "requirements file")
-        if not text.strip():
-            entries.note("input-empty", "warning", "A requirements file is empty.", str(path))
-        elif path.suffix.lower() == ".toml":
-            project = parse_toml(text, str(path)).get("project")
-            if project is None:
-                raise InputError(f"{path} has no [project] table to take dependencies from.")
-            for line in project_dependencies(Table(project, str(path), "project")):
-                entries.count(line, str(path))
-                entries.add(line, str(path), (path.parent,))
-        elif conda.is_environment(path, text):
-            conda.read_environment(path, text, entries)
-        elif conda.is_export(text):
-            conda.read_export(path, text, entries)
-        else:
-            read_file(entries, path, text)
+        if declared := read_path(path, entries):
+            from tfmacenv.project.take import take
+
+            take(declared, asked, entries)
+            read.append(declared)
     lines = [(source, line.strip()) for line in requirements if line.strip()]
     read_lines(entries, lines, (folder or Path.cwd(),))
+    if project:
+        from tfmacenv.project.take import take_project_file
+
+        read.append(take_project_file(project, asked, entries, bool(files)))
+    if extras or groups:
+        from tfmacenv.project.selection import check_names
+
+        check_names(asked, read)
     return UserRequirements(
         tuple(dict.fromkeys(entries.requirements)),
         tuple(dict.fromkeys(entries.constraints)),
@@ -57,6 +58,8 @@ def read_requirements(
         entries.python,
         tuple(replace(n, evidence=tuple(dict.fromkeys(e))) for n, e in entries.notes.items()),
         tuple(dict.fromkeys(entries.files)),
+        tuple(dict.fromkeys(entries.requires_python)),
+        tuple(dict.fromkeys(entries.locked)),
     )
 
 
@@ -67,10 +70,3 @@ def rebase(line: str, old: Path, new: Path) -> str:
     except InputError:
         return line  # it is refused, with its source, when it is used
     return local[0].written(new) if len(local) == 1 else line
-
-
-def project_dependencies(project: Table) -> tuple[str, ...]:
-    """The dependencies in a pyproject.toml's [project] table."""
-    if "dependencies" in project.values("dynamic", str):
-        project.fail("dependencies", "are dynamic: give the file that lists them with -r")
-    return project.values("dependencies", str)

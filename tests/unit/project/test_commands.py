@@ -132,7 +132,7 @@ def test_a_package_that_setup_py_installed_is_seen(info):
 def test_a_requirements_file_stands_for_dynamic_dependencies():
     Path("pyproject.toml").write_text('[project]\ndynamic = ["dependencies"]\n[tool.tfmacenv]\n')
     Path("needs.txt").write_text("pandas\n")
-    assert "with -r" in resolve().finding("bad-input")["summary"]
+    assert "editable" in resolve().finding("input-source")["summary"]
     assert resolve("-r", "needs.txt").result["extras"] == ["pandas"]
 
 
