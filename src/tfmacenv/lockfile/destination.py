@@ -66,7 +66,14 @@ def _with_flags(error: InputError, action: WriteLock) -> InputError:
         return error.amended(fix=(error.cause.fix[0], Fix(action, "Then")))
     if isinstance(error, BadLock) and not action.forget:
         action = replace(action, spec=action.spec.flags().over(error.flags))
-    return error.amended(fix=(Fix(replace(action, force=True), "Replace it"),))
+    fix = [Fix(replace(action, force=True), "Replace it")]
+    if error.cause.id == "foreign-lock" and action.path.suffix == ".toml":
+        spec = replace(
+            action.spec, requirements_files=(*action.spec.requirements_files, action.path)
+        )
+        beside = replace(action, path=_other_name(action.path, "pylock"), spec=spec)
+        fix.append(Fix(beside, "Keep it, and take its packages"))
+    return error.amended(fix=tuple(fix))
 
 
 def _is_a_lock(path: Path) -> bool:

@@ -6,7 +6,9 @@ import re
 
 RENAMED = {
     "brotli-python": "brotli",
+    "cython-blis": "blis",
     "dask-core": "dask",
+    "dynd-python": "dynd",
     "faiss": "faiss-cpu",
     "faiss-gpu": "faiss-cpu",
     "geopandas-base": "geopandas",
@@ -19,6 +21,7 @@ RENAMED = {
     "nbconvert-pandoc": "nbconvert",
     "numpy-base": "numpy",
     "opencv": "opencv-python",
+    "opencv3": "opencv-python",
     "py-opencv": "opencv-python",
     "py-xgboost": "xgboost",
     "py-xgboost-cpu": "xgboost",
@@ -41,6 +44,7 @@ RENAMED = {
     "pytorch-cpu": "torch",
     "pytorch-gpu": "torch",
     "qtconsole-base": "qtconsole",
+    "redis-py": "redis",
     "seaborn-base": "seaborn",
     "tensorflow-base": "tensorflow",
     "tensorflow-eigen": "tensorflow",
@@ -54,7 +58,7 @@ _NATIVE = r"""(?x)_.*|lib(?!rosa|clang$|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*
     |.*_(linux|osx|win)-(64|arm64|aarch64)|(c|cxx|fortran)-compiler|aws-c.*|fonts?-.*|qt(-.*|\d.*)?
     |abseil-cpp|anaconda|blas|brotli-bin|bzip2|c-ares|ca-certificates|cairo|clang|compilers|cudnn
     |curl|expat|ffmpeg|fontconfig|freetype|gcc|gettext|giflib|git|glib|graphviz|grpc-cpp|gxx|hdf5
-    |icu|intel-openmp|jpeg|krb5|lcms2|lerc|llvm-openmp|lz4-c|make|mamba|nb_conda.*|nccl|ncurses
+    |icu|intel-openmp|jpeg|krb5|lcms2|lerc|llvm-openmp|lz4-c|make|mamba|nb[-_](ana)?conda.*|nccl|ncurses
     |nodejs|nomkl|openblas|openjdk|openjpeg|openssl|pandoc|pcre2?|pthread-stubs|python\.app
     |python_abi|re2|readline|snappy|sqlite|tbb|tk|tzdata|ucrt|vc|vc14_runtime|vs20\d\d_runtime
     |wget|xz|yaml|zeromq|zlib|zstd
@@ -66,12 +70,12 @@ _NATIVE = r"""(?x)_.*|lib(?!rosa|clang$|cst|sass|pysal).*|r-.*|xorg-.*|conda(-.*
     |nspr|nss|openh264|openmpi|orc|pango|patchelf|pixman|proj4?|pulseaudio.*|qhull|svt-av1
     |tbb-devel|unixodbc|utf8proc|vcomp14|wayland|winpty|x26[45]|xcb-util.*|xkeyboard-config|zfp
     |zlib-ng|cctools|clang-\d+|clangxx|compiler-rt|gsl|ld64|ldid|llvm-tools|pkg-config|rhash
-    |tapi|yaml-cpp"""
+    |tapi|yaml-cpp|boost|freeimage|parquet-cpp"""
 # Python packages that only run conda or Anaconda, or that choose among conda's builds.
 _CONDA_ONLY = r"""(?x)anaconda[-_].*|.*[-_]mutex|cpuonly|pytorch-cuda|torchtriton
     |aext-.*|clyent|console_shortcut.*|powershell_shortcut.*|menuinst|navigator-updater|pycosat
     |get_terminal_size|backports|cpython|python-gil|pybind11-abi|pyqt-impl|tbb4py
-    |jsonschema-with-format.*|ruamel_yaml"""
+    |jsonschema-with-format.*|ruamel_yaml|ssl_match_hostname"""
 _BUILT = re.compile(r"(\w+_)?h[0-9a-f]{7}_\d+(_\w+)?")
 
 

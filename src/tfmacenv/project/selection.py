@@ -20,7 +20,9 @@ from tfmacenv.redact import shortened
 _MOST_NAMES = 30  # in one message
 
 
-def selected(declared: Declared, asked: Selection) -> tuple[list[Dependency], Selection]:
+def selected(
+    declared: Declared, asked: Selection, entries: Entries
+) -> tuple[list[Dependency], Selection]:
     """Return the dependencies, and the extras and groups that they came from."""
     groups = _with_included(declared, [name for name in asked.groups if name in declared.groups])
     extras = [name for name in asked.extras if name in declared.extras]
@@ -34,7 +36,7 @@ def selected(declared: Declared, asked: Selection) -> tuple[list[Dependency], Se
     found, count = [], len(pending)
     while pending:
         dependency, conditions = pending.popleft()
-        if not (declared.name and dependency.name == declared.name):
+        if not _is_itself(declared, dependency, entries):
             found += _from_sources(declared, dependency.only_if(*sorted(conditions)))
             continue
         conditions |= {dependency.marker} - {""}
@@ -46,6 +48,18 @@ def selected(declared: Declared, asked: Selection) -> tuple[list[Dependency], Se
                 raise InputError(f"{declared.path} has more than the limit of {MAX_LINES:,} lines.")
     taken = Selection(tuple(sorted({name for name, _ in seen})), tuple(groups))
     return list(_decided(declared, found, deciding)), taken
+
+
+def _is_itself(declared: Declared, dependency: Dependency, entries: Entries) -> bool:
+    """Whether it names the project, and so stands for its dependencies and extras."""
+    if not declared.name or dependency.name != declared.name:
+        return False
+    if not dependency.extras and dependency in declared.main:
+        return False  # an application that is named after a package that it uses
+    if not (dependency.extras and declared.extras.keys() >= set(dependency.extras)):
+        summary = "These name the project itself, which is not installed with its dependencies."
+        entries.changed(summary, f"{declared.path}: {shortened(dependency.line)}")
+    return True
 
 
 def _dependencies(parts: Sequence[Part]) -> list[Dependency]:

@@ -24,9 +24,8 @@ def take(declared: Declared, asked: Selection, entries: Entries, main: bool = Tr
     if declared.hidden_extras and not declared.extras.keys() >= set(asked.extras):
         declared = replace(declared, needs_backend=True, main=[])
     try:
-        found, taken = selected(
-            declared, asked._replace(extras=()) if declared.needs_backend else asked
-        )
+        wanted = asked._replace(extras=()) if declared.needs_backend else asked
+        found, taken = selected(declared, wanted, entries)
         if declared.needs_backend:
             extras = [e for e in asked.extras if declared.hidden_extras or e in declared.extras]
             taken = taken._replace(extras=tuple(sorted({*extras, *taken.extras})))
@@ -35,7 +34,7 @@ def take(declared: Declared, asked: Selection, entries: Entries, main: bool = Tr
         found, pins = apply_lock(declared, found, taken) if declared.packages else (found, [])
     except ValueError as error:
         raise bad_requirement(where, error) from error
-    there = set() if main else set(selected(declared, Selection())[0])
+    there = set() if main else set(selected(declared, Selection(), entries)[0])
     _add_lines([each for each in found if each not in there], where, folder, entries)
     read_lines(entries, [(where, line) for line in declared.constraints], (folder,), True)
     entries.locked += pins
@@ -68,7 +67,7 @@ def project_file_lines(path: Path, has_files: bool) -> list[str]:
     declared = _project_file(path, Entries(), has_files)
     if declared.needs_backend:
         return ["-e ."]
-    return [dependency.line for dependency in selected(declared, Selection())[0]]
+    return [dependency.line for dependency in selected(declared, Selection(), Entries())[0]]
 
 
 def take_project_file(path: Path, asked: Selection, entries: Entries, has_files: bool) -> Declared:
