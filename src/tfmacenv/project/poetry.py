@@ -122,7 +122,8 @@ def _platform(constraint: str) -> str:
 def pep_440(constraint: str) -> tuple[str, bool]:
     """Translate Poetry's constraint, and say whether all of it could be written."""
     with suppress(InvalidSpecifier):
-        return str(SpecifierSet(constraint.removeprefix("*"))), True
+        bare = re.fullmatch(r"\d[\w.*+!]*", constraint)
+        return str(SpecifierSet(f"=={constraint}" if bare else constraint.removeprefix("*"))), True
     ranges = _parse(constraint).flatten()
     first, excluded = ranges[-1], list[str]()
     for earlier in reversed(ranges[:-1]):
@@ -133,10 +134,11 @@ def pep_440(constraint: str) -> tuple[str, bool]:
     if first.min and first.min == last.max:
         return f"=={first.min}", len(ranges) == 1
     low = [f">{'=' * first.include_min}{first.min}"] if first.min else []
-    # Some releases of Poetry add .dev0, which would make installers accept pre-releases.
-    end = str(last.max) if last.include_max else str(last.max).removesuffix(".dev0")
-    high = [f"<{'=' * last.include_max}{end}"] if last.max else []
-    return str(SpecifierSet(",".join([*low, *excluded, *high]))), first is ranges[0]
+    high = [f"<{'=' * last.include_max}{last.max}"] if last.max else []
+    text = ",".join([*low, *excluded, *high])
+    # Poetry adds .dev0 to bounds, which would make installers accept pre-releases.
+    text = text if "dev" in constraint else text.replace(".dev0", "")
+    return str(SpecifierSet(text)), first is ranges[0]
 
 
 def _gap(below: VersionRangeConstraint, above: VersionRangeConstraint) -> list[str] | None:
