@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Union
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from tfmacenv.project.entries import plain, split_marker
+from tfmacenv.project.entries import MAX_LENGTH, plain, split_marker
 from tfmacenv.project.markers import all_of
 from tfmacenv.project.paths import ARCHIVES
 from tfmacenv.target import Minor
@@ -32,6 +32,8 @@ class Dependency(NamedTuple):
     @classmethod
     def parse(cls, line: str) -> Dependency:
         """Split a line into its parts. It is checked later, and only if it is used."""
+        if len(line) > MAX_LENGTH:
+            return cls("", written=line)
         text, marker = split_marker(plain(line))
         if not (match := _NAMED.fullmatch(text)):
             return cls("", written=line)

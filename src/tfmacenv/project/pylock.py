@@ -61,7 +61,8 @@ def _package(table: Document) -> LockedPackage:
     elif place:
         place = in_subdirectory(place, subdirectory)
     elif "path" in source:
-        place = str(Path(source.text("path"), subdirectory if kind != "archive" else ""))
+        place = source.text("path")
+        place += f"/{subdirectory}" if subdirectory and kind != "archive" else ""
     return LockedPackage(
         table.value("name", parse_name),
         table.text("version", ""),

@@ -18,6 +18,7 @@ from tfmacenv.project.markers import Selection, decide
 from tfmacenv.redact import shortened
 
 _MOST_NAMES = 30  # in one message
+_MOST_SEARCHED = 100  # extras, and groups, in which TensorFlow is looked for
 
 
 def selected(
@@ -128,8 +129,8 @@ def note_untaken(
         return
     flags = []
     for (kind, names), (_, parts, _) in zip(left, kinds):
-        for name in names:
-            with suppress(InputError):
+        for name in names[:_MOST_SEARCHED]:
+            with suppress(InputError, ValueError):
                 if _has_tensorflow(_dependencies(parts[name])):
                     flags.append(f"--{kind} {name}")
     if flags:
