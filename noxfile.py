@@ -97,6 +97,13 @@ def sources(session):
 
 
 @nox.session
+def packages(session):
+    """Run the catalogue's packages on each profile's twin, and regenerate their rules."""
+    session.install("-e", ".")
+    session.run("python", "scripts/prove_packages.py", *session.posargs)
+
+
+@nox.session
 def twins(session):
     """Build and exercise the CPU twin of each profile's stacks. Linux only."""
     session.install("-e", ".")

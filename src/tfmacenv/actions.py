@@ -113,6 +113,7 @@ class WriteLock:
     upgrade_packages: tuple[Requirement, ...] = ()  # a version limit on one holds for this run
     forget: bool = False
     force: bool = False
+    verify: bool = False
     engine: str = DEFAULT_ENGINE
 
     def on_python(self, python: Minor | None, arch: Arch | None = None) -> WriteLock:
@@ -123,10 +124,18 @@ class WriteLock:
         flags = self.spec.flags()
         words = as_flags(o=_unless(self.path, DEFAULT_LOCK))
         words += replace(flags, requirements=tuple(map(portable, flags.requirements))).args()
-        words += as_flags(upgrade=self.upgrade, forget=self.forget)
+        words += as_flags(upgrade=self.upgrade, forget=self.forget, verify=self.verify)
         words += as_flags(upgrade_package=[*self.upgrade_packages], format=self.format)
         words += as_flags(force=self.force, engine=_unless(self.engine, DEFAULT_ENGINE))
         return _tfmacenv("lock", None, *words)
+
+
+class DryRun(NamedTuple):
+    action: Build
+
+    @property
+    def command(self) -> str:
+        return f"{self.action.command} --dry-run"
 
 
 class Bundle(NamedTuple):

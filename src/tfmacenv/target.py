@@ -22,6 +22,7 @@ Minor = tuple[int, int]
 ARCHES: tuple[Arch, ...] = ("arm64", "x86_64")
 PLATFORMS = ("macos-arm64", "macos-x86_64", "linux-x86_64", "linux-aarch64")
 LAST_INTEL_MACOS = 26
+NEWEST_MACOS = (27, 0)  # what an unknown macOS is taken for
 COMPAT_MACOS = (10, 16)  # what macOS 11 and later report to a program built with an old SDK
 # The first pip that knows the wheel tags of macOS 11 and later.
 FIRST_PIP = {"arm64": Version("21.0.1"), "x86_64": Version("20.3")}
@@ -94,7 +95,9 @@ class Target:
             "os_name": "posix",
             "platform_machine": self.machine,
             "platform_python_implementation": "CPython",
-            "platform_release": "0",
+            "platform_release": f"{_darwin(self.macos or NEWEST_MACOS)}.0.0"
+            if self.is_mac
+            else "0",
             "platform_system": "Darwin" if self.is_mac else "Linux",
             "platform_version": "",
             "python_full_version": full,
@@ -147,6 +150,12 @@ class PartialTarget:
         python = self.interpreter or self.python
         arch = None if self.interpreter else self.arch
         return as_flags(python=python, arch=arch, hardware=self.hardware, macos=self.macos)
+
+
+def _darwin(macos: Minor) -> int:
+    """The major version of a macOS's kernel."""
+    major, minor = macos
+    return minor + 4 if major == 10 else major + 9 if major < 26 else major - 1
 
 
 def dotted(version: Minor) -> str:

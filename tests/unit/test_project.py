@@ -22,9 +22,9 @@ LAYERS = [
     {"resolver"},
     {"environments"},
     {"installers"},
-    {"diagnose"},
+    {"diagnose", "fit"},
     {"verify"},
-    {"lockfile", "doctor", "audit", "watch"},
+    {"lockfile", "doctor", "audit", "watch", "healing"},
     {"operations"},
     {"cli"},
 ]

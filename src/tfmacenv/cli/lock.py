@@ -66,6 +66,7 @@ def _minor(text: str) -> Minor:
     multiple=True,
 )
 @switch("--check", "Exit 1 if the lock is stale or bad. Offline.")
+@switch("--verify", "First install and import the packages here.")
 @switch("--forget", "Drop the flags that the lock remembers.")
 @switch("--force", "Replace a damaged lock, or another tool's.")
 @engine_option
@@ -79,14 +80,18 @@ def command(
     """
     path = output or LOCK_NAMES.get(flags["format"]) or default_lock()
     action = WriteLock(path, team.over(spec), **flags)
-    if check and (action.upgrade or action.upgrade_packages or action.force):
-        raise UsageError("--check changes nothing, so it takes no --upgrade or --force.")
-    result = check_lock(action) if check else update_lock(action, out.progress, not output)
+    if check and (action.upgrade or action.upgrade_packages or action.force or action.verify):
+        raise UsageError("--check changes nothing, so it takes no --upgrade, --force or --verify.")
+    result = check_lock(action) if check else update_lock(action, out, not output)
     if out.verbose or not check:
         _show(out, result.lock)
     _show_changes(out, result)
+    if result.checks:
+        out.line()
+        out.checks(result.checks)
     if any(finding.severity == "error" for finding in result.findings):
-        return CommandResult(result.to_json(), result.findings, 1)
+        unwritten = [f"{path} was not written."] if result.checks else []
+        return CommandResult(result.to_json(), result.findings, 1, unwritten)
     closing: list[str | Fix] = [f"{path} is up to date."]
     if result.changed:
         closing = [f"Wrote {path}. Commit it, and on each machine run:", Fix(Sync(lock=path))]

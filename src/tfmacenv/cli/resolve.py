@@ -1,10 +1,11 @@
 from __future__ import annotations
 
-from tfmacenv.actions import Create
+from tfmacenv.actions import Create, DryRun
 from tfmacenv.cli.base import subcommand
 from tfmacenv.cli.flags import machine_options, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.operations.plan import input_notes, plan_install
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import PartialTarget
@@ -23,4 +24,8 @@ def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     assert plan.resolution
     closing = show_plan(out, plan)
     findings = (*plan.resolution.findings, *input_notes(plan, built=False))
+    if plan.needs_solving:
+        summary = "Your packages were not resolved, as this command is offline. They may need "
+        fix = Fix(DryRun(plan.action), "To resolve them")
+        findings += (Finding("not-resolved", "info", f"{summary}another stack.", fix=(fix,)),)
     return CommandResult(plan.resolution.to_json(), findings, closing=closing)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from datetime import datetime, timezone
 from pathlib import Path
@@ -13,6 +14,8 @@ from typing import Any
 from tfmacenv import __version__
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, short_path, write_atomic
+from tfmacenv.matrix.model import Companion
+from tfmacenv.matrix.parse import parse_companion
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.table import parse_spec
 from tfmacenv.redact import redact
@@ -31,6 +34,9 @@ class Record:
     arch: str = ""
     installed: Mapping[str, str] = field(default_factory=dict)
     spec: Mapping[str, Any] | None = None  # what was asked for; release 0.1.0 stored none
+    requested: Sequence[str] = ()  # the names of the user's own packages
+    chosen: str | None = None  # the TensorFlow that they led to, if not the default
+    cures: Sequence[Mapping[str, Any]] = ()  # companion rules that made them import
     validate: bool = False  # whether validation was asked for
     validated: bool | None = None  # None until validation has run to its end
     tfmacenv: str = __version__
@@ -55,12 +61,29 @@ def read_record(venv: Path) -> Record | None:
     if not all(isinstance(document.get(key), kind) for key, kind in _KINDS.items()):
         return None
     document.setdefault("validate", bool(document["why"].get("validate")))  # as 0.1.0 stored it
+    if not isinstance(document.get("requested"), list):  # earlier releases stored only the lines
+        lines = document["inputs"].get("extras")
+        names = (
+            {re.split(r"[^\w.-]", str(line))[0] for line in lines}
+            if isinstance(lines, list)
+            else ()
+        )
+        document["requested"] = [name for name in document["installed"] if name in names]
+    document["requested"] = [*map(str, document["requested"])]
     return Record(**{f.name: document[f.name] for f in fields(Record) if f.name in document})
 
 
 def write_record(venv: Path, record: Record) -> None:
     text = json.dumps({"schema": SCHEMA, **asdict(record)}, indent=2)
     write_atomic(venv / RECORD, redact(text) + "\n")
+
+
+def recorded_cures(record: Record) -> tuple[Companion, ...]:
+    """The cures that the venv was built with. Empty if they are damaged."""
+    try:
+        return tuple(map(parse_companion, Table({"cures": record.cures}, RECORD).tables("cures")))
+    except InputError:
+        return ()
 
 
 def recorded_spec(record: Record, venv: Path) -> Spec:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,12 +18,14 @@ from packaging.utils import canonicalize_name
 
 from tfmacenv.findings import Progress
 from tfmacenv.installers.pip_config import IndexSettings
+from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.target import Target
 from tfmacenv.variables import expand, unset_variables
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
     from tfmacenv.installers.log import InstallLog
+    from tfmacenv.installers.releases import Releases
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,11 @@ class Package:
         """Whether its source is a folder or a file on this disk."""
         return (self.source or "").startswith("file:")
 
+    @property
+    def source_only(self) -> bool:
+        """Whether it is a release from an index that has to be built."""
+        return bool(self.sdist) and not (self.wheels or self.source)
+
     def archived(self, file: Artifact) -> Package:
         """Return the package with this wheel or source archive as its file."""
         is_wheel = file.filename.endswith(".whl")
@@ -86,6 +94,7 @@ class ResolveRequest:
     build: Sequence[str] = ()  # packages that may be built from source
     python: Interpreter | None = None  # the target's own, if it is on this machine
     via: bool = False  # fill in Package.via, which may cost more
+    excluded: Collection[str] = ()  # packages to leave out, whatever requires them. Not for pip.
 
 
 @dataclass
@@ -98,6 +107,13 @@ class Engine(ABC):
     settings: IndexSettings
     log: InstallLog
     progress: Progress
+
+    @cached_property
+    def releases(self) -> Releases:
+        from tfmacenv.installers.index import Index  # slow to import
+        from tfmacenv.installers.releases import Releases
+
+        return Releases(Index(self.settings))
 
     @abstractmethod
     def resolve(self, request: ResolveRequest) -> list[Package]: ...
@@ -124,17 +140,27 @@ class Engine(ABC):
         runs: dict[tuple[tuple[str, ...], bool], list[Package]] = {}
         for package in packages:
             locked_wheel = hashes and not (package.source or package.name in build)
-            command = tuple(self._install_command(python, target, locked_wheel))
-            hashed = hashes and bool(package.hashes or not package.source)
+            # A source release that the user did not name is trusted only for its hash.
+            trusted = package.source_only and package.name not in build
+            command = tuple(self._install_command(python, target, locked_wheel and not trusted))
+            hashed = trusted or (hashes and bool(package.hashes or not package.source))
             runs.setdefault((command, hashed), []).append(package)
         for (command, hashed), group in sorted(runs.items(), reverse=True):
             # A folder, a commit or a source archive that the user named has to be built.
-            sources = [package.name for package in group if package.source and not package.wheels]
+            sources = [p.name for p in group if (p.source or p.sdist) and not p.wheels]
             argv = [*command, "--no-deps", "-r", "requirements.txt", *wheels_only(*build, *sources)]
             argv += ["--require-hashes"] if hashed else []
             with scratch() as folder:
                 write_lines(folder / "requirements.txt", (expand(p.line(hashed)) for p in group))
                 engine._run(argv, "install the packages", folder, target)
+
+    def uninstall(self, python: Interpreter, names: Collection[str]) -> None:
+        if names:
+            argv = [*self._uninstall_command(python), *names]
+            self._run(argv, "remove the packages", Path("/"), None)
+
+    @abstractmethod
+    def _uninstall_command(self, python: Interpreter) -> list[str]: ...
 
     @abstractmethod
     def _install_command(self, python: Interpreter, target: Target, locked: bool) -> list[str]:
@@ -146,6 +172,13 @@ class Engine(ABC):
     def _watch(self, line: str) -> None:
         if line.strip().startswith(self.progress_prefixes):
             self.progress(line.strip())
+
+
+def requested_names(lines: Iterable[str], packages: Sequence[Package]) -> list[str]:
+    """The packages that these requirements name, and the local projects. TensorFlow is left out."""
+    names = {canonicalize_name(re.split(r"[^\w.-]", line)[0]) for line in lines}
+    own = (package.name for package in packages if package.name in names or package.is_local)
+    return [name for name in own if name not in PAIR_NAMES]
 
 
 def wheels_only(*build: str) -> list[str]:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 
 from tfmacenv.errors import InstallError
 from tfmacenv.target import Target
 
+NAME = r"(?<![\w.-])\w(?:[\w.-]*\w)?"  # a package's
 Kind = Literal[
     "conflict",  # no set of versions meets the requirements, for none of the next three reasons
     "package-not-found",
@@ -22,6 +26,7 @@ Kind = Literal[
     "download-corrupt",
     "unknown",
 ]
+_DETAIL = r"(?:\[[\w,.-]*\]|\{[^{}]*\})*"  # extras and markers, between a name and its limit
 _UNSOLVABLE = ("conflict", "package-not-found", "version-not-published", "other-tensorflow")
 # What the system and git print, whichever installer ran them.
 _SYSTEM_SIGNS: dict[Kind, tuple[str, ...]] = {
@@ -31,14 +36,36 @@ _SYSTEM_SIGNS: dict[Kind, tuple[str, ...]] = {
 }
 
 
+class Need(NamedTuple):
+    """A dependency of some releases of a package. Its `name` may be "python"."""
+
+    package: str
+    releases: str  # a specifier
+    name: str
+    specifier: SpecifierSet
+
+    @classmethod
+    def parse(cls, package: str, releases: str | None, name: str, limit: str | None) -> list[Need]:
+        """The need, or nothing if its limit is not a specifier."""
+        try:
+            specifier = SpecifierSet((limit or "").rstrip("."))
+        except InvalidSpecifier:
+            return []
+        return [cls(canonicalize_name(package), releases or "", canonicalize_name(name), specifier)]
+
+    def __str__(self) -> str:
+        limit = ",".join(sorted(map(str, self.specifier), reverse=True))
+        return f"{self.package}{self.releases.replace('==', ' ')} needs {self.name}{limit}"
+
+
 @dataclass(frozen=True)
 class InstallFailure:
     kind: Kind = "unknown"
     package: str | None = None  # the one at fault, where the kind has one
     specifier: str = ""
-    without_wheel: str | None = None  # a package that has no wheel for the target
-    has_source: bool = False  # whether that one is known to have a source release
-    hints: tuple[str, ...] = ()  # on which wheels there are
+    needs: tuple[Need, ...] = ()  # the dependencies that take part in a conflict
+    without_wheel: tuple[str, ...] = ()  # packages of which some releases lack a wheel
+    named: frozenset[str] = frozenset()  # every word that could be a package's name
     limited: frozenset[str] = frozenset()  # the packages that are named with a version limit
 
     @property
@@ -75,5 +102,6 @@ def parse_failure(output: str, signs: dict[Kind, tuple[str, ...]] | None = None)
     return InstallFailure(
         kind,
         package=from_url[1] if from_url and kind == "hash-mismatch" else None,
-        limited=frozenset(re.findall(r"(?<![\w.-])([\w.-]+)[<>=]", text)),
+        named=frozenset(map(canonicalize_name, re.findall(NAME, text))),
+        limited=frozenset(map(canonicalize_name, re.findall(rf"({NAME}){_DETAIL}[<>=]", text))),
     )

@@ -59,7 +59,7 @@ class Index:
         return found + [file for file in linked if canonicalize_name(file.project or "") == name]
 
     def artifacts(self, project: str) -> list[Artifact]:
-        return [_artifact(file) for file in self.files(project)]
+        return [as_artifact(file) for file in self.files(project)]
 
     def with_files(self, package: Package, target: Target) -> Package:
         """Return the package with its sdist and the wheels that the target can install."""
@@ -67,7 +67,7 @@ class Index:
         sdist = None
         for file in self.files(package.name):
             if canonicalize_version(file.version or "") == canonicalize_version(package.version):
-                artifact = _artifact(file)
+                artifact = as_artifact(file)
                 if file.package_type == "sdist":
                     sdist = sdist or artifact
                 elif (wheel := as_wheel(file)) and wheel.fits(target):
@@ -204,5 +204,5 @@ def _cause(error: Exception) -> str:
     return "cannot be reached"
 
 
-def _artifact(file: DistributionPackage) -> Artifact:
+def as_artifact(file: DistributionPackage) -> Artifact:
     return Artifact(file.url, file.digests.get("sha256"))

@@ -9,7 +9,6 @@ import shlex
 import sys
 import threading
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,7 +27,7 @@ from tfmacenv.installers.engine import (
     wheels_only,
     write_lines,
 )
-from tfmacenv.installers.failure import Kind, parse_failure
+from tfmacenv.installers.failure import NAME, InstallFailure, Kind, Need, parse_failure
 from tfmacenv.installers.log import tool_env
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.installers.venv import make_venv
@@ -41,6 +40,11 @@ _PIN = re.compile(r"([\w.-]+)===?([^\s;]+)")
 _COMPILE = shlex.split(
     "-m piptools compile requirements.in --output-file pins.txt --quiet --no-config --no-header "
     "--no-emit-options --annotation-style line --allow-unsafe --strip-extras"
+)
+# pip-compile prints a conflict as the repr of each requirement and of the wheel that has it.
+_NEEDS = re.compile(
+    rf"""Requirement\('({NAME})(?:\[[^]]*\])? *([^;']*)[^']*'\), """
+    r"parent=[^']*'[^' ]*/(\w+)-([^-]+)-"
 )
 _SIGNS: dict[Kind, tuple[str, ...]] = {
     "hash-mismatch": ("do not match the hashes",),
@@ -113,6 +117,9 @@ class PipEngine(Engine):
     def _install_command(self, python: Interpreter, target: Target, locked: bool) -> list[str]:
         return [*python.command, "-m", "pip", "install"]
 
+    def _uninstall_command(self, python: Interpreter) -> list[str]:
+        return [*python.command, "-m", "pip", "uninstall", "--yes"]
+
     def _with_pip_tools(self, base: Interpreter) -> Interpreter:
         """Return a Python like `base` that has pip-tools, which resolves only for its own."""
         with self._lock:
@@ -138,10 +145,20 @@ class PipEngine(Engine):
         return _reported(json.loads((folder / "report.json").read_bytes())["install"][0])
 
     def _run(self, argv: list[str], action: str, folder: Path, target: Target | None) -> None:
-        env, parse = pip_env(self.settings), partial(parse_failure, signs=_SIGNS)
+        env, parse = pip_env(self.settings), _parse
         self.log.run(
             argv, action, env=env, cwd=folder, target=target, watch=self._watch, parse=parse
         )
+
+
+def _parse(output: str) -> InstallFailure:
+    failure = parse_failure(output, _SIGNS)
+    needs = (
+        need
+        for name, limit, package, version in _NEEDS.findall(output)
+        for need in Need.parse(package, f"=={version}", name, limit)
+    )
+    return replace(failure, needs=tuple(dict.fromkeys(needs)))
 
 
 def _reported(item: dict[str, Any]) -> Package:

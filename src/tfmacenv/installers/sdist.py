@@ -1,4 +1,4 @@
-"""Reading what a source archive says it needs, without running or unpacking it."""
+"""Reading what a source archive or a wheel says it needs, without running or unpacking it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from tfmacenv.files import TEXT_LIMIT, decode
 
 # An egg-info deeper than NAME-VERSION/src/ belongs to a test or a vendored project.
-_METADATA = re.compile(r"(\./)?[^/]+/(PKG-INFO|([^/]+/)?[^/]+\.egg-info/requires\.txt)")
+_METADATA = re.compile(
+    r"(\./)?[^/]+/(PKG-INFO|([^/]+/)?[^/]+\.egg-info/requires\.txt)|[^/]+\.dist-info/METADATA"
+)
 _DAMAGED = (
     EOFError,
     OSError,

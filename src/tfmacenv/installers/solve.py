@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
 
 from tfmacenv.findings import Finding
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package, ResolveRequest, scratch
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.sources import with_variables
-from tfmacenv.matrix import inventory
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, Pair
+from tfmacenv.installers.stand_ins import ReleaseStandIns, other_names
+from tfmacenv.matrix.model import Companion
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PLUGIN, parse_version
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.resolver.requirements import pinned_version
+from tfmacenv.units import join_names
 from tfmacenv.variables import expand
 
 
@@ -22,10 +27,36 @@ from tfmacenv.variables import expand
 class Solution:
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...] = ()
+    holds: tuple[Requirement, ...] = ()  # those of the companion rules that were applied
+    unbuilt: tuple[str, ...] = ()  # packages that need --build
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {package.name: package.version for package in self.packages}
+
+
+class Assumed(NamedTuple):
+    """What to suppose while resolving, to find out what else is in the way."""
+
+    built: frozenset[str] = frozenset()  # these may be built from source
+    absent: frozenset[str] = frozenset()  # nothing needs these
+
+
+NOTHING_ASSUMED = Assumed()
 
 
 def pinned_solution(plan: Plan) -> Solution:
     return Solution(tuple(Package(name, version) for name, version in plan.pins.items()))
+
+
+def moved_notes(plan: Plan, solution: Solution) -> list[Finding]:
+    """A note on the matrix's pins that the solution does not keep."""
+    moved = plan.moved_pins(solution.versions)
+    lines = tuple(f"{name} {version}, not {plan.pins[name]}" for name, version in moved.items())
+    plain = plan.pins_complete and not plan.has_user_requirements
+    cause = "Your index lacks" if plain else "Your packages rule out"
+    summary = f"{cause} some of the versions that tfmacenv pins."
+    return [Finding("pins-moved", "warning" if plain else "info", summary, lines)] if lines else []
 
 
 def resolve_dependencies(
@@ -35,114 +66,150 @@ def resolve_dependencies(
     *,
     python: Interpreter | None = None,
     via: bool = False,
+    assumed: Assumed = NOTHING_ASSUMED,
 ) -> Solution:
     """Resolve the pair with the user's packages. `preferences` replaces the plan's pins."""
-    asked = {requirement.name for requirement in plan.requirements}
-    pair, added = plan.pair, _additions(plan, asked)
-    kept = plan.pins if preferences is None else preferences
+    locked = {line.name: str(pinned_version(line.specifier) or "") for line in plan.locked}
+    kept = {**(plan.pins if preferences is None else preferences), **locked}
+    base = ResolveRequest(plan.target, (), (), kept, plan.build, python, via, assumed.absent)
+    rules = _Rules(plan)
+    distribution = plan.pair.distribution
     with scratch() as folder:
+        releases = ReleaseStandIns(plan, engine, folder / "releases", assumed.built)
         while True:
-            stand_ins = _stand_ins(plan, pair.distribution, folder)
-            request = _request(plan, pair, added, stand_ins)
-            request = replace(request, preferences=kept, python=python, via=via)
-            packages = _resolved(engine, request, plan)
-            names = {package.name for package in packages}
-            more = _additions(plan, names)
-            if pair.distribution == "tensorflow-cpu" and "tensorflow" in names:
-                pair = replace(pair, distribution="tensorflow")  # Linux has that name too
-            elif more.keys() <= names:
+            aliases = other_names(plan, distribution, folder)
+            request = _request(base, plan, distribution, rules, {**aliases, **releases.forced})
+            try:
+                packages = releases.real_packages(releases.engine.resolve(request))
+            except InstallerFailed as error:
+                if error.failure.unsolvable and rules.drop_holds(error.failure.limited):
+                    continue
+                raise _with_reasons(error, plan) from None
+            if packages is None:
+                continue
+            versions = {package.name: package.version for package in packages}
+            if distribution == "tensorflow-cpu" and "tensorflow" in versions:
+                distribution = "tensorflow"  # Linux has that name too
+                rules.apply(versions)
+            elif not rules.apply(versions):
                 break
-            added.update(more)
-    notes = [
-        Finding("companion-added", "info", f"{name} was added. {why}")
-        for name, why in added.items()
-        if name not in asked
-    ]
-    notes += [_stand_in_note(name, pair.distribution) for name in stand_ins if name in names]
+    notes = [*rules.notes(versions), *_source_notes(releases.trusted)]
+    notes += _locked_notes(locked, versions)
+    notes += [_alias_note(name, distribution) for name in aliases if name in versions]
     real = (
-        replace(package, via=tuple(name for name in package.via if name not in stand_ins))
+        replace(package, via=tuple(name for name in package.via if name not in aliases))
         for package in with_variables(packages, plan.requirements)
-        if package.name not in stand_ins
+        if package.name not in aliases
     )
-    return Solution(tuple(real), (*notes, *_limit_notes(plan, names)))
+    return Solution(tuple(real), tuple(notes), tuple(rules.holds), tuple(releases.unbuilt))
+
+
+class _Rules:
+    """The companion rules of the packages that have turned up so far."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._dropped = plan, set[Requirement]()
+        self._active: list[Companion] = []
+        self.apply({line.name: "" for line in plan.requirements})
+
+    @property
+    def adds(self) -> dict[str, str]:
+        return {name: rule.why for rule in self._active for name in rule.adds}
+
+    @property
+    def holds(self) -> dict[Requirement, str]:
+        found = {hold: rule.why for rule in self._active for hold in rule.holds}
+        return {hold: why for hold, why in found.items() if hold not in self._dropped}
+
+    def apply(self, versions: Mapping[str, str]) -> bool:
+        """Apply the rules of these packages. Returns whether the packages break any."""
+        rules = self._plan.companions
+        self._active += [r for r in rules if r not in self._active and r.applies(versions)]
+        for hold in self.holds:
+            if (hold.specifier & self._plan.limit_on(hold.name)).is_unsatisfiable():
+                self._dropped.add(hold)
+        return not self.adds.keys() <= versions.keys() or any(
+            self._breaks(hold, versions) for hold in self.holds
+        )
+
+    def drop_holds(self, names: frozenset[str]) -> bool:
+        """Give up the holds on these packages. Returns whether there were any."""
+        found = {hold for hold in self.holds if hold.name in names}
+        self._dropped |= found
+        return bool(found)
+
+    def notes(self, versions: Mapping[str, str]) -> Iterator[Finding]:
+        plan, asked = self._plan, {line.name for line in self._plan.requirements}
+        for name, why in self.adds.items():
+            if name not in asked:
+                yield Finding("companion-added", "info", f"{name} was added: {why}")
+        for rule in self._active:
+            limit = rule.limit_for(plan.stack.minor)
+            limits = [limit] if rule.limit and limit in plan.constraints else []
+            limits += [hold for hold in rule.holds if hold in self.holds and hold.name in versions]
+            if limits:
+                verb = "was" if len(limits) == 1 else "were"
+                summary = f"{join_names([*map(str, limits)])} {verb} applied: {rule.why}"
+                yield Finding("companion-limited", "info", summary)
+            if broken := [str(hold) for hold in rule.holds if self._breaks(hold, versions)]:
+                summary = f"Your requirements rule out {join_names(broken)}, which {rule.package} "
+                summary += f"needs: {rule.why}"
+                yield Finding("companion-mismatch", "warning", summary)
+
+    @staticmethod
+    def _breaks(hold: Requirement, versions: Mapping[str, str]) -> bool:
+        version = versions.get(hold.name)
+        return bool(version) and not hold.specifier.contains(version or "", prereleases=True)
 
 
 def _request(
-    plan: Plan, pair: Pair, added: Iterable[str], stand_ins: Mapping[str, Path]
+    base: ResolveRequest, plan: Plan, distribution: str, rules: _Rules, wheels: Mapping[str, Path]
 ) -> ResolveRequest:
+    pair = replace(plan.pair, distribution=distribution)
+    own = [line for line in plan.requirements if line.name not in base.excluded]
+    limits = (*plan.constraints, *plan.floors, *rules.holds)
+    limits += plan.locked if plan.keep_locked else ()
     requirements = [
         *(f"{name}=={version}" for name, version in pair.packages.items()),
         *plan.stack.adds,
-        *(expand(str(requirement)) for requirement in plan.requirements),
+        *(expand(str(requirement)) for requirement in own),
         *(project.line for project in plan.local),
-        *added,
+        *rules.adds,
     ]
     constraints = [
-        *map(str, plan.constraints),
+        *(str(limit) for limit in limits if limit.name not in base.excluded),
         *(f"{name}=={pair.tensorflow}" for name in DISTRIBUTIONS),
-        *(f"{name} @ {path.as_uri()}" for name, path in stand_ins.items()),
+        *(f"{name} @ {path.as_uri()}" for name, path in wheels.items()),
     ]
-    return ResolveRequest(plan.target, requirements, constraints, build=plan.build)
+    return replace(base, requirements=requirements, constraints=constraints)
 
 
-def _resolved(engine: Engine, request: ResolveRequest, plan: Plan) -> list[Package]:
-    try:
-        return engine.resolve(request)
-    except InstallerFailed as error:
-        # The installer names our limits without their reasons.
-        limits = {b.requirement.name: f"{b.requirement}: {b.why}" for b in plan.bounds}
-        limits.update({rule.package: rule.why for rule in plan.companions if rule.limit})
-        reasons = tuple(why for name, why in limits.items() if name in error.failure.limited)
-        if not reasons:
-            raise
-        summary = f"tfmacenv set some of these limits, for {plan.pair}."
-        raise error.amended(Finding("stack-bounds", "info", summary, reasons)) from None
+def _with_reasons(error: InstallerFailed, plan: Plan) -> InstallerFailed:
+    """Add the reasons for our own limits, which the installer names without them."""
+    limits = {b.requirement.name: f"{b.requirement}: {b.why}" for b in plan.bounds}
+    limits.update({rule.package: rule.why for rule in plan.companions if rule.limit})
+    reasons = tuple(why for name, why in limits.items() if name in error.failure.limited)
+    summary = f"tfmacenv set some of these limits, for {plan.pair}."
+    return error.amended(Finding("stack-bounds", "info", summary, reasons)) if reasons else error
 
 
-def _additions(plan: Plan, names: set[str]) -> dict[str, str]:
-    return {new: rule.why for rule in plan.companions if rule.package in names for new in rule.adds}
+def _locked_notes(locked: Mapping[str, str], versions: Mapping[str, str]) -> list[Finding]:
+    lines = tuple(
+        f"{name} {versions[name]}, not {pin}"
+        for name, pin in locked.items()
+        if pin and versions.get(name) and parse_version(versions[name]) != parse_version(pin)
+    )
+    summary = "Some versions in your other lock do not fit this stack or machine, and were changed."
+    return [Finding("pins-moved", "warning", summary, lines)] if lines else []
 
 
-def _limit_notes(plan: Plan, names: set[str]) -> list[Finding]:
-    limited = {limit.name: limit for limit in plan.constraints}
-    return [
-        Finding("companion-limited", "info", f"{limited[rule.package]} was applied: {rule.why}")
-        for rule in plan.companions
-        if rule.limit and rule.package in names and rule.package in limited
-    ]
+def _source_notes(trusted: Sequence[Package]) -> list[Finding]:
+    names = [f"{package.name} {package.version}" for package in trusted]
+    summary = "Built from source, as the matrix lists their hashes and they are pure Python: "
+    return [Finding("source-trusted", "info", f"{summary}{join_names(names)}.")] if names else []
 
 
-def _stand_ins(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
-    """Empty wheels for TensorFlow's other names, which exist only while resolving.
-
-    Leaving those names out would also lose the version limits that packages put on them.
-    """
-    wheels, target, version = {}, plan.target, plan.pair.tensorflow
-    for name in DISTRIBUTIONS:
-        if name == distribution or (name in plan.pins and name != plan.pair.distribution):
-            continue
-        # Loading the inventory is not free, and only a Mac's two names have stubs for each other.
-        real = target.is_mac and inventory.find_wheel(name, version, target)
-        if not (real and real.stub):
-            wheels[name] = _empty_wheel(folder, name, str(version))
-    if not plan.pair.metal:  # a package must not slip in a plugin that nobody checked
-        plugin = plan.stack.metal or inventory.versions(PLUGIN)[-1]
-        wheels[PLUGIN] = _empty_wheel(folder, PLUGIN, str(plugin))
-    return wheels
-
-
-def _empty_wheel(folder: Path, name: str, version: str) -> Path:
-    stem = f"{name.replace('-', '_')}-{version}"
-    path = folder / f"{stem}-py3-none-any.whl"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-    layout = "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-    with zipfile.ZipFile(path, "w") as wheel:
-        for file, text in {"METADATA": metadata, "WHEEL": layout, "RECORD": ""}.items():
-            wheel.writestr(f"{stem}.dist-info/{file}", text)
-    return path
-
-
-def _stand_in_note(name: str, distribution: str) -> Finding:
+def _alias_note(name: str, distribution: str) -> Finding:
     if name == PLUGIN:
         summary = f"A package requires {PLUGIN}. It was left out: this stack has no plugin."
         return Finding("requirement-dropped", "warning", summary)

@@ -23,9 +23,10 @@ from tfmacenv.installers.engine import (
     wheels_only,
     write_lines,
 )
-from tfmacenv.installers.failure import InstallerFailed, InstallFailure, Kind, parse_failure
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import tool_env
 from tfmacenv.installers.pip_config import IndexSettings
+from tfmacenv.installers.uv_failure import parse_uv_failure
 from tfmacenv.matrix.tags import GLIBC
 from tfmacenv.target import Target, dotted
 from tfmacenv.units import MB
@@ -35,12 +36,6 @@ _DROPPED_VARIABLES = (
     r"UV_(?!(CACHE_DIR|NO_CACHE|OFFLINE|LINK_MODE|COMPILE_BYTECODE|NATIVE_TLS|SYSTEM_CERTS|"
     r"HTTP_\w+|CONCURRENT_\w+|KEYRING_PROVIDER|INSECURE_HOST|LOCK_TIMEOUT|PYTHON_INSTALL_\w+)$)"
 )
-_SIGNS: dict[Kind, tuple[str, ...]] = {
-    "hash-mismatch": ("hash mismatch",),
-    "download-corrupt": ("failed to extract", "invalid zip", "end of central directory"),
-    "conflict": ("no solution found",),
-}
-_NO_WHEEL = re.compile(r"(\w[\w.-]*)(?:[\[{<>=!~]\S*)?\s+ha(?:s|ve) no (usable )?wheels")
 
 
 def find_uv() -> str | None:
@@ -90,6 +85,7 @@ class UvEngine(Engine):
     def resolve(self, request: ResolveRequest) -> list[Package]:
         with scratch() as folder:
             write_lines(folder / "constraints.txt", request.constraints)
+            write_lines(folder / "excluded.txt", request.excluded)
             sources = self._source_names(request, folder)
             request = replace(request, build=(*request.build, *sources))
             write_lines(folder / "requirements.in", request.requirements)
@@ -112,6 +108,9 @@ class UvEngine(Engine):
         platform = ["--python-platform", _platform(target)] if target.is_mac or locked else []
         return [self.uv, "pip", "install", "--python", str(python.path), *platform]
 
+    def _uninstall_command(self, python: Interpreter) -> list[str]:
+        return [self.uv, "pip", "uninstall", "--python", str(python.path)]
+
     def _source_names(self, request: ResolveRequest, folder: Path) -> list[str]:
         """Name the user's folders, commits and archives, since uv allows builds only by name."""
         lines = [line for line in request.requirements if re.search(r"^/|://", line)]
@@ -130,6 +129,7 @@ class UvEngine(Engine):
         argv += ["--python", str(python.path) if python else sys.executable]
         argv += ["--python-version", python.release if python else dotted(target.python)]
         argv += ["--python-platform", _platform(target), "--quiet", "--no-header", "--no-sources"]
+        argv += ["--excludes", "excluded.txt"] if request.excluded else []
         argv += [] if ":all:" in request.build else wheels_only(*request.build)
         engine = replace(self, settings=_main_index_first(self.settings))
         engine._run([*argv, *options], f"resolve the packages for {target}", folder, target)
@@ -142,7 +142,13 @@ class UvEngine(Engine):
         argv = [*argv, "--no-index"] if settings.no_index else argv
         try:
             self.log.run(
-                argv, action, env=env, cwd=folder, target=target, watch=self._watch, parse=_parse
+                argv,
+                action,
+                env=env,
+                cwd=folder,
+                target=target,
+                watch=self._watch,
+                parse=parse_uv_failure,
             )
         except InstallerFailed as error:
             absent = error.failure.package if error.failure.unsolvable else None
@@ -151,26 +157,6 @@ class UvEngine(Engine):
 
                 Index(settings).files(absent)  # raises if an index refuses us, which uv hides
             raise
-
-
-def _parse(output: str) -> InstallFailure:
-    failure = parse_failure(output, _SIGNS)
-    if failure.kind != "conflict":
-        return failure
-    if re.search("network (was|is) disabled", output):
-        return InstallFailure()
-    if wheelless := _NO_WHEEL.search(output):
-        hints = tuple(re.findall(r"hint: (Wheels are available .*|You require .*)", output))
-        has_source = bool(wheelless[2])
-        failure = replace(failure, without_wheel=wheelless[1], has_source=has_source, hints=hints)
-    if missing := re.search(r"([\w.-]+) was not found in the", output):
-        return replace(failure, kind="package-not-found", package=missing[1])
-    if absent := re.search(r"no version of ([\w.-]+)(\S*)", output):
-        name, specifier = absent.groups()
-        return replace(failure, kind="version-not-published", package=name, specifier=specifier)
-    if re.search(r"only tensorflow[\w-]*[<>=!]\S* is available", output):
-        return replace(failure, kind="other-tensorflow")
-    return failure
 
 
 def _main_index_first(settings: IndexSettings) -> IndexSettings:

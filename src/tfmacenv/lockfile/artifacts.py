@@ -27,7 +27,7 @@ def own_files(package: Package, target: Target, build: tuple[str, ...]) -> Packa
     """Return the package with only the files that this target may install."""
     if package.source:
         return package
-    if package.name in build and package.sdist:
+    if package.source_only or (package.name in build and package.sdist):
         return replace(package, wheels=())
     wheels = tuple(wheel for wheel in package.wheels if wheel_fits(wheel.filename, target))
     return replace(package, wheels=wheels, sdist=None)

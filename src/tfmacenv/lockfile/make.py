@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tfmacenv.actions import Create, LockFormat, WriteLock
-from tfmacenv.errors import InputError, InstallError, NoFitError
-from tfmacenv.findings import Finding, Fix, Progress
-from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.host.machine import host_target
+from tfmacenv.errors import InstallError, NoFitError
+from tfmacenv.findings import Finding, Progress
+from tfmacenv.fit.obstacles import NO_WHEEL
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.installers.engine import Engine
 from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
-from tfmacenv.installers.python import pick_python
 from tfmacenv.installers.solve import Solution, resolve_dependencies
 from tfmacenv.lockfile.align import TargetJob, solve_together
 from tfmacenv.lockfile.artifacts import make_portable, own_files
+from tfmacenv.lockfile.fit_team import TeamFitter
 from tfmacenv.lockfile.inputs import lock_inputs
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
@@ -35,36 +36,83 @@ from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import Target
 
 
-def make_lock(
-    action: WriteLock, format: LockFormat, previous: Lock | None, matrix: Matrix, progress: Progress
-) -> tuple[Lock, list[Finding]]:
-    """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
-    spec, path = action.spec, action.path
-    lock = Lock(path, format, {}, lock_inputs(spec, path.parent), spec.flags(), spec.project_file)
-    valid = previous if previous and not faults(previous, matrix) else None
-    if valid and format == valid.format and not _needs_resolving(action, valid):
-        lock = replace(lock, packages=valid.packages)
-        if lock == valid:
-            return valid, []
-        # A checksum would vouch for pins that nothing has checked.
-        return (with_checksum(lock) if valid.checksum else lock), []
+@dataclass
+class LockMaker:
+    action: WriteLock  # with its Spec loaded
+    format: LockFormat
+    previous: Lock | None
+    matrix: Matrix
+    progress: Progress
 
-    same_stack = valid and _stack_inputs(valid) == _stack_inputs(lock)
-    keep_pair = same_stack and not any(_upgrades(action, name) for name in PAIR_NAMES)
-    planner = Planner(matrix, action, valid if keep_pair else None)
-    plans, findings = planner.plans()
-    settings = read_settings()
-    engine, fallback = open_engine(action.engine, settings, InstallLog("lock"), progress)
-    jobs = [_job(action, previous, plan) for plan in plans]
-    try:
-        solutions = _solve(action, jobs, engine, format == "requirements", progress)
-    except InstallerFailed as error:
-        raise _explained(error, matrix, action.spec) from error
-    packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
-    portable, notes = make_portable(packages, path, previous, settings)
-    lock = with_checksum(replace(lock, packages=portable))
-    findings += [*fallback, *notes, *planner.version_differences(lock)]
-    return lock, [*findings, *_not_in_lock(action, lock), *_merged_findings(plans, solutions)]
+    def make(self) -> tuple[Lock, list[Finding]]:
+        """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
+        action, valid, lock = self.action, self._valid, self._empty
+        if valid and self.format == valid.format and not _needs_resolving(action, valid):
+            lock = replace(lock, packages=valid.packages, cures=valid.cures)
+            if lock == valid:
+                return valid, []
+            # A checksum would vouch for pins that nothing has checked.
+            return (with_checksum(lock) if valid.checksum else lock), []
+        try:
+            plans, findings = self.fitter.plans(action)
+            solutions = self._solve(plans)
+        except InstallerFailed as error:
+            raise _explained(error, self.matrix, action.spec) from error
+        engine, fallback = self._engine
+        packages = {plan.target: found.packages for plan, found in zip(plans, solutions)}
+        portable, notes = make_portable(packages, action.path, self.previous, engine.settings)
+        lock = replace(lock, packages=portable)
+        cures = tuple(rule for rule in action.spec.cures if rule.package in lock.names)
+        lock = with_checksum(replace(lock, cures=cures))
+        covered = replace(action.spec, platforms=tuple({t.platform: None for t in packages}))
+        planner = Planner(self.matrix, replace(action, spec=covered), None)
+        findings += [*fallback, *notes, *planner.version_differences(lock)]
+        return lock, [*findings, *_not_in_lock(action, lock), *_merged_findings(plans, solutions)]
+
+    @cached_property
+    def search(self) -> PackageSearch:
+        def prepare(plan: Plan) -> tuple[Plan, Mapping[str, str]]:
+            return _job(self.action, self.previous, plan)[:2]
+
+        return PackageSearch(self.matrix, self._engine[0], self.progress, prepare=prepare)
+
+    @cached_property
+    def fitter(self) -> TeamFitter:
+        valid = self._valid
+        same_stack = valid and _stack_inputs(valid) == _stack_inputs(self._empty)
+        keep_pair = same_stack and not any(_upgrades(self.action, name) for name in PAIR_NAMES)
+        return TeamFitter(self.search, valid if keep_pair else None)
+
+    @cached_property
+    def _engine(self) -> tuple[Engine, list[Finding]]:
+        return open_engine(self.action.engine, read_settings(), InstallLog("lock"), self.progress)
+
+    @cached_property
+    def _valid(self) -> Lock | None:
+        return self.previous if self.previous and not faults(self.previous, self.matrix) else None
+
+    @cached_property
+    def _empty(self) -> Lock:
+        spec, path = self.action.spec, self.action.path
+        inputs = lock_inputs(spec, path.parent)
+        return Lock(path, self.format, {}, inputs, spec.flags(), spec.project_file)
+
+    def _solve(self, plans: Sequence[Plan]) -> list[Solution]:
+        engine, via = self.search.engine, self.format == "requirements"
+
+        def solver(plan: Plan, preferences: Mapping[str, str]) -> Solution:
+            target = plan.target
+            python = self.search.interpreter(target) if engine.name == "pip" else None
+            found = resolve_dependencies(plan, engine, preferences, python=python, via=via)
+            packages = [own_files(package, target, plan.build) for package in found.packages]
+            for package in packages:
+                if not (package.files or package.source):
+                    raise _no_wheel(package.name, target)
+            return replace(found, packages=tuple(packages))
+
+        platforms = dict.fromkeys(plan.target.platform for plan in plans)
+        self.progress(f"Resolving for {', '.join(platforms)}")
+        return solve_together([_job(self.action, self.previous, plan) for plan in plans], solver)
 
 
 def _upgrades(action: WriteLock, name: str) -> bool:
@@ -72,13 +120,18 @@ def _upgrades(action: WriteLock, name: str) -> bool:
 
 
 def _needs_resolving(action: WriteLock, previous: Lock) -> bool:
-    asked = action.upgrade or action.upgrade_packages or (action.force and not previous.checksum)
+    asked: object = (
+        action.upgrade or action.upgrade_packages or (action.force and not previous.checksum)
+    )
+    # An Intel Mac that was left out may be named now.
+    asked = asked or set(action.spec.platforms) - {target.platform for target in previous.packages}
+    new_cures = (rule for rule in action.spec.cures if rule not in previous.cures)
+    asked = asked or any(rule.package in previous.names for rule in new_cures)
     return bool(asked or staleness(previous, action) or stored_values(previous, action.spec))
 
 
 def _not_in_lock(action: WriteLock, lock: Lock) -> list[Finding]:
-    locked = {name for target in lock.packages for name in lock.versions(target)}
-    unknown = {str(canonicalize_name(p.name)) for p in action.upgrade_packages} - locked
+    unknown = {str(canonicalize_name(p.name)) for p in action.upgrade_packages} - lock.names
     summary = f"There is no {', '.join(sorted(unknown))} in the lock to upgrade."
     return [Finding("not-in-lock", "warning", summary)] if unknown else []
 
@@ -106,30 +159,6 @@ def _stack_inputs(lock: Lock) -> list[object]:
     return [own, *map(lock.inputs.get, ("profile", "tensorflow", "metal", "matrix"))]
 
 
-def _solve(
-    action: WriteLock, jobs: Sequence[TargetJob], engine: Engine, via: bool, progress: Progress
-) -> list[Solution]:
-    targets = [job.plan.target for job in jobs]
-    pythons = _own_pythons(action, targets) if engine.name == "pip" else {}
-
-    def solver(plan: Plan, preferences: Mapping[str, str]) -> Solution:
-        target, python = plan.target, pythons.get(plan.target)
-        try:
-            found = resolve_dependencies(plan, engine, preferences, python=python, via=via)
-        except InstallerFailed as error:
-            if name := error.failure.without_wheel:
-                raise _no_wheel(action, name, target, error.failure.hints) from error
-            raise
-        packages = [own_files(package, target, plan.build) for package in found.packages]
-        for package in packages:
-            if not (package.files or package.source):
-                raise _no_wheel(action, package.name, target)
-        return replace(found, packages=tuple(packages))
-
-    progress(f"Resolving for {', '.join(dict.fromkeys(target.platform for target in targets))}")
-    return solve_together(jobs, solver)
-
-
 def _job(action: WriteLock, previous: Lock | None, plan: Plan) -> TargetJob:
     """Prefer the target's own pins, then those of the lock's other targets, then the matrix's."""
     locked = previous.versions(plan.target) if previous else {}
@@ -150,21 +179,6 @@ def _job(action: WriteLock, previous: Lock | None, plan: Plan) -> TargetJob:
     return TargetJob(plan, kept(preferred | locked), kept(locked))
 
 
-def _own_pythons(action: WriteLock, targets: Sequence[Target]) -> dict[Target, Interpreter]:
-    """The interpreter of each target, since pip-compile resolves only for the one that runs it."""
-    here = host_target().platform
-    if others := sorted({target.platform for target in targets} - {here}):
-        only_here = replace(action.spec, platforms=(here,))
-        raise InputError(
-            f"The pip engine can lock only for this machine, {here}, not for {', '.join(others)}.",
-            id="engine-cannot-resolve",
-            evidence=["pip-compile reads the markers and wheels of the Python that runs it."],
-            advice=["uv locks for every platform from any machine, and pip can sync its lock."],
-            fix=[Fix(replace(action, spec=only_here), "Only this platform")],
-        )
-    return {t: pick_python(t, [t.python], None, lambda _: False) for t in targets if t.python}
-
-
 def _explained(error: InstallerFailed, matrix: Matrix, spec: Spec) -> InstallError:
     """Diagnose the failure. For a conflict, name the target and do not offer create."""
     from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
@@ -173,24 +187,16 @@ def _explained(error: InstallerFailed, matrix: Matrix, spec: Spec) -> InstallErr
     explained, target = explain_failure(error, matrix, action), error.target
     if not (target and error.failure.unsolvable):
         return explained
+    if error.failure.without_wheel:
+        raise _no_wheel(error.failure.without_wheel[0], target) from error
     cause, *notes = explained.findings
     cause = replace(cause, summary=f"On {describe_target(target)}: {cause.summary}", fix=())
     return InstallError.of(cause, *notes, result={**error.result, "target": target.to_json()})
 
 
-def _no_wheel(
-    action: WriteLock, name: str, target: Target, hints: Sequence[str] = ()
-) -> NoFitError:
-    system = target.markers()["sys_platform"]
-    elsewhere = f"sys_platform != '{system}' or platform_machine != '{target.machine}'"
-    advice = [f'To leave it out there, ask for "{name}; {elsewhere}".']
-    advice += ["Wheels for a newer macOS count if you raise --macos."] if target.is_mac else []
-    spec = replace(action.spec, build=(*action.spec.build, name))
+def _no_wheel(name: str, target: Target) -> NoFitError:
     return NoFitError(
         f"{name} has no wheel for {target.platform} ({target}), so nothing was written.",
-        id="no-wheel-for-target",
-        evidence=hints,
-        advice=advice,
-        fix=[Fix(replace(action, spec=spec), "Build it from source")],
+        id=NO_WHEEL,
         result={"package": name, "target": target.to_json()},
     )

@@ -18,7 +18,9 @@ from tfmacenv.files import relative
 from tfmacenv.findings import Fix
 from tfmacenv.installers.engine import Artifact, Package
 from tfmacenv.installers.pip_config import local_path
+from tfmacenv.matrix.model import Companion
 from tfmacenv.matrix.pair import Pair, pair_packages
+from tfmacenv.matrix.parse import parse_companion
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.table import parse_spec, spec_table
 from tfmacenv.redact import shortened
@@ -47,6 +49,11 @@ class Lock:
     counts: Mapping[Target, int] = field(default_factory=dict, compare=False)
     checksum: str | None = field(default=None, compare=False)  # the one that the file states
     actual_checksum: str | None = field(default=None, compare=False)  # of the file as it was read
+    cures: tuple[Companion, ...] = ()  # the rules that made its packages import
+
+    @property
+    def names(self) -> set[str]:
+        return {package.name for packages in self.packages.values() for package in packages}
 
     def versions(self, target: Target) -> dict[str, str]:
         """The pins for the target's platform and Python, whichever macOS it has."""
@@ -87,6 +94,7 @@ class Lock:
             "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
             "flags": spec_table(self.flags, folder),
             "inputs": dict(self.inputs),
+            **({"cures": [rule.to_table() for rule in self.cures]} if self.cures else {}),
         }
 
 
@@ -110,7 +118,8 @@ def assemble(path: Path, format: LockFormat, own: Any, entries: Iterator[Entry])
             raise BadLock(path, f"its inputs.{key} is not a list of text", flags)
     config, stated = table.optional("config", path.parent.joinpath), table.optional("checksum", str)
     actual = _checksum(found, counts, inputs, path.parent)
-    return Lock(path, format, packages, inputs, flags, config, counts, stated, actual)
+    cures = tuple(map(parse_companion, table.tables("cures")))
+    return Lock(path, format, packages, inputs, flags, config, counts, stated, actual, cures)
 
 
 def _by_target(entries: Iterable[Entry], targets: Iterable[Target]) -> Packages:

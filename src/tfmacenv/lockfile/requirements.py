@@ -29,6 +29,7 @@ HEADER = """\
 """
 _OWN = "#|"  # starts each line of our own table, which is TOML
 _ASKED = "tfmacenv"  # what requires a package that no other does
+_SOURCE = "# built from source"
 _VIA = re.compile(r"\s*#(?: via|  ) ([\w.-]+)\s*")
 _NAMED = re.compile(r"\s*# is ([\w.-]+)(?:==(\S+))?\s*")
 
@@ -51,6 +52,8 @@ def _entry(package: Package, condition: str, folder: Path) -> Iterator[str]:
     yield " \\\n".join([line, *(f"    --hash=sha256:{digest}" for digest in package.hashes)])
     if package.source:  # a path does not say what it holds, nor a URL which version
         yield f"    # is {package.name}" + (f"=={package.version}" if package.hashes else "")
+    if package.source_only:  # nor a hash which kind of file
+        yield f"    {_SOURCE}"
     via = package.via or (_ASKED,)
     yield f"    # via {via[0]}" if len(via) == 1 else "\n    #   ".join(["    # via", *via])
 
@@ -70,10 +73,12 @@ def load(path: Path, text: str) -> Lock | None:
 def _entries(path: Path, text: str) -> Iterator[Entry]:
     lines = list(logical_lines(text))
     starts = [number for number, _ in lines]
-    names, via = {}, dict[int, list[str]]()
+    names, via, built = {}, dict[int, list[str]](), set()
     for number, line in enumerate(text.split("\n"), 1):
         if named := _NAMED.fullmatch(line):
             names[bisect(starts, number) - 1] = named
+        elif line.strip() == _SOURCE:
+            built.add(bisect(starts, number) - 1)
         elif (needer := _VIA.fullmatch(line)) and needer[1] != _ASKED:
             via.setdefault(bisect(starts, number) - 1, []).append(needer[1])
     for index, (number, line) in enumerate(lines):
@@ -87,6 +92,8 @@ def _entries(path: Path, text: str) -> Iterator[Entry]:
             package = _direct(pin, name, hashes, path) if name else _pin(pin, hashes)
         except ValueError as error:
             raise ValueError(f"at line {number}, {error}") from None
+        if index in built and len(package.wheels) == 1:
+            package = replace(package, wheels=(), sdist=package.wheels[0])
         yield replace(package, via=tuple(via.get(index, ()))), condition
 
 

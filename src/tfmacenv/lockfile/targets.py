@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import chain
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from tfmacenv.actions import WriteLock
+from tfmacenv.actions import Create, WriteLock
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.lockfile.inputs import platforms_of
@@ -15,9 +16,10 @@ from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import Pair
 from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.nearest import fits_nearest
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.resolve import make_plan, resolve
-from tfmacenv.resolver.select import fits, profile_of
+from tfmacenv.resolver.select import fits, open_pythons, profile_of
 from tfmacenv.target import PYTHONS, Minor, Target
 
 
@@ -25,9 +27,19 @@ def keeping_pair(matrix: Matrix, plan: Plan, spec: Spec, locked: Pair | None) ->
     """The plan on a lock's pair, if that still fits. A newer tfmacenv may prefer another."""
     if not locked or (locked.tensorflow, locked.metal) == (plan.pair.tensorflow, plan.pair.metal):
         return plan
-    metal = str(locked.metal) if locked.metal else None
-    found = fits(matrix, plan.target, replace(spec, tensorflow=str(locked.tensorflow), metal=metal))
-    return make_plan(matrix, found) if found else plan
+    found = fits(matrix, plan.target, _with_pair(spec, locked))
+    return replace(make_plan(matrix, found), spec=spec) if found else plan
+
+
+def locked_plan(matrix: Matrix, lock: Lock, target: Target, spec: Spec) -> Plan:
+    """What the matrix knows about the stack that a lock has for the target."""
+    plan = resolve(matrix, target, Create(spec=spec))
+    return keeping_pair(matrix, plan, spec, lock.pair(target))
+
+
+def _with_pair(spec: Spec, pair: Pair) -> Spec:
+    metal = str(pair.metal) if pair.metal else None
+    return replace(spec, tensorflow=str(pair.tensorflow), metal=metal, chosen_tensorflow=None)
 
 
 class Planner:
@@ -42,7 +54,7 @@ class Planner:
         if not pythons:
             return self._on_default_python()
         wanted = [self._target(name, python) for name in self._platforms for python in pythons]
-        fitting = list(filter(self._fits, wanted))
+        fitting = list(filter(self._fits_nearest, wanted))
         # With several Pythons, it is enough that each of them and each platform is used.
         used = {part for target in fitting for part in (target.platform, target.python)}
         for target in wanted:
@@ -103,14 +115,21 @@ class Planner:
 
     def _on_default_python(self) -> tuple[list[Plan], list[Finding]]:
         kept = [target.python for target in self._keep.packages] if self._keep else []
-        order = sorted(PYTHONS, key=lambda python: (python in kept, python), reverse=True)
-        for python in order:
-            targets = [self._target(platform, python) for platform in self._platforms]
-            if all(map(self._fits, targets)):
-                return list(map(self._plan, targets)), []
+        first, preferred = self._target(self._platforms[0], None), self._spec.preferred_python
+        order = sorted(open_pythons(self._spec, first), key=lambda p: (p in kept, p), reverse=True)
+        # The Python of a lock or of .python-version is worth another stack. No other is.
+        wanted = [python for python in order if python in (kept or [preferred])]
+        wanted = [python for python in wanted if self._fits_nearest(replace(first, python=python))]
+        for test in (self._fits, self._fits_nearest):
+            for python in wanted or order:
+                targets = [self._target(platform, python) for platform in self._platforms]
+                if all(map(test, targets)):
+                    return list(map(self._plan, targets)), []
         plans = []
         for platform in self._platforms:
-            fitting = filter(self._fits, (self._target(platform, python) for python in order))
+            targets = [self._target(platform, python) for python in (*wanted, *order)]
+            near = filter(self._fits_nearest, targets[: len(wanted)])
+            fitting = chain(near, filter(self._fits, targets))
             plans.append(self._plan(next(fitting, self._target(platform, None))))
         summary = "The platforms have no Python in common, so each gets its newest."
         return plans, [Finding("pythons-differ", "warning", summary)]
@@ -121,6 +140,10 @@ class Planner:
     def _fits(self, target: Target) -> bool:
         return bool(fits(self._matrix, target, self._spec))
 
+    def _fits_nearest(self, target: Target) -> bool:
+        """Whether any stack fits that the spec leaves open."""
+        return bool(fits_nearest(self._matrix, target, self._spec))
+
     def _plan(self, target: Target) -> Plan:
         try:
             plan = resolve(self._matrix, target, self._action)
@@ -128,8 +151,7 @@ class Planner:
             raise self._explained(error, target) from None
         if self._keep:
             plan = keeping_pair(self._matrix, plan, self._spec, self._keep.pair(plan.target))
-        oldest = (target.macos or plan.stack.macos) if target.is_mac else None
-        return replace(plan, target=replace(plan.target, macos=oldest))
+        return plan.on_oldest_macos()
 
     def _explained(self, error: NoFitError, target: Target) -> NoFitError:
         """The refusal with its platform, and with a command that leaves that platform out."""

@@ -14,7 +14,7 @@ from tfmacenv.target import ARCHES, Arch, Minor, dotted
 MEANINGS = {
     "reported": "there are public reports of this pair from real Macs",
     "links": "the plugin's imports resolve against the real TensorFlow wheel",
-    "resolves": "every dependency has a wheel for the target",
+    "resolves": "every package of the stack has a wheel for the target",
     "twin": "its CPU twin on Linux trains, saves, reloads and starts TensorBoard",
 }
 

@@ -91,9 +91,34 @@ class Companion(NamedTuple):
     scope: Scope
     limit: str = ""  # a specifier for the package itself
     adds: tuple[str, ...] = ()  # packages that it needs and does not declare
+    holds: tuple[Requirement, ...] = ()  # limits on any package, dropped if they conflict
+    version: SpecifierSet | None = None  # the package's releases that the rule is about
+    fails: bool = False  # the package does not work with these stacks
+    works_on: str = ""  # if it fails, the TensorFlow minor that it does work with
 
     def limit_for(self, minor: str) -> Requirement:
         return Requirement(self.package + self.limit.replace("{minor}", minor))
+
+    def applies(self, versions: Mapping[str, str]) -> bool:
+        """Whether these packages include the rule's. An empty version is one not yet known."""
+        found = versions.get(self.package)
+        if found is None or self.version is None:
+            return found is not None
+        return bool(found) and self.version.contains(found, prereleases=True)
+
+    def to_table(self) -> dict[str, Any]:
+        """The rule as a [[companion]] table."""
+        table = {
+            "package": self.package,
+            "version": str(self.version or ""),
+            "tensorflow": str(self.scope.tensorflow or ""),
+            "adds": list(self.adds),
+            "holds": [str(limit) for limit in self.holds],
+            "fails": self.fails,
+            "works-on": self.works_on,
+            "why": self.why,
+        }
+        return {key: value for key, value in table.items() if value}
 
 
 class Plugin(NamedTuple):

@@ -61,7 +61,7 @@ def parse_matrix(root: Table) -> Matrix:
         plugins=tuple(plugin for row in root.tables("plugin") for plugin in _plugins(row)),
         bounds=tuple(map(_bound, root.tables("bound"))),
         issues=tuple(map(_issue, root.tables("issue"))),
-        companions=tuple(map(_companion, root.tables("companion"))),
+        companions=tuple(map(parse_companion, root.tables("companion"))),
         reports=tuple(map(_report, root.tables("report"))),
     )
 
@@ -147,8 +147,8 @@ def _issue(row: Table) -> Issue:
     )
 
 
-def _companion(row: Table) -> Companion:
-    row.allow(*_SCOPE, "package", "limit", "adds", "why")
+def parse_companion(row: Table) -> Companion:
+    row.allow(*_SCOPE, "package", "version", "limit", "adds", "holds", "fails", "works-on", "why")
     row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))  # validates
     return Companion(
         row.value("package", parse_name),
@@ -156,6 +156,10 @@ def _companion(row: Table) -> Companion:
         _scope(row),
         row.text("limit", ""),
         row.values("adds", parse_name),
+        row.values("holds", _plain_limit),
+        row.optional("version", _specifier),
+        row.flag("fails"),
+        row.optional("works-on", parse_version_prefix) or "",
     )
 
 

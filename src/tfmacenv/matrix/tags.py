@@ -10,11 +10,9 @@ from functools import cache
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag, compatible_tags, cpython_tags, mac_platforms, parse_tag
 
-from tfmacenv.target import PYTHONS, Minor, Target, dotted
+from tfmacenv.target import NEWEST_MACOS, PYTHONS, Minor, Target, dotted
 
-# What an unknown macOS is taken for, and the glibc that Linux pins and locks assume.
-NEWEST_MACOS = (27, 0)
-GLIBC = (2, 28)
+GLIBC = (2, 28)  # the one that Linux pins and locks assume
 
 
 def accepts(target: Target, python_tag: str, platform_tag: str, requires: str = "") -> bool:

@@ -1,9 +1,12 @@
-"""create and sync, as one flow: plan, diff, decide, install, validate."""
+"""create and sync, as one flow: plan, diff, decide, solve, install, validate."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +15,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
+from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Check, Finding, Reporter, Severity, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.failure import InstallerFailed
@@ -21,6 +25,7 @@ from tfmacenv.operations.diff import Diff, compare
 from tfmacenv.operations.kernel import register_kernel
 from tfmacenv.operations.plan import InstallPlan, input_notes, noting, plan_install
 from tfmacenv.operations.python import choose_python, keep_python
+from tfmacenv.operations.recall import recall
 from tfmacenv.operations.validate import needs_validation, not_validated_again, validate_build
 
 
@@ -49,6 +54,8 @@ class BuildResult(NamedTuple):
         if plan.resolution and plan.base:
             result["interpreter"] = str(plan.base.path)
             result |= {} if self.python else {"action": self.step}
+        if plan.solution:
+            result["resolved"] = plan.solution.versions
         if self.diff:
             result["path"] = os.path.realpath(plan.action.path)
             result |= {"drift": self.diff.to_json(), "changed": changed} if plan.lock else {}
@@ -67,11 +74,24 @@ def build(action: Build, ui: Reporter) -> BuildResult:
     """Make the venv what the action asks for, and validate it."""
     venv = VenvTransaction(action.path, ui.notify)
     venv.recover(ui.progress)  # first, since this run's inputs may be in a venv that was moved
-    plan = plan_install(action)
+    plan = plan_install(action, partial(_review_offers, ui=ui))
     plan.require_this_machine()
+    with _explaining(plan, venv), venv.locked(ui.progress):
+        return _build(plan, venv, ui)
+
+
+def _review_offers(error: NoFitError, action: Create, ui: Reporter) -> NoFitError:
+    from tfmacenv.operations.solve import Solver  # slow to import
+
+    return Solver(action, ui, InstallLog("create")).offers.for_refusal(error)
+
+
+@contextmanager
+def _explaining(plan: InstallPlan, venv: VenvTransaction) -> Iterator[None]:
+    """Add to an error where the request came from, and to an installer's failure its cause."""
     try:
-        with noting(plan.sources), venv.locked(ui.progress):
-            return _build(plan, venv, ui)
+        with noting(plan.sources):
+            yield
     except InstallerFailed as error:
         from tfmacenv.diagnose.installer_failure import explain_failure  # slow to import
 
@@ -89,18 +109,27 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     log = InstallLog("sync" if plan.lock else "create")
     plan, diff = _compare(plan, venv, ui)
     step, findings = _decide(plan, diff, venv, ui)
-    python = diff.python
+    python, notes = diff.python, list[Finding]()
     if step != "keep":
         from tfmacenv.operations.install import install  # slow to import
 
-        plan = plan if plan.resolution else choose_python(plan, venv, ui)
+        plan = _solved(plan, venv, log, ui) if plan.resolution else choose_python(plan, venv, ui)
         python, notes = install(plan, venv, log, ui.progress)
-        findings += [*notes, *_twin_note(plan)]
     assert python
     if step != "keep" or needs_validation(plan, diff.record):
-        checks = validate_build(plan, python, ui.progress)
+        packages = None
+        # A cure replaces the venv, which must not cost the user what they installed by hand.
+        if _can_heal(plan) and (step != "keep" or not diff.user_packages):
+            from tfmacenv.operations.prove import prove_packages  # slow to import
+
+            cured, packages = prove_packages(plan, python, venv, log, ui)
+            if cured:
+                plan, step = cured, "replace" if step == "keep" else step
+                python, notes = install(plan, venv, log, ui.progress)
+        checks = validate_build(plan, python, ui.progress, packages)
     else:
         checks = not_validated_again(diff.record)
+    findings += [*notes, *(_twin_note(plan) if step != "keep" else ())]
     kernel = register_kernel(python, log) if plan.action.kernel else None
     findings += plan.resolution.unguarded_findings if plan.resolution else ()
     everything = (*checks.findings, *findings, *input_notes(plan, built=True))
@@ -108,18 +137,38 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
 
 
+def _solved(
+    plan: InstallPlan, venv: VenvTransaction, log: InstallLog, ui: Reporter, ask: bool = True
+) -> InstallPlan:
+    if not plan.needs_solving:
+        return plan
+    from tfmacenv.operations.solve import Solver  # slow to import
+
+    assert isinstance(plan.action, Create)
+    return Solver(plan.action, ui, log, plan.base).solve(plan, venv, ask)
+
+
+def _can_heal(plan: InstallPlan) -> bool:
+    """Whether the user has packages, and lets us try other versions. A lock's are fixed."""
+    asked = plan.resolution is not None and plan.resolution.has_user_requirements
+    return asked and plan.lock is None and plan.action.validation is not None
+
+
 def preview(action: Build, ui: Reporter, drift: Severity = "info") -> BuildResult:
     """What `build` would do. A venv that differs from a lock is reported as `drift`."""
-    venv, plan = VenvTransaction(action.path, ui.notify), plan_install(action)
+    venv = VenvTransaction(action.path, ui.notify)
+    plan = plan_install(action, partial(_review_offers, ui=ui))
     if plan.resolution is None:
         return _report_drift(plan, venv, drift)
     diff, step = None, None
-    if plan.is_for_this_machine:
-        with noting(plan.sources):
+    with _explaining(plan, venv):
+        if plan.is_for_this_machine:
             plan, diff = _compare(plan, venv, None)
             step, _ = _decide(plan, diff, venv, ui)
+        if step != "keep":
+            plan = _solved(plan, venv, InstallLog("create"), ui, ask=False)
     assert plan.resolution
-    notes = input_notes(plan, built=step == "keep")
+    notes = [*(plan.solution.findings if plan.solution else ()), *input_notes(plan, step == "keep")]
     return BuildResult(plan, (*plan.resolution.findings, *notes), diff, step)
 
 
@@ -133,6 +182,7 @@ def _compare(
     """Choose the Python, and compare the venv with the plan on that one."""
     # --force also replaces a venv whose record cannot be read.
     installed = None if plan.action.force and not plan.lock else _installed(venv)
+    plan = recall(plan, venv, installed)
     kept = keep_python(plan, installed)
     if plan.resolution or not kept:  # a venv that matches its lock needs no other Python
         kept = choose_python(kept or plan, venv, ui)

@@ -91,9 +91,10 @@ def recorded_inputs(plan: InstallPlan) -> dict[str, Any]:
 
 def _user_inputs(plan: Plan) -> dict[str, Any]:
     lines = (*map(str, plan.requirements), *(project.line for project in plan.local))
+    limits = (*plan.user_constraints, *plan.locked)
     return {
         "extras": sorted(map(without_credentials, lines)),
-        "constraints": sorted(without_credentials(str(line)) for line in plan.user_constraints),
+        "constraints": sorted(without_credentials(str(line)) for line in limits),
         "selections": selections(plan.requirements),
     }
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from tfmacenv.actions import Create, WriteLock
+from tfmacenv.actions import WriteLock
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import Record, write_record
 from tfmacenv.environments.scripts import requote_launchers
@@ -16,20 +16,18 @@ from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InstallError
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.installers.engine import Engine, Package
+from tfmacenv.installers.engine import Engine, Package, requested_names
 from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
-from tfmacenv.installers.solve import Solution, pinned_solution, resolve_dependencies
+from tfmacenv.installers.solve import Solution, moved_notes, pinned_solution, resolve_dependencies
 from tfmacenv.installers.sources import conceal_origins
 from tfmacenv.installers.venv import make_venv
 from tfmacenv.lockfile.wheelhouse import packages_from
-from tfmacenv.operations.conflict import suggest_after_conflict
 from tfmacenv.operations.diff import recorded_inputs
 from tfmacenv.operations.plan import KERNEL_PACKAGE, InstallPlan
 from tfmacenv.project.table import spec_table
-from tfmacenv.resolver.plan import Plan
 from tfmacenv.variables import expand
 
 
@@ -61,11 +59,14 @@ def install(
                 ],
             )
         conceal_origins(environment)
-        write_record(venv.path, _record(plan, base, environment))
-    return python, [*findings, *solution.findings]
+        write_record(venv.path, _record(plan, base, environment, solution))
+    moved = moved_notes(plan.resolution, solution) if plan.resolution and not plan.lock else []
+    return python, [*findings, *solution.findings, *moved]
 
 
-def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> Record:
+def _record(
+    plan: InstallPlan, base: Interpreter, environment: Environment, solution: Solution
+) -> Record:
     why: dict[str, Any] = {"target": plan.target.to_json()}
     if plan.resolution:
         described = plan.resolution.to_json()
@@ -76,6 +77,11 @@ def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> R
     spec = replace(plan.spec, platforms=(), pythons=(), macos=None)
     if plan.action.kernel:
         spec = replace(spec, requirements=(*spec.requirements, KERNEL_PACKAGE))
+    lines = (
+        plan.lock.inputs.get("requirements", ())
+        if plan.lock
+        else plan.resolution and plan.resolution.requirements
+    )
     return Record(
         command="sync" if plan.lock else "create",
         inputs=recorded_inputs(plan),
@@ -84,6 +90,9 @@ def _record(plan: InstallPlan, base: Interpreter, environment: Environment) -> R
         arch=base.arch,
         installed=environment.versions(),
         spec=spec_table(spec, environment.path.parent),
+        requested=requested_names(map(str, lines or ()), solution.packages),
+        chosen=spec.chosen_tensorflow,
+        cures=[rule.to_table() for rule in spec.cures],
         validate=plan.action.validation is not None,
     )
 
@@ -129,46 +138,22 @@ def _install_locked(
 def _install_resolved(
     plan: InstallPlan, engine: Engine, python: Interpreter, progress: Progress
 ) -> Solution:
-    resolution, action = plan.resolution, plan.action
-    assert resolution and isinstance(action, Create)
-    try:
-        return _install_plan(resolution, engine, python, progress)
-    except InstallerFailed as error:
-        if not (error.failure.unsolvable and resolution.has_user_requirements):
-            raise
-        progress("Looking for a stack that your packages fit")
-        fixes = suggest_after_conflict(
-            error.failure, plan.matrix, resolution, action, engine, python
-        )
-        raise error.amended(fix=tuple(fixes)) from None
-
-
-def _install_plan(plan: Plan, engine: Engine, python: Interpreter, progress: Progress) -> Solution:
-    """Install the matrix's pins, or resolve if the user's packages or index call for it."""
-    plan = replace(plan, target=replace(plan.target, macos=plan.target.macos or plan.stack.macos))
+    """Install the user's solution, or the matrix's pins, or what an index without them has."""
+    assert plan.resolution
+    resolution, solution = plan.resolution.on_oldest_macos(), plan.solution
 
     def installed(solution: Solution) -> Solution:
-        progress(f"Installing {plan.pair} ({len(solution.packages)} packages)")
-        engine.install(python, plan.target, solution.packages, build=plan.build)
+        progress(f"Installing {resolution.pair} ({len(solution.packages)} packages)")
+        engine.install(python, resolution.target, solution.packages, build=resolution.build)
         return solution
 
-    plain = plan.pins_complete and not plan.has_user_requirements
-    if plain:
+    if solution:
+        return installed(solution)
+    if resolution.pins_complete:
         try:
-            return installed(pinned_solution(plan))
+            return installed(pinned_solution(resolution))
         except InstallerFailed as error:
             if not error.failure.unsolvable:
                 raise
     progress("Resolving the packages")
-    solution = installed(resolve_dependencies(plan, engine, python=python))
-    moved = tuple(
-        f"{p.name} {p.version}, not {plan.pins[p.name]}"
-        for p in solution.packages
-        if plan.pins.get(p.name, p.version) != p.version
-    )
-    if not moved:
-        return solution
-    cause = "Your index lacks" if plain else "Your packages rule out"
-    summary = f"{cause} some of the versions that tfmacenv pins."
-    note = Finding("pins-moved", "warning" if plain else "info", summary, moved)
-    return replace(solution, findings=(*solution.findings, note))
+    return installed(resolve_dependencies(resolution, engine, python=python))

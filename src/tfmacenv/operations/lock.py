@@ -5,12 +5,18 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfmacenv.actions import WriteLock, default_lock
+from packaging.utils import canonicalize_name
+
+from tfmacenv.actions import LockFormat, WriteLock, default_lock
+from tfmacenv.environments.locate import default_path
+from tfmacenv.environments.record import read_record, recorded_cures
 from tfmacenv.errors import InputError, TfmacenvError
-from tfmacenv.findings import Finding, Fix, Progress
+from tfmacenv.findings import Check, Finding, Fix, Reporter, any_failed
 from tfmacenv.lockfile.compare import Change, changes
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock
@@ -29,20 +35,26 @@ class LockResult(NamedTuple):
     changed: bool = False
     changes: Sequence[Change] = ()
     stale: bool | None = None  # None unless the lock was only checked
+    checks: Sequence[Check] = ()  # those of --verify
 
     def to_json(self) -> dict[str, Any]:
         lock = self.lock
         targets = [lock.describe(target) for target in lock.packages]
-        result = {"path": os.path.abspath(lock.path), "format": lock.format, "targets": targets}
+        result: dict[str, Any] = {
+            "path": os.path.abspath(lock.path),
+            "format": lock.format,
+            "targets": targets,
+        }
+        if self.checks:
+            result["checks"] = [check.to_json() for check in self.checks]
         if self.stale is not None:
             return {**result, "stale": self.stale, "checksum": lock.checksum}
         return {**result, "changed": self.changed, "changes": [c.to_json() for c in self.changes]}
 
 
-def update_lock(action: WriteLock, progress: Progress, convert: bool = False) -> LockResult:
+def update_lock(action: WriteLock, ui: Reporter, convert: bool = False) -> LockResult:
     """Write the lock. With `convert`, a new file starts from the lock in the other format."""
-    from tfmacenv.lockfile.destination import check_destination  # --check needs neither
-    from tfmacenv.lockfile.make import make_lock
+    from tfmacenv.lockfile.destination import check_destination  # --check does without it
 
     path = action.path
     require_writable(path)
@@ -50,21 +62,60 @@ def update_lock(action: WriteLock, progress: Progress, convert: bool = False) ->
     format = action.format or (previous.format if previous else format_of(path))
     if convert and not path.exists():
         previous, _ = _previous(default_lock())
-    action = load_lock_spec(action, previous)
+    action = _with_venv_cures(load_lock_spec(action, previous))
     check_destination(action, format, unread)
     notes = [*action.spec.parsed.notes, *_overridden(action.spec)]
     try:
-        matrix = load_matrix(action.spec.matrix)
-        lock, findings = make_lock(action, format, previous, matrix, progress)
+        lock, findings, checks = _make(action, format, previous, ui)
     except TfmacenvError as error:
         # A requirement that was left out may be the very cause.
         raise error.amended(*(note for note in notes if note.severity == "warning")) from None
     if format == "pylock" and not re.fullmatch(r"pylock(\.[^.]+)?\.toml", path.name):
         summary = "Other tools install a lock only if it is named pylock.toml or pylock.NAME.toml."
         findings.append(Finding("lock-name", "info", summary))
+    if any_failed(checks):
+        return LockResult(lock, [*findings, *notes], checks=checks)
     changed = lock is not previous and write_lock(lock)
     moved = changes(previous, lock) if previous else []
-    return LockResult(lock, [*findings, *notes, *unread_notes(action)], changed, moved)
+    return LockResult(
+        lock, [*findings, *notes, *unread_notes(action)], changed, moved, checks=checks
+    )
+
+
+def _make(
+    action: WriteLock, format: LockFormat, previous: Lock | None, ui: Reporter
+) -> tuple[Lock, list[Finding], list[Check]]:
+    from tfmacenv.fit.offers import build_question, with_builds  # slow to import
+    from tfmacenv.lockfile.fit_team import BuildsNeeded
+    from tfmacenv.lockfile.make import LockMaker
+
+    maker = LockMaker(action, format, previous, load_matrix(action.spec.matrix), ui.progress)
+    try:
+        lock, findings = maker.make()
+    except BuildsNeeded as error:
+        if not (error.names and ui.confirm(build_question(error.names), False)):
+            raise
+        action = replace(action, spec=with_builds(action.spec, error.names))
+        return _make(action, format, previous, ui)
+    if not action.verify:
+        return lock, findings, []
+    from tfmacenv.operations.prove_lock import prove_lock
+
+    lock, findings, check = prove_lock(maker, lock, findings, ui)
+    return lock, findings, [check]
+
+
+def _with_venv_cures(action: WriteLock) -> WriteLock:
+    """Add what create found to make the same packages import, in .venv or the active venv."""
+    spec, path, record = action.spec, default_path(), None
+    with suppress(InputError):
+        record = read_record(path) if path and spec.has_packages else None
+    if not record or record.command != "create" or action.forget:
+        return action
+    names = {canonicalize_name(line.name) for line in spec.parsed.requirements}
+    same = spec.parsed.local or not names.isdisjoint(record.requested)
+    cures = dict.fromkeys((*spec.cures, *(recorded_cures(record) if same else ())))
+    return replace(action, spec=replace(spec, cures=tuple(cures)))
 
 
 def check_lock(action: WriteLock) -> LockResult:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -27,9 +27,12 @@ from tfmacenv.target import Minor, PartialTarget, Target
 
 if TYPE_CHECKING:
     from tfmacenv.host.interpreter import Interpreter
+    from tfmacenv.installers.solve import Solution
     from tfmacenv.lockfile.model import Lock
 
 KERNEL_PACKAGE = "ipykernel"
+# Tries the offers of a refusal against the user's packages. The action's Spec is loaded.
+Review = Callable[[NoFitError, Create], NoFitError]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,7 @@ class InstallPlan:
     notes: tuple[Finding, ...] = ()
     sources: tuple[Finding, ...] = ()  # which project file and lock were used, or why not
     base: Interpreter | None = None  # the Python to build on, once it is chosen
+    solution: Solution | None = None  # the exact packages, once the user's have been resolved
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -58,6 +62,12 @@ class InstallPlan:
             return load_matrix(self.spec.matrix)
         except InputError:  # a lock may be copied without the team's matrix
             return load_matrix()
+
+    @property
+    def needs_solving(self) -> bool:
+        """Whether the user's packages have yet to be resolved against the index."""
+        unlocked = self.resolution if not (self.lock or self.solution) else None
+        return bool(unlocked and unlocked.has_user_requirements)
 
     @property
     def pair(self) -> Pair | None:
@@ -79,7 +89,13 @@ class InstallPlan:
             target = next(target for target in self.lock_targets if target.python == python)
             return replace(self, target=target, resolution=self.lock_targets[target])
         target = replace(self.machine, python=python)
+        if self.resolution and self.resolution.target == target:
+            return self
         resolution = resolve(self.matrix, target, Create(spec=self.spec))
+        # The reason for a stack that is not the default is known only where it was chosen.
+        earlier = self.resolution.findings if self.resolution else ()
+        why = [note for note in earlier if note.id == "stack-chosen"]
+        resolution = replace(resolution, findings=(*why, *resolution.findings))
         return replace(self, target=target, resolution=resolution)
 
     @property
@@ -107,7 +123,7 @@ class InstallPlan:
             )
 
 
-def plan_install(action: Build) -> InstallPlan:
+def plan_install(action: Build, review: Review | None = None) -> InstallPlan:
     """Load the action's inputs, and plan for the newest Python that fits."""
     if not isinstance(action, Create) or action.lock:
         from tfmacenv.operations.plan_lock import plan_named_lock  # resolve does without it
@@ -124,7 +140,7 @@ def plan_install(action: Build) -> InstallPlan:
         spec = load_spec(flags)
     sources = [*_project_note(spec, action), *sources]
     with noting(sources), _preferring_lock(sources, spec):
-        plan = _plan_spec(replace(action, spec=spec, has_flags=action.spec != Spec()))
+        plan = _plan_spec(replace(action, spec=spec, has_flags=action.spec != Spec()), review)
     return replace(plan, sources=tuple(sources))
 
 
@@ -150,15 +166,23 @@ def _preferring_lock(sources: Sequence[Finding], spec: Spec) -> Iterator[None]:
         raise error.amended(fix=(*locked, *others)) from None
 
 
-def _plan_spec(action: Create) -> InstallPlan:
+def _plan_spec(action: Create, review: Review | None) -> InstallPlan:
     spec, machine = action.spec, complete_target(action.machine)
     if action.kernel:
         spec = spec.with_requirement(Requirement(KERNEL_PACKAGE))
+    action, machine = replace(action, spec=spec), named_machine(spec, machine)
+    try:
+        plan = resolve(load_matrix(spec.matrix), machine, action)
+    except NoFitError as error:
+        raise (review(error, action) if review and spec.has_packages else error) from None
+    return InstallPlan(action, plan.spec, machine, plan.target, plan, notes=spec.parsed.notes)
+
+
+def named_machine(spec: Spec, machine: Target) -> Target:
+    """The machine with the spec's Python, if the flags name none and the spec exactly one."""
     if machine.python is None and len(spec.named_pythons) == 1:
-        machine = replace(machine, python=spec.named_pythons[0])
-    action = replace(action, spec=spec)
-    plan = resolve(load_matrix(spec.matrix), machine, action)
-    return InstallPlan(action, spec, machine, plan.target, plan, notes=spec.parsed.notes)
+        return replace(machine, python=spec.named_pythons[0])
+    return machine
 
 
 def _project_note(spec: Spec, action: Create) -> list[Finding]:

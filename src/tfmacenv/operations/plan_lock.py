@@ -14,12 +14,11 @@ from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.staleness import faults, stale_warnings, staleness
 from tfmacenv.lockfile.store import read_lock
-from tfmacenv.lockfile.targets import keeping_pair
+from tfmacenv.lockfile.targets import locked_plan
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.operations.plan import KERNEL_PACKAGE, InstallPlan
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.resolver.resolve import resolve
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import Target
 
@@ -110,6 +109,5 @@ def _offering_locked_python(
 def _resolution(lock: Lock, target: Target, machine: Target, spec: Spec) -> Plan:
     """What the matrix knows about the locked stack, with the lock's pins in place of its own."""
     matrix = load_matrix(spec.matrix)
-    plan = resolve(matrix, replace(machine, python=target.python), Create(spec=spec))
-    plan = keeping_pair(matrix, plan, spec, lock.pair(target))
+    plan = locked_plan(matrix, lock, replace(machine, python=target.python), spec)
     return replace(plan, pins=lock.versions(target), pins_complete=True)

@@ -8,7 +8,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Fix, Reporter
-from tfmacenv.host.pythons import python_at
+from tfmacenv.host.pythons import find_python, python_at
 from tfmacenv.operations.plan import InstallPlan
 
 
@@ -38,6 +38,8 @@ def choose_python(plan: InstallPlan, venv: VenvTransaction, ui: Reporter | None)
             id="python-not-found",
             fix=[Fix(action.on_python(base.minor))],
         )
+    if not base and (preferred := plan.spec.preferred_python) and preferred in plan.pythons:
+        base = find_python([preferred], plan.machine.arch)
     base = base or pick_python(
         plan.machine, plan.pythons, action, lambda text: bool(ui and ui.confirm(text, action.yes))
     )

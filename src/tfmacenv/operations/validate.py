@@ -7,7 +7,7 @@ from dataclasses import replace
 from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import Record, write_record
-from tfmacenv.findings import Check, Finding, Fix, Progress, Validation
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Progress, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.linkcheck.check import check_links
 from tfmacenv.operations.plan import InstallPlan
@@ -35,7 +35,10 @@ def not_validated_again(record: Record | None) -> Validation:
     return Validation((_FILES_OK, *_skipped(reason)))
 
 
-def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -> Validation:
+def validate_build(
+    plan: InstallPlan, python: Interpreter, progress: Progress, packages: CheckResult | None
+) -> Validation:
+    """`packages` is the result of importing the user's packages, if that has been done."""
     environment, options = Environment.of(python), plan.action.validation
     links, findings = check_links(python.site_packages, python.arch)
     links = replace(links, routine=links.status == "skipped")
@@ -45,7 +48,7 @@ def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -
 
     from tfmacenv.verify.validate import validate
 
-    validation = validate(python, plan.matrix, options, progress)
+    validation = validate(python, plan.matrix, options, progress, packages)
     imported = any((check.id, check.status) == ("import", "pass") for check in validation.checks)
     if links.status == "fail" and imported:
         summary = "The link check expected the plugin to fail, but the real import worked."
@@ -58,7 +61,8 @@ def validate_build(plan: InstallPlan, python: Interpreter, progress: Progress) -
 
 
 def _skipped(reason: str) -> tuple[Check, ...]:
-    return tuple(Check(id, "skipped", reason) for id in ("import", "gpu-visible"))
+    checks = (Check(id, "skipped", reason) for id in ("import", "gpu-visible"))
+    return (*checks, Check("packages-import", "skipped", reason, routine=True))
 
 
 def _unvalidated_warnings(

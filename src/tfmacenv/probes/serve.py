@@ -39,6 +39,10 @@ def main() -> None:
 def _handler(name: str, announce: Callable[[str], None]) -> Callable[..., dict[str, Any]]:
     if name == "import":
         return _load
+    if name == "package":
+        from . import imports
+
+        return imports.check
     from . import compare, speed, workloads
 
     handlers: dict[str, Callable[..., dict[str, Any]]] = {

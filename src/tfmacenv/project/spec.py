@@ -15,6 +15,7 @@ from packaging.specifiers import SpecifierSet
 from tfmacenv.arguments import as_flags
 from tfmacenv.files import relative
 from tfmacenv.findings import Finding
+from tfmacenv.matrix.model import Companion
 from tfmacenv.redact import redact
 from tfmacenv.tables import parse_name
 from tfmacenv.target import Minor, dotted
@@ -89,6 +90,9 @@ class Spec:
     requires_python: SpecifierSet = field(default_factory=SpecifierSet, compare=False)
     preferred_python: Minor | None = field(default=None, compare=False)  # from .python-version
     parsed: UserRequirements = field(default=UserRequirements(), compare=False)
+    # What tfmacenv found out about the packages, in this run or an earlier one.
+    chosen_tensorflow: str | None = field(default=None, compare=False)
+    cures: tuple[Companion, ...] = field(default=(), compare=False)
 
     def settings(self) -> dict[str, Any]:
         """The settings that are given, by name."""
@@ -105,7 +109,8 @@ class Spec:
         self, profile: str | None = None, tensorflow: str | None = None, metal: str | None = None
     ) -> Spec:
         """The same packages on another stack."""
-        return replace(self, profile=profile, tensorflow=tensorflow, metal=metal)
+        spec = replace(self, chosen_tensorflow=None)
+        return replace(spec, profile=profile, tensorflow=tensorflow, metal=metal)
 
     def flags(self) -> Spec:
         """The settings that the project file does not supply, and so flags must."""
@@ -131,6 +136,16 @@ class Spec:
     @property
     def project_file(self) -> Path | None:
         return self.project.source if self.project else None
+
+    @property
+    def has_packages(self) -> bool:
+        parsed = self.parsed
+        return bool(parsed.requirements or parsed.constraints or parsed.local)
+
+    @property
+    def describes_project(self) -> bool:
+        """Whether it has anything for a stack to fit."""
+        return self.has_packages or bool(self.python_limit or self.parsed.python)
 
     @property
     def named_pythons(self) -> tuple[Minor, ...]:

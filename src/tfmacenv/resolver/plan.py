@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import and_
 from typing import Any, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.model import Bound, Companion, FieldReport, Issue, Stack
 from tfmacenv.matrix.pair import Pair
-from tfmacenv.project.spec import LocalProject
+from tfmacenv.project.spec import LocalProject, Spec
 from tfmacenv.target import Target, dotted
 
 
@@ -25,6 +28,7 @@ class Rejected(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
+    spec: Spec
     target: Target  # with its Python
     stack: Stack  # on Linux, the stack that this is the twin of
     profile: str | None  # None when a version was asked for
@@ -35,6 +39,7 @@ class Plan:
     requirements: tuple[Requirement, ...]  # the user's extras, without markers
     constraints: tuple[Requirement, ...]  # the user's own, the bounds, and companions' limits
     user_constraints: tuple[Requirement, ...]
+    locked: tuple[Requirement, ...]  # the pins in another tool's lock
     local: tuple[LocalProject, ...]
     companions: tuple[Companion, ...]
     build: tuple[str, ...]  # packages that may be built from source
@@ -43,14 +48,36 @@ class Plan:
     known_issues: tuple[Issue, ...]
     rejected: tuple[Rejected, ...]
     findings: tuple[Finding, ...]
+    floors: tuple[Requirement, ...] = ()  # the oldest releases of the extras that count as current
+    keep_locked: bool = True  # whether `locked` must hold, or is only preferred
 
     @property
     def twin(self) -> bool:
         return not self.target.is_mac
 
     @property
+    def user_lines(self) -> tuple[Requirement, ...]:
+        """All of the user's lines that have to hold."""
+        locked = self.locked if self.keep_locked else ()
+        return (*self.requirements, *self.user_constraints, *locked)
+
+    @property
     def has_user_requirements(self) -> bool:
         return bool(self.requirements or self.local or self.user_constraints)
+
+    def on_oldest_macos(self) -> Plan:
+        """The plan for the oldest macOS that its stack runs on, if the Mac's own is not known."""
+        macos = (self.target.macos or self.stack.macos) if self.target.is_mac else None
+        return replace(self, target=replace(self.target, macos=macos))
+
+    def moved_pins(self, versions: Mapping[str, str]) -> dict[str, str]:
+        """Those of the versions that are not the ones in `pins`."""
+        return {name: v for name, v in versions.items() if self.pins.get(name, v) != v}
+
+    def limit_on(self, name: str, *more: Requirement) -> SpecifierSet:
+        """What the user's own lines allow for a package, together with any others."""
+        own = (line.specifier for line in (*self.user_lines, *more) if line.name == name)
+        return reduce(and_, own, SpecifierSet())
 
     @property
     def unguarded_findings(self) -> list[Finding]:

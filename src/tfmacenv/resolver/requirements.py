@@ -16,10 +16,11 @@ from packaging.version import InvalidVersion, Version
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.load import usual_python
-from tfmacenv.matrix.model import Stack
+from tfmacenv.matrix.model import Companion, Matrix, Stack
+from tfmacenv.matrix.packages import catalogue_rules
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN, Pair, parse_version
 from tfmacenv.project.spec import Spec
-from tfmacenv.target import Target
+from tfmacenv.target import PYTHONS, Minor, Target
 
 _MAX_LIMITS = 200
 _CONDA_ONLY = "tensorflow-deps"
@@ -31,7 +32,8 @@ class TargetRequirements(NamedTuple):
 
     requirements: tuple[Requirement, ...]
     constraints: tuple[Requirement, ...]
-    pair_lines: tuple[Requirement, ...]  # those of either kind about TensorFlow or its plugin
+    locked: tuple[Requirement, ...]  # the pins in another tool's lock
+    pair_lines: tuple[Requirement, ...]  # those of any kind about TensorFlow or its plugin
 
     @property
     def tensorflow(self) -> SpecifierSet:
@@ -53,17 +55,60 @@ class TargetRequirements(NamedTuple):
 def requirements_for(spec: Spec, target: Target) -> TargetRequirements:
     requirements = applying(spec.parsed.requirements, target)
     constraints = applying(spec.parsed.constraints, target)
-    lines = [line for line in (*requirements, *constraints) if line.name in _MANAGED]
+    locked = applying(spec.parsed.locked, target)
+    lines = [line for line in (*requirements, *constraints, *locked) if line.name in _MANAGED]
     if not target.is_mac and not any(line.name in DISTRIBUTIONS for line in lines):
         mac = Target.of("macos-arm64", target.python)  # a twin follows what the Macs are given
-        lines = [line for line in applying(spec.parsed.requirements, mac) if line.name in _MANAGED]
+        for_mac = applying((*spec.parsed.requirements, *spec.parsed.locked), mac)
+        lines = [line for line in for_mac if line.name in _MANAGED]
     if sum(len(line.specifier) + 1 for line in lines) > _MAX_LIMITS:  # merging is quadratic
         raise InputError(f"There are more than {_MAX_LIMITS} limits on TensorFlow's version.")
     return TargetRequirements(
         tuple(line for line in requirements if line.name not in _MANAGED),
         tuple(line for line in constraints if line.name not in _MANAGED),
+        tuple(line for line in locked if line.name not in _MANAGED),
         tuple(lines),
     )
+
+
+def covered_pythons(spec: Spec, target: Target) -> list[Minor]:
+    """The Pythons on which markers leave TensorFlow in, or else any line of a file.
+
+    Empty if they do not tell Pythons apart.
+    """
+    lines = [*spec.parsed.requirements]
+    own = [line for line in lines if canonicalize_name(line.name) in DISTRIBUTIONS]
+    for group in (own, lines if spec.requirements_files else []):
+        if group and all(line.marker for line in group):
+            found = [py for py in PYTHONS if applying(group, replace(target, python=py))]
+            if found:
+                return found if len(found) < len(PYTHONS) else []
+    return []
+
+
+def rules_for(matrix: Matrix, stack: Stack, spec: Spec) -> tuple[Companion, ...]:
+    """The companion rules for a stack: the matrix's, the catalogue's and the spec's cures."""
+    more = (*catalogue_rules(), *spec.cures) if spec.has_packages else ()
+    own = (rule for rule in more if rule.scope.covers(stack, stack.arch))
+    return (*matrix.companions_for(stack, stack.arch), *own)
+
+
+def failing_rule(
+    matrix: Matrix, stack: Stack, spec: Spec, user: TargetRequirements
+) -> Companion | None:
+    """A rule which says that one of the user's packages does not work with the stack."""
+    limits: dict[str, SpecifierSet] = {}
+    for line in (*user.requirements, *user.constraints, *user.locked):
+        limits[line.name] = limits.get(line.name, SpecifierSet()) & line.specifier
+    asked = {line.name for line in user.requirements if not line.url}
+    if spec.parsed.local or any(line.url for line in user.requirements):
+        asked |= {rule.package for rule in spec.cures}  # which were found for these very packages
+    for rule in rules_for(matrix, stack, spec):
+        if rule.fails and rule.package in asked:
+            both = limits.get(rule.package, SpecifierSet()) & (rule.version or "")
+            if not both.is_unsatisfiable():
+                return rule
+    return None
 
 
 def pinned_version(specifier: SpecifierSet) -> Version | None:

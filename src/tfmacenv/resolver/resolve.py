@@ -10,22 +10,23 @@ from tfmacenv.actions import SpecAction
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Finding
 from tfmacenv.matrix.evidence import evidence_for
-from tfmacenv.matrix.model import Companion, FieldReport, Matrix, Stack
+from tfmacenv.matrix.model import Companion, FieldReport, Matrix, Stack, matches_prefix
 from tfmacenv.matrix.pair import PLUGIN, Pair
 from tfmacenv.matrix.pins import load_pins, twin_distribution
-from tfmacenv.project.spec import DEFAULT_PROFILE
+from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
+from tfmacenv.resolver.nearest import select_nearest
 from tfmacenv.resolver.plan import Plan, Rejected
-from tfmacenv.resolver.requirements import TargetRequirements
-from tfmacenv.resolver.select import Selection, select
+from tfmacenv.resolver.requirements import TargetRequirements, covered_pythons, rules_for
+from tfmacenv.resolver.select import Selection, profile_of
 from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives
-from tfmacenv.target import Target
+from tfmacenv.target import Target, dotted, span
 
 
 def resolve(matrix: Matrix, target: Target, action: SpecAction) -> Plan:
     """Plan the action's spec. If nothing fits, raise NoFitError with commands that work."""
     try:
-        return make_plan(matrix, select(matrix, target, action.spec))
+        return make_plan(matrix, select_nearest(matrix, target, action.spec))
     except NoCompatibleStack as refusal:
         finding = explain_refusal(matrix, target, action, refusal)
         raise NoFitError.of(finding, result={"target": target.to_json()}) from None
@@ -48,7 +49,7 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
     else:
         pair = Pair(twin_distribution(target), stack.tensorflow, None)
     bounds = matrix.bounds_for(stack, stack.arch)
-    companions = matrix.companions_for(stack, stack.arch)
+    companions = rules_for(matrix, stack, spec)
     limits, overruled = _companion_limits(companions, stack, user)
 
     shipped = load_pins(pair.distribution, pair.tensorflow, target) or {}
@@ -60,11 +61,11 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
 
     issues = matrix.issues_for(stack, stack.arch) if target.is_mac else ()
     reports = tuple(matrix.reports_for(stack))
-    by_profile = not spec.tensorflow and (spec.profile or not user.tensorflow)
     return Plan(
+        spec=spec,
         target=target,
         stack=stack,
-        profile=(spec.profile or DEFAULT_PROFILE) if by_profile else None,
+        profile=_profile_name(matrix, chosen),
         pair=pair,
         pins=dict(sorted({**pins, **pair.packages}.items())),
         pins_complete=bool(shipped) and pins == shipped and pins.keys() >= set(stack.adds),
@@ -72,6 +73,7 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
         requirements=user.requirements,
         constraints=(*user.constraints, *(bound.requirement for bound in bounds), *limits),
         user_constraints=user.constraints,
+        locked=user.locked,
         local=spec.parsed.local,
         companions=companions,
         build=spec.build,
@@ -80,12 +82,56 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
         known_issues=issues,
         rejected=tuple(_rejected(matrix, chosen)),
         findings=(
+            *(
+                [chosen_note(f"TensorFlow {stack.tensorflow}", chosen.reason)]
+                if chosen.reason
+                else []
+            ),
             *user.notes(stack, pair),
+            *_python_notes(spec, target),
             *overruled,
             *(issue.warning() for issue in issues if not issue.minor),
             *_caveats(stack, target, reports),
         ),
     )
+
+
+def chosen_note(choice: str, reason: str) -> Finding:
+    return Finding("stack-chosen", "info", f"{choice} was chosen for your project: {reason}")
+
+
+def profile_for(matrix: Matrix, stack: Stack) -> str | None:
+    """The name of the first profile that gives this pair."""
+    for profile in matrix.profiles:
+        query = profile.choices.get(stack.arch)
+        same = query and not profile.cpu and query.matches(stack.tensorflow)
+        if query and same and stack.metal and matches_prefix(query.metal, stack.metal):
+            return profile.name
+    return None
+
+
+def _profile_name(matrix: Matrix, chosen: Selection) -> str | None:
+    spec = chosen.spec
+    if spec.tensorflow or (chosen.user.tensorflow and not spec.profile):
+        return None
+    if spec.chosen_tensorflow and not spec.profile:
+        return profile_for(matrix, chosen.stack)
+    return profile_of(matrix, spec).name
+
+
+def _python_notes(spec: Spec, target: Target) -> Iterator[Finding]:
+    """Warn of a Python that the project's markers or .python-version do not go with."""
+    assert target.python
+    python, covered = dotted(target.python), covered_pythons(spec, target)
+    if covered and target.python not in covered:
+        summary = f"Markers limit your requirements to Python {span(covered)}, so on {python} "
+        yield Finding("requirement-dropped", "warning", f"{summary}they are left out.")
+    if spec.preferred_python and spec.preferred_python != target.python:
+        summary = (
+            f"Python {python} is used, and .python-version has {dotted(spec.preferred_python)}."
+        )
+        advice = ("Tools that read that file, such as uv, may replace the venv. Update it.",)
+        yield Finding("python-version-differs", "warning", summary, advice=advice)
 
 
 def _companion_limits(
@@ -96,7 +142,8 @@ def _companion_limits(
     for rule in companions:
         if rule.limit:
             limit = rule.limit_for(stack.minor)
-            asked = [r for r in (*user.requirements, *user.constraints) if r.name == rule.package]
+            lines = (*user.requirements, *user.constraints, *user.locked)
+            asked = [line for line in lines if line.name == rule.package]
             against = [r for r in asked if (r.specifier & limit.specifier).is_unsatisfiable()]
             if against:
                 summary = f"{against[0]} is kept as you asked, but {rule.why}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from packaging.specifiers import SpecifierSet
@@ -13,7 +13,13 @@ from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_INSTALL
 from tfmacenv.matrix.model import Matrix, Profile, Stack, VersionQuery
 from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, choose, mac_arch
-from tfmacenv.resolver.requirements import TargetRequirements, pinned_version, requirements_for
+from tfmacenv.resolver.requirements import (
+    TargetRequirements,
+    covered_pythons,
+    failing_rule,
+    pinned_version,
+    requirements_for,
+)
 from tfmacenv.tables import did_you_mean
 from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted, mac_kind
 
@@ -27,13 +33,15 @@ class Selection:
     spec: Spec
     query: VersionQuery
     user: TargetRequirements
+    reason: str = ""  # why the default stack was not taken
 
 
 def select(matrix: Matrix, target: Target, spec: Spec) -> Selection:
     """Choose the stack, and the Python if the target has none. Raises NoCompatibleStack."""
     if target.python and not spec.allows_python(target.python):
         raise _python_not_allowed(spec, f"Python {dotted(target.python)}")
-    if target.python is None and (spec.named_pythons or spec.python_limit):
+    covered = target.python is None and covered_pythons(spec, target)
+    if target.python is None and (spec.named_pythons or spec.python_limit or covered):
         return _on_allowed_python(matrix, target, spec)
     user = requirements_for(spec, target)
     refusal = None
@@ -56,9 +64,14 @@ def fitting_pythons(matrix: Matrix, target: Target, spec: Spec) -> list[Minor]:
     """The Pythons on which the spec can be met, oldest first."""
     return [
         python
-        for python in spec.named_pythons or PYTHONS
+        for python in open_pythons(spec, target)
         if fits(matrix, replace(target, python=python), spec)
     ]
+
+
+def open_pythons(spec: Spec, target: Target) -> Sequence[Minor]:
+    """The Pythons to choose from, oldest first: those named, or those that markers cover."""
+    return spec.named_pythons or covered_pythons(spec, target) or PYTHONS
 
 
 def fits(matrix: Matrix, target: Target, spec: Spec) -> Selection | None:
@@ -93,6 +106,9 @@ def _on_allowed_python(matrix: Matrix, target: Target, spec: Spec) -> Selection:
     pythons = fitting_pythons(matrix, target, spec) or spec.named_pythons
     if pythons:
         return select(matrix, replace(target, python=pythons[-1]), spec)
+    allowed = [python for python in open_pythons(spec, target) if spec.allows_python(python)]
+    if allowed and not spec.python_limit:  # markers alone limit them
+        return select(matrix, replace(target, python=allowed[-1]), spec)  # raises, with the reason
     parsed = spec.parsed._replace(requires_python=())
     stack = select(
         matrix, target, replace(spec, requires_python=SpecifierSet(), parsed=parsed)
@@ -110,8 +126,8 @@ def _queries(
 ) -> Iterator[VersionQuery]:
     """The versions to try, in order. If none fits, the user is told why the last one failed."""
     profile, arch = profile_of(matrix, spec), mac_arch(target)
-    if spec.tensorflow:
-        yield VersionQuery(spec.tensorflow, spec.metal, cpu=profile.cpu)
+    if version := spec.chosen_tensorflow or spec.tensorflow:
+        yield VersionQuery(version, spec.metal, cpu=profile.cpu)
         return
     if arch not in profile.choices:
         summary = f"The {profile.name} profile has no stack for {mac_kind(arch)}."
@@ -158,6 +174,9 @@ def _check_needs(
             if bound.excludes(line):
                 summary = f"You ask for {line}, but {stack} needs {bound.requirement}."
                 raise NoCompatibleStack(BOUND_BROKEN, summary, bound.why, stack=stack)
+    if broken := failing_rule(matrix, stack, spec, user):
+        summary = f"{broken.package} does not work with TensorFlow {stack.minor}."
+        raise NoCompatibleStack("package-broken", summary, broken.why, stack=stack)
     # A companion that is compiled for one TensorFlow minor needs a wheel of that minor.
     asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:

@@ -73,7 +73,24 @@ class Session:
 
     def start(self) -> dict[str, Any]:
         """Import TensorFlow in a new process, and return the versions that it reports."""
-        began, self._unread = time.monotonic(), b""
+        began = time.monotonic()
+        self._launch()
+        versions = self._exchange({"do": "import", **self._settings}, IMPORT_SECONDS)
+        self._import_seconds = time.monotonic() - began
+        return versions
+
+    @property
+    def is_running(self) -> bool:
+        return self._child is not None
+
+    def import_package(self, request: Mapping[str, object]) -> dict[str, Any]:
+        """Import one of the user's packages. TensorFlow is not imported first."""
+        if self._child is None:
+            self._launch()
+        return self._exchange({"do": "package", **request}, IMPORT_SECONDS)
+
+    def _launch(self) -> None:
+        self._unread = b""
         with (self._scratch / "log").open("wb") as log:
             self._child = self._running.enter_context(
                 process.spawn(
@@ -81,9 +98,6 @@ class Session:
                 )
             )
         self.pid = self._child.pid
-        versions = self._exchange({"do": "import", **self._settings}, IMPORT_SECONDS)
-        self._import_seconds = time.monotonic() - began
-        return versions
 
     def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
         """Send one request and return the reply. Raises ProbeFailed if there is none."""

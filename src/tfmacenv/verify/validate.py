@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
-from tfmacenv.actions import ValidationOptions
+from tfmacenv.actions import Create, ValidationOptions, WriteLock
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.faults import broken_bounds, pair_faults
+from tfmacenv.files import short_path
 from tfmacenv.findings import (
+    Action,
     Check,
     CheckResult,
     Finding,
+    Fix,
     Progress,
     Validation,
     by_importance,
@@ -21,7 +25,7 @@ from tfmacenv.host.machine import host_target, read_machine
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.verify import devices, settings
+from tfmacenv.verify import devices, imports, settings
 from tfmacenv.verify.catalogue import OPERATION_IDS, OPERATIONS
 from tfmacenv.verify.context import GAVE_UP, VerifyContext
 from tfmacenv.verify.guard_search import apply_guard
@@ -30,19 +34,29 @@ from tfmacenv.verify.leaks import LEAK_IDS, check_leaks
 from tfmacenv.verify.operations import other_findings, run_operations
 from tfmacenv.verify.session import open_session
 
-_DEVICE_IDS = ("import", "gpu-visible", "placement")
+_FIRST_IDS = ("import", imports.CHECK, "gpu-visible", "placement")
 # In the order in which they are shown.
-CHECK_IDS = (*_DEVICE_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK, "pair")
+CHECK_IDS = (*_FIRST_IDS, *OPERATION_IDS, "guard", *LEAK_IDS, "speed", settings.CHECK, "pair")
 
 
 def validate(
-    python: Interpreter, matrix: Matrix, options: ValidationOptions, progress: Progress
+    python: Interpreter,
+    matrix: Matrix,
+    options: ValidationOptions,
+    progress: Progress,
+    packages: CheckResult | None = None,
 ) -> Validation:
-    """Run all checks. Those that could not run are in the result too, as skipped."""
+    """Run all checks. Those that could not run are in the result too, as skipped.
+
+    `packages` is the result of importing the user's packages, if that has been done.
+    """
     target = replace(host_target(), arch=python.arch, python=python.minor)
     with open_session(python, write_bytecode=options.fix) as session:
         context = VerifyContext(matrix, Environment.of(python), target, python, session, progress)
         checks, findings = _run_checks(context, options)
+    if checks[0].status == "pass":
+        check, about_packages = packages or _check_packages(context, options.fix)
+        checks, findings = [*checks, check], [*findings, *about_packages]
     pair_check, known = _check_pair(context, imported=checks[0].status == "pass")
     # If the run and the matrix name the same cause, keep the run's finding with the matrix's fix.
     fixes = {finding.id: finding.fix for finding in known if finding.severity == "error"}
@@ -54,6 +68,24 @@ def validate(
     by_id.update((check.id, check) for check in (pair_check, *checks))
     guards = tuple(installed_guards(python.site_packages))
     return Validation(tuple(by_id.values()), tuple(by_importance(findings)), guards)
+
+
+def _check_packages(context: VerifyContext, write_bytecode: bool) -> CheckResult:
+    environment, record = context.environment, context.environment.record
+    if record is None:
+        reason = "tfmacenv did not build this environment, so it has no list of your packages"
+        return Check(imports.CHECK, "skipped", reason, routine=True), []
+    found = imports.import_packages(
+        context.python, record.requested, context.progress, write_bytecode=write_bytecode
+    )
+    if not found.failures:
+        return found.result()
+    if lock := record.why.get("lock"):
+        action: Action = WriteLock(short_path(Path(str(lock))), verify=True)
+    else:
+        spec = context.spec
+        action = Create(environment.path, name_path=True, force=True, spec=spec, has_flags=True)
+    return found.result([Fix(action, "Look for versions that work")])
 
 
 def _check_pair(context: VerifyContext, imported: bool) -> CheckResult:

@@ -40,16 +40,17 @@ def test_of_several_pythons_each_platform_gets_those_that_fit():
 
 
 def test_a_platform_that_nothing_fits_is_named_with_a_way_round():
-    done = invoke("lock", "--json", "--tensorflow", "2.18", "--with", "six")
+    done = invoke("lock", "--json", "--tensorflow", "2.18", *(f"--platform={m}" for m in MACS))
     assert (done.code, done.ids) == (3, ["intel-dropped"])
-    assert done.finding("intel-dropped")["fix"][0] == (
-        "tfmacenv lock --tensorflow 2.18 --with six --platform macos-arm64 --platform linux-x86_64"
-    )
+    assert done.finding("intel-dropped")["fix"][0] == "tfmacenv lock --tensorflow 2.18 --platform macos-arm64"
 
 
 def test_the_projects_requires_python_is_kept_to():
     Path("pyproject.toml").write_text('[project]\nrequires-python = ">=3.11"\n[tool.tfmacenv]')
-    assert invoke("lock", "--json").ids == ["python-not-allowed"]
+    assert invoke("lock", "--json", "--profile", "legacy").ids == ["python-not-allowed"]
+    plans, _ = planner().plans()
+    assert {plan.target.python for plan in plans} == {(3, 11)}
+    assert [plan.stack.minor for plan in plans] == ["2.18", "2.12", "2.18"]
 
 
 def test_an_environment_file_gives_the_python_and_the_stack():

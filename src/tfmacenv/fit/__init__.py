@@ -1,0 +1,1 @@
+"""Finding a stack and a Python that hold the user's packages, by asking the index."""

@@ -1,0 +1,167 @@
+"""Why packages do not resolve, as one sentence for each cause."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+
+from tfmacenv.installers.failure import InstallFailure
+from tfmacenv.installers.releases import Release, Releases
+from tfmacenv.matrix.packages import trusted_sources
+from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
+from tfmacenv.parallel import in_parallel
+from tfmacenv.resolver.plan import Plan
+from tfmacenv.target import NEWEST_MACOS, PYTHONS, Minor, Target, dotted, span
+from tfmacenv.units import join_names
+
+CONFLICT = "dependency-conflict"
+NO_WHEEL = "no-wheel-for-target"
+_YOU, _STACK = "you", "the stack"
+
+
+class Obstacle(NamedTuple):
+    id: str
+    summary: str
+    packages: tuple[str, ...]  # without these, it would be gone
+    permanent: bool = False  # no other stack or Python avoids it
+    has_source: bool = False  # the package could be built
+    advice: tuple[str, ...] = ()
+    macos: Minor | None = None  # the oldest that has a wheel, if the target's is too old
+
+
+class _Limit(NamedTuple):
+    owner: str  # a package's name, _YOU or _STACK
+    specifier: SpecifierSet
+    words: str
+
+
+def explain(failure: InstallFailure, plan: Plan, releases: Releases) -> Obstacle:
+    """The first cause of a failed resolution."""
+    found = next(_conflicts(failure, plan), None) or _unavailable(failure, plan, releases)
+    if found:
+        return found
+    own = [line.name for line in plan.requirements if line.name in failure.named]
+    subject = join_names(own) if own else "Your packages"
+    return Obstacle(CONFLICT, f"{subject} cannot be installed with {plan.pair}.", tuple(own))
+
+
+def tensorflow_limits(failure: InstallFailure) -> list[SpecifierSet]:
+    """What the releases of the user's packages ask of TensorFlow."""
+    own = (need for need in failure.needs if need.package not in PAIR_NAMES)
+    return [need.specifier for need in own if need.name in DISTRIBUTIONS]
+
+
+def involves_stack(failure: InstallFailure, plan: Plan) -> bool:
+    """Whether another stack on the same Python could do better."""
+    ours = {line.name for line in plan.constraints if line not in plan.user_constraints}
+    added = {name for rule in plan.companions for name in rule.adds}
+    return not failure.named.isdisjoint({*PAIR_NAMES, *ours, *added})
+
+
+def _conflicts(failure: InstallFailure, plan: Plan) -> Iterator[Obstacle]:
+    asked = [line.name for line in plan.requirements if line.name in failure.named]
+    names = dict.fromkeys([*(need.name for need in failure.needs), *sorted(failure.limited)])
+    for name in names:
+        for one, other in combinations(_limits(name, failure, plan), 2):
+            owners = {one.owner, other.owner}
+            same = len(owners) == 1 and owners != {_YOU}
+            if not same and (one.specifier & other.specifier).is_unsatisfiable():
+                blamed = [name] if _YOU in owners else [n for n in asked if n != name]
+                blamed = blamed or [n for n in owners if n not in (_STACK, *PAIR_NAMES)]
+                first = one.words.replace("you ", "You ", 1) if one.owner == _YOU else one.words
+                summary = f"{first}, and {other.words}."
+                yield Obstacle(CONFLICT, summary, tuple(blamed), permanent=owners == {_YOU})
+
+
+def _limits(name: str, failure: InstallFailure, plan: Plan) -> Iterator[_Limit]:
+    """Every known limit on one package: the user's, other packages' and then the stack's."""
+    for line in plan.user_lines:
+        if line.name == name and line.specifier:
+            yield _Limit(_YOU, line.specifier, f"you ask for {name}{line.specifier}")
+    needs = [need for need in failure.needs if need.name == name]
+    for need in sorted(needs, key=lambda need: need.package in PAIR_NAMES):
+        if not (name in PAIR_NAMES and need.package in PAIR_NAMES):
+            yield _Limit(need.package, need.specifier, str(need))
+    version = plan.stack.metal if name == PLUGIN else plan.pair.tensorflow
+    if name in PAIR_NAMES and version:
+        yield _Limit(_STACK, SpecifierSet(f"=={version}"), f"so cannot go with {version}")
+    for line in plan.constraints:
+        if line.name == name and line not in plan.user_constraints:
+            words = f"TensorFlow {plan.stack.minor} works only with {line}"
+            yield _Limit(_STACK, line.specifier, words)
+
+
+def _unavailable(failure: InstallFailure, plan: Plan, releases: Releases) -> Obstacle | None:
+    """A package of which the index has nothing that is allowed and that the target can install."""
+    needed = [need.name for need in failure.needs if need.name != "python"]
+    asked = [line.name for line in plan.requirements if line.name in failure.named]
+    direct = [line.name for line in plan.requirements if line.url]
+    names = [
+        name for name in dict.fromkeys([*needed, *asked]) if name not in (*PAIR_NAMES, *direct)
+    ]
+    found = filter(None, in_parallel(lambda name: _lacking(name, failure, plan, releases), names))
+    return max(found, key=lambda obstacle: obstacle.has_source, default=None)
+
+
+def _lacking(name: str, failure: InstallFailure, plan: Plan, releases: Releases) -> Obstacle | None:
+    own = plan.limit_on(name, *plan.constraints, *plan.floors)
+    wanted = [need for need in failure.needs if need.name == name]
+    limits = [own & need.specifier for need in wanted] or [own]
+    allowed = {each.version: each for limit in limits for each in releases.of(name, limit)}
+    ordered = [allowed[version] for version in sorted(allowed)]
+    trusted = {(each.name, each.sha256) for each in trusted_sources()}
+    built = (
+        r for r in ordered if r.sdist and (name in plan.build or (name, r.sdist.sha256) in trusted)
+    )
+    if any(built) or any(release.has_wheel(plan.target) for release in ordered):
+        return None
+    needed_by = f" {wanted[-1].package} needs it." if wanted else ""
+    if ordered:
+        return _no_wheel(name, limits[-1], needed_by, ordered, plan.target)
+    return _not_published(name, limits[-1], needed_by, releases.of(name))
+
+
+def _not_published(name: str, limit: SpecifierSet, needed_by: str, all: list[Release]) -> Obstacle:
+    absent = f"No package index that pip is set to use has {name}{limit if all else ''}"
+    summary = f"{absent}.{needed_by}"
+    if all:
+        summary += f" The newest is {all[-1].version}."
+        return Obstacle("version-not-published", summary, (name,), permanent=True)
+    advice = ("Check its spelling, and the indexes that `pip config list` shows.",)
+    return Obstacle("package-not-found", summary, (name,), permanent=True, advice=advice)
+
+
+def _no_wheel(
+    name: str, limit: SpecifierSet, needed_by: str, releases: list[Release], target: Target
+) -> Obstacle:
+    assert target.python
+    subject, python = f"{name}{limit}", target.python
+    pythons = [
+        each
+        for each in PYTHONS
+        if any(release.has_wheel(replace(target, python=each)) for release in releases)
+    ]
+    has_source = any(release.sdist and release.allows(python) for release in releases)
+    if pythons:
+        id = "python-too-new" if python > min(pythons) else "python-too-old"
+        summary = f"{subject} has no wheel for Python {dotted(python)}, only for {span(pythons)}."
+        return Obstacle(id, summary + needed_by, (name,), has_source=has_source)
+    if not any(release.wheels for release in releases):
+        return Obstacle(
+            NO_WHEEL, f"{subject} ships only as source.{needed_by}", (name,), True, has_source
+        )
+    summary = f"{subject} has no wheel for {target.platform}"
+    for macos in ((major, 0) for major in range(11, NEWEST_MACOS[0] + 1) if target.macos):
+        if any(
+            release.has_wheel(replace(target, macos=macos, python=None)) for release in releases
+        ):
+            summary += f" before macOS {dotted(macos)}.{needed_by}"
+            return Obstacle(NO_WHEEL, summary, (name,), permanent=True, macos=macos)
+    elsewhere = "sys_platform != '{sys_platform}' or platform_machine != '{platform_machine}'"
+    advice = f'To leave it out there, ask for "{name}; {elsewhere.format_map(target.markers())}".'
+    own = () if needed_by else (advice,)
+    return Obstacle(NO_WHEEL, f"{summary}.{needed_by}", (name,), True, has_source, own)

@@ -1,0 +1,1 @@
+"""Finding the smallest change after which the user's packages import."""

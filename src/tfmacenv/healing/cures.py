@@ -1,0 +1,156 @@
+"""The general cures for a package that does not import, the smallest first."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tfmacenv.fit.search import Fit
+from tfmacenv.healing.trial import KERAS
+from tfmacenv.installers.releases import Releases
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import PAIR_NAMES
+from tfmacenv.parallel import in_parallel
+from tfmacenv.resolver.requirements import pinned_version
+from tfmacenv.units import join_names
+from tfmacenv.verify.imports import ImportFailure
+
+# Other packages take about this long to catch up with a TensorFlow release.
+_CATCH_UP = timedelta(days=91)
+# The last with Keras 2, and the last before Keras moved its internals to keras.src.
+_KERAS_2, _OLD_LAYOUT = "2.15", "2.12"
+# Old releases of these are a risk, or hold old data.
+_ALWAYS_CURRENT = [
+    "certifi",
+    "cryptography",
+    "idna",
+    "pip",
+    "pyopenssl",
+    "pytz",
+    "requests",
+    "tzdata",
+    "urllib3",
+]
+_PROVIDERS = {
+    "Bio": "biopython",
+    "IPython": "ipython",
+    "PIL": "pillow",
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python",
+    "dateutil": "python-dateutil",
+    "distutils": "setuptools",
+    "pkg_resources": "setuptools",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "tree": "dm-tree",
+    "yaml": "pyyaml",
+}
+# A project's own modules, those that Python has dropped, and other frameworks. An index's package
+# of such a name is a stranger's, or not what a TensorFlow environment should get unasked.
+_NEVER_ADDED = re.compile(
+    r"_.*|app|base|cgi|common|conf(ig)?|constants|core|data(set)?|helpers?|imghdr|imp|jax|layers"
+    r"|lib|main|models?|settings|src|tests?|tkinter|tools|torch|utils?|version"
+)
+
+
+class Cure(NamedTuple):
+    title: str  # completes "Trying ..."
+    adds: tuple[str, ...] = ()
+    holds: tuple[Requirement, ...] = ()
+
+
+def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[Cure]:
+    """The changes to try on the same stack."""
+    if name := _undeclared(failure, fit):
+        yield Cure(f"with {name}", adds=(name,))
+    suspects = _holdable(failure.suspects, fit)
+    if KERAS in suspects and _predates(_uploaded(failure.package, fit, releases), "2.16", releases):
+        if Version(fit.solution.versions[KERAS]).major > 2:
+            return  # it was written for Keras 2, which no version of Keras 3 is like
+        suspects.remove(KERAS)
+    date = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
+    for name in suspects[: 1 if date else 2]:
+        version = Version(fit.solution.versions[name])
+        hold = Requirement(f"{name}<{version.major}.{version.minor}")
+        if releases.of(name, hold.specifier & fit.plan.limit_on(name)):
+            yield Cure(f"with {hold}", holds=(hold,))
+    if date is None:
+        return
+    date += _CATCH_UP
+    others = _holdable(sorted(failure.dependencies - {KERAS, *suspects}), fit)
+    for names in (suspects[:1], suspects, [*suspects, *others]):
+        holds = tuple(filter(None, in_parallel(lambda n: _as_of(n, date, fit, releases), names)))
+        if holds:
+            held = join_names([hold.name for hold in holds])
+            yield Cure(f"with {held} as of {date:%Y-%m-%d}", holds=holds)
+
+
+def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Matrix) -> list[str]:
+    """The TensorFlow minors to try: those with Keras 2, and the one of the package's own time."""
+    if failure.package == KERAS:
+        return []
+    stack, date = fit.plan.stack, _uploaded(failure.package, fit, releases)
+    usable = {row.minor for row in matrix.usable(stack.arch, stack.metal is None) if not row.build}
+    minors = sorted(usable, key=Version, reverse=True)
+    own = (
+        next((m for m in minors if not _predates(date, m, releases)), minors[-1]) if date else None
+    )
+    if failure.kind == "native":  # it is compiled against one TensorFlow
+        wanted = [own, _KERAS_2]
+    else:
+        older = own and Version(own) <= Version(_OLD_LAYOUT)
+        newer = own and Version(own) > Version(stack.minor)
+        wanted = [own if newer else None, _KERAS_2, *([_OLD_LAYOUT, own] if older else [])]
+    return [m for m in dict.fromkeys(wanted) if m and m in usable and m != stack.minor]
+
+
+def _undeclared(failure: ImportFailure, fit: Fit) -> str | None:
+    """The package that the error says is missing."""
+    module = re.search(r"No module named '(\w+)'", failure.error)
+    advised = re.search(r"pip install [`'\"]?(\w[\w.-]*\w)", failure.error)
+    name = _PROVIDERS.get(module[1], module[1]) if module else advised and advised[1]
+    if not name or _NEVER_ADDED.fullmatch(name):
+        return None
+    name = canonicalize_name(name)
+    return None if name in (*fit.solution.versions, *PAIR_NAMES) else name
+
+
+def _holdable(names: Iterable[str], fit: Fit) -> list[str]:
+    """Those that the user does not pin, and that are not the stack's own, apart from Keras."""
+    plan = fit.plan
+    from_index = {package.name for package in fit.solution.packages if not package.source}
+    fixed = {*plan.pins, *PAIR_NAMES, *_ALWAYS_CURRENT} - {KERAS}
+    return [n for n in names if n in from_index - fixed and not pinned_version(plan.limit_on(n))]
+
+
+def _as_of(name: str, date: datetime, fit: Fit, releases: Releases) -> Requirement | None:
+    """A limit to the package's newest release on that date, if it now has a later one."""
+    allowed = releases.of(name, fit.plan.limit_on(name))
+    then = [release.version for release in allowed if release.uploaded and release.uploaded < date]
+    if then and then[-1] < Version(fit.solution.versions[name]):
+        return Requirement(f"{name}<={then[-1].public}")
+    return None
+
+
+def _uploaded(name: str, fit: Fit, releases: Releases) -> datetime | None:
+    own = next((p for p in fit.solution.packages if p.name == name and not p.source), None)
+    return _released(own.version, releases, name) if own else None
+
+
+def _released(version: str, releases: Releases, name: str = "tensorflow") -> datetime | None:
+    found = releases.of(name, SpecifierSet(f"=={version}"))
+    return found[0].uploaded if found else None
+
+
+def _predates(date: datetime | None, minor: str, releases: Releases) -> bool:
+    """Whether the date is known to be before TensorFlow's first release of that minor."""
+    first = date and _released(f"{minor}.*", releases)
+    return bool(date and first and date < first)

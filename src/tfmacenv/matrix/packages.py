@@ -1,0 +1,45 @@
+"""What is known of other packages: the catalogue's rules, and trusted source releases.
+
+They are read only when the user has packages, which keeps start-up short.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from tfmacenv.files import read_generated
+from tfmacenv.matrix.model import Companion
+from tfmacenv.matrix.parse import parse_companion
+from tfmacenv.tables import Table
+
+
+class SourceRelease(NamedTuple):
+    """A release that has no wheel, and what it declares."""
+
+    name: str
+    version: str
+    sha256: str | None = None
+    requires: tuple[str, ...] = ()
+    requires_python: str = ""
+
+
+@cache
+def catalogue_rules() -> tuple[Companion, ...]:
+    proofs = Table(read_generated("packages"), "The catalogue's results").tables("proof")
+    return tuple(parse_companion(rule) for proof in proofs for rule in proof.tables("rules"))
+
+
+@cache
+def trusted_sources() -> tuple[SourceRelease, ...]:
+    """The pure-Python releases that are built without asking, if they have these hashes."""
+    return tuple(
+        SourceRelease(
+            row["name"],
+            row["version"],
+            row["sha256"],
+            tuple(row.get("requires", ())),
+            row.get("requires-python", ""),
+        )
+        for row in read_generated("sources").get("releases", ())
+    )

@@ -1,0 +1,132 @@
+"""The packages-import check: every package that the user asked for imports."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.modules import public_modules
+from tfmacenv.findings import Check, CheckResult, Finding, Fix, Progress
+from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.redact import shortened
+from tfmacenv.units import join_names
+from tfmacenv.verify.failure import ProbeFailed
+from tfmacenv.verify.session import Session, open_session
+
+CHECK = "packages-import"
+_HOW = {
+    "raised": "does not import",
+    "hidden": "imports, but only by hiding an error",
+    "native": "cannot load its native library",
+    "use": "fails when it is used",
+}
+
+
+class ImportFailure(NamedTuple):
+    package: str
+    kind: str  # a key of _HOW, or of a ProbeFailed
+    error: str  # on one line, without this machine's paths
+    suspects: tuple[str, ...] = ()  # the packages that the error names, and then its traceback
+    dependencies: frozenset[str] = frozenset()  # all that the package needs, and itself
+
+    @property
+    def summary(self) -> str:
+        return f"{self.package} {_HOW.get(self.kind, _HOW['raised'])}: {self.error}"
+
+
+class Imports(NamedTuple):
+    imported: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()  # they have nothing to import
+    failures: tuple[ImportFailure, ...] = ()
+
+    def result(self, fixes: Sequence[Fix] = (), advice: Sequence[str] = ()) -> CheckResult:
+        """The check, and an error for each failure. The first has the fixes."""
+        failed = [failure.package for failure in self.failures]
+        data = {"imported": list(self.imported), "skipped": list(self.skipped), "failed": failed}
+        empty = f"nothing to import in {join_names(self.skipped)}" if self.skipped else ""
+        if failed:
+            check = Check(CHECK, "fail", f"{join_names(failed)} failed", data)
+        elif self.imported:
+            summary = "; ".join(filter(None, [join_names(self.imported), empty]))
+            check = Check(CHECK, "pass", summary, data)
+        else:
+            check = Check(CHECK, "skipped", empty or "no packages were asked for", data, not empty)
+        findings = [Finding("package-broken", "error", each.summary) for each in self.failures]
+        if findings:
+            first = self.failures[0].summary
+            findings[0] = Finding("package-broken", "error", first, (), (*fixes,), (*advice,))
+        return check, findings
+
+
+def import_packages(
+    python: Interpreter,
+    names: Iterable[str],
+    progress: Progress,
+    uses: Mapping[str, str] | None = None,
+    write_bytecode: bool = True,
+) -> Imports:
+    """Import each package in a child process, and then run its code in `uses`, if it has any."""
+    environment, imported, skipped, failures = Environment.of(python), [], [], []
+    installed = {dist.name: dist for dist in environment.distributions}
+    with open_session(python, write_bytecode) as session:
+        for name in names:
+            if name not in installed:
+                failures.append(ImportFailure(name, "raised", "It is not installed."))
+                continue
+            modules, code = public_modules(installed[name]), (uses or {}).get(name, "")
+            if not (modules or code):
+                skipped.append(name)
+                continue
+            progress(f"Importing {name}")
+            # The parts of the user's own project may be scripts, which would run.
+            from_index = installed[name].read("direct_url.json") is None
+            request = {"modules": modules, "submodules": from_index, "code": code}
+            shared = session.is_running
+            reply = _ask(session, request)
+            if reply and shared:  # an earlier package may be to blame
+                reply = _ask(session, request)
+            if reply:
+                failures.append(_failure(environment, name, reply["kind"], reply["text"]))
+            else:
+                imported.append(name)
+    return Imports(tuple(imported), tuple(skipped), tuple(failures))
+
+
+def _ask(session: Session, request: Mapping[str, object]) -> dict[str, str]:
+    """The failure, if there is one. The process is then stopped, as it holds half a package."""
+    try:
+        reply = session.import_package(request)
+    except ProbeFailed as failure:
+        reply = {"kind": failure.kind, "text": f"{failure.log}\nPython {failure.detail}."}
+    if reply:
+        session.stop()
+    return reply
+
+
+def _failure(environment: Environment, name: str, kind: str, text: str) -> ImportFailure:
+    text = re.sub(r"[^\s\"'(\[]*/site-packages/", "", text)
+    # The error is what follows the last frame. After a crash, it is the line that we added.
+    message = re.split(r"(?m)^ +File .*\n(?: {3,}.*\n)*", text)[-1]
+    message = message if kind in _HOW else text.rpartition("\n")[2]
+    error = re.sub(r" \([\w/]+\.py\)", "", " ".join(message.split()))
+    owners = {file: dist.name for dist in environment.distributions for file in dist.files}
+    named = (f"{module}/__init__.py" for module in re.findall(r"'(\w+)[\w.]*'", error))
+    frames = re.findall(r'File "([^"]+)"', text)
+    # A traceback ends with the innermost frame, and a crash's report starts with it.
+    files = (*named, *(reversed(frames) if kind in _HOW else frames))
+    suspects = dict.fromkeys([*filter(None, map(owners.get, files)), name])
+    return ImportFailure(
+        name, kind, shortened(error, 300), (*suspects,), _closure(environment, name)
+    )
+
+
+def _closure(environment: Environment, name: str) -> frozenset[str]:
+    installed = {dist.name: dist for dist in environment.distributions}
+    found, waiting = {name}, [name]
+    while waiting:
+        needs = {line.name for line in installed[waiting.pop()].requirements} & installed.keys()
+        waiting += needs - found
+        found |= needs
+    return frozenset(found)
