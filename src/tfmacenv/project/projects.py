@@ -49,8 +49,10 @@ def read_declared(path: Path, format: Format, text: str, entries: Entries) -> De
     package = read_package(path.parent, entries)
     if package and package.path != path and not package.needs_backend:
         entries.tell("input-source", f"The dependencies of {path} were read from {package.path}.")
-    if found := package or (own if own and (own.name or own.groups or own.extras) else None):
-        return found
+    if package:
+        return package
+    if own and (own.groups or own.extras or own.requires_python):
+        return own
     problem = "declares no dependencies" if own else "is not the setup.py of a package"
     raise no_dependencies(f"{path} {problem}.", path.parent)
 

@@ -34,6 +34,8 @@ def take(declared: Declared, asked: Selection, entries: Entries, main: bool = Tr
         found, pins = apply_lock(declared, found, taken) if declared.packages else (found, [])
     except ValueError as error:
         raise bad_requirement(where, error) from error
+    if main and not (found or declared.needs_backend):
+        entries.tell("input-empty", f"No packages were taken from {where}.", "warning")
     there = set() if main else set(selected(declared, Selection(), entries)[0])
     _add_lines([each for each in found if each not in there], where, folder, entries)
     read_lines(entries, [(where, line) for line in declared.constraints], (folder,), True)
@@ -57,6 +59,10 @@ def _add_for_backend(
 
 
 def _add_lines(found: list[Dependency], where: str, folder: Path, entries: Entries) -> None:
+    for dependency in found:
+        if dependency.editable and not dependency.line.startswith("-e "):
+            summary = "A URL, a file or a package with a marker is installed, but not editable."
+            entries.changed(summary, f"{where}: {dependency.name}")
     for line in dict.fromkeys(dependency.line for dependency in found):
         entries.count(line, where)
         entries.add(line.removeprefix("-e "), where, (folder,), editable=line.startswith("-e "))

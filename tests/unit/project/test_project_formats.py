@@ -299,3 +299,12 @@ def test_a_folder_mentions_its_lock():
 def test_a_folder_with_nothing_to_read_names_likely_files():
     write("app/requirements/mac.txt", "six")
     assert "app/requirements/mac.txt may list them" in refusal("app")
+
+
+def test_a_project_that_gives_no_packages_is_pointed_out():
+    assert "No packages" in said(read("pyproject.toml", '[project]\nname = "app"'), "input-empty")
+
+
+def test_a_git_package_is_said_not_to_be_editable():
+    text = '[packages]\nlib = {git = "https://git.example.org/lib", editable = true}'
+    assert "not editable" in said(read("Pipfile", text), "input-changed")
