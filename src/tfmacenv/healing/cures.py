@@ -117,6 +117,8 @@ def _undeclared(failure: ImportFailure, fit: Fit) -> str | None:
     module = re.search(r"No module named '(\w+)'", failure.error)
     advised = re.search(r"pip install [`'\"]?(\w[\w.-]*\w)", failure.error)
     name = _PROVIDERS.get(module[1], module[1]) if module else advised and advised[1]
+    if not name and "keras" in failure.error.lower() and KERAS not in failure.suspects:
+        name = "tf-keras"  # what TensorFlow means by "Keras cannot be imported"
     if not name or _NEVER_ADDED.fullmatch(name):
         return None
     name = canonicalize_name(name)
