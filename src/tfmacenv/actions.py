@@ -130,14 +130,6 @@ class WriteLock:
         return _tfmacenv("lock", None, *words)
 
 
-class DryRun(NamedTuple):
-    action: Build
-
-    @property
-    def command(self) -> str:
-        return f"{self.action.command} --dry-run"
-
-
 class Bundle(NamedTuple):
     folder: Path
     lock: Path = DEFAULT_LOCK

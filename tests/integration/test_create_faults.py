@@ -90,7 +90,7 @@ def test_a_stop_in_the_installer_loses_nothing_and_leaves_no_child(
     if stop == signal.SIGINT:
         assert child.returncode == 130
     else:
-        assert not is_whole(VENV)
+        assert is_whole(VENV) == bool(flags)  # resolving comes before the venv is touched
         index.fault = None
         assert invoke(*CREATE).result["changed"] is False
     assert (snapshot(VENV), os.listdir()) == (old, [".venv"])

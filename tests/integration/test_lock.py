@@ -13,6 +13,7 @@ from tests.support.team import LOCK, lock, pins, run_fix, serve_here, serve_team
 from tfmacenv.files import read_toml
 from tfmacenv.lockfile.store import read_lock
 
+MACS = ("--platform", "macos-arm64", "--platform", "macos-x86_64")
 ARM = ("--platform", "macos-arm64")
 
 
@@ -108,13 +109,13 @@ def test_a_package_without_a_wheel_is_named_with_its_target_and_nothing_is_writt
     team.add("native", "1.0", tag="py3-none-macosx_11_0_arm64")
     team.add("native", "1.0", tag="py3-none-manylinux2014_x86_64")
     team.add("needy", "1.0", ["native"])
-    done = invoke("lock", "--json", "--with", "needy")
+    done = invoke("lock", "--json", "--with", "needy", *MACS)
     assert (done.code, done.ids, os.listdir()) == (3, ["no-wheel-for-target"], [])
     assert "native has no wheel for macos-x86_64" in done.text
 
 
 def test_a_conflict_names_its_target(team):
-    done = invoke("lock", "--json", "--with", "shared>=2")
+    done = invoke("lock", "--json", "--with", "shared>=2", *MACS)
     assert (done.code, done.result["target"]["platform"], os.listdir()) == (4, "macos-x86_64", [])
     assert done.json["findings"][0]["summary"].startswith("On macos-x86_64 with Python 3.10")
 

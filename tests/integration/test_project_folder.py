@@ -82,7 +82,9 @@ def test_a_bare_create_does_not_remove_what_the_user_installed(locked):
         (lambda: None, ("--kernel",), "needs ipykernel"),
     ],
 )
-def test_a_lock_that_cannot_be_used_is_named_with_the_reason(locked, change, flags, reason):
+def test_a_lock_that_cannot_be_used_is_named_with_the_reason(locked, index, change, flags, reason):
+    serve_stack(index, *CPU, "--macos", "15")
+    index.add("ipykernel", "1.0")
     change()
     done = create("--dry-run", *flags)
     assert (done.code, "lock" in done.result) == (0, False)
@@ -105,6 +107,7 @@ def test_on_a_python_that_the_lock_lacks_its_own_is_offered(index, python, can_b
 def test_a_refused_python_is_answered_first_with_the_lock(index, mac):
     serve_team(index)
     lock("--with", "extra")
+    serve_stack(index, "--profile", "cpu", "--macos", "14", *mac.split())
     first, *rest = create("--dry-run", "--macos", "14", *mac.split()).json["findings"][0]["fix"]
     assert first == "tfmacenv create --python 3.10 --no-verify"
     assert {fix.split()[2] for fix in rest} == {"--profile"}

@@ -237,7 +237,7 @@ def test_a_mistyped_url_or_an_odd_value_fails_without_the_value(
     monkeypatch.setenv("T", value)
     private.fault = 404
     line = f"private @ {url.format(host=private.host, file=private.file)}"
-    assert "${T}" in run("create", *here[:4], "--dry-run", "--with", line).text
+    assert "${T}" in run("create", *here[:4], "--dry-run", "--with", line, code=4).text
     assert "${T}" in Path(run("lock", *here, "--with", line, code=4).result["log"]).read_text()
 
 

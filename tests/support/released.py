@@ -163,7 +163,7 @@ OFFLINE = {
 }
 INSTALLING = {
     "create": [S.wheels, CREATE],
-    "create, dry run here": [f"{CREATE} --dry-run"],
+    "create, dry run here": [S.wheels, f"{CREATE} --dry-run"],
     "create, kept": [S.wheels, f"{CREATE} --no-verify", f"{CREATE} --no-verify"],
     "create, venv exists": [S.wheels, f"{CREATE} --no-verify", f"{CREATE} --with other"],
     "create, failed": [S.wheels, f"{CREATE} --with absent"],

@@ -120,6 +120,12 @@ stack_options = combined(
     extras=option(
         "--extra extras", parse_part, "NAME", "Add an extra of the project.", multiple=True
     ),
+    unpin=option(
+        "--unpin", parse_name, "NAME", "Ignore your files' limits on a package.", multiple=True
+    ),
+    without=option(
+        "--without", parse_name, "NAME", "Ignore your files' lines about a package.", multiple=True
+    ),
     build=option(
         "--build", parse_name, "NAME", "Let this package build from source.", multiple=True
     ),

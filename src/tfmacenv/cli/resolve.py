@@ -1,14 +1,21 @@
 from __future__ import annotations
 
-from tfmacenv.actions import Create, DryRun
+from tfmacenv.actions import Create
 from tfmacenv.cli.base import subcommand
 from tfmacenv.cli.flags import machine_options, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.cli.plan import show_plan
-from tfmacenv.findings import Finding, Fix
+from tfmacenv.findings import Finding
 from tfmacenv.operations.plan import input_notes, plan_install
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import PartialTarget
+
+_NOT_RESOLVED = Finding(
+    "not-resolved",
+    "info",
+    "Your packages were not resolved, as this command is offline. They may need another stack.",
+    advice=("`create --dry-run`, with the same flags, resolves them.",),
+)
 
 
 @subcommand(
@@ -25,7 +32,5 @@ def command(out: Output, spec: Spec, machine: PartialTarget) -> CommandResult:
     closing = show_plan(out, plan)
     findings = (*plan.resolution.findings, *input_notes(plan, built=False))
     if plan.needs_solving:
-        summary = "Your packages were not resolved, as this command is offline. They may need "
-        fix = Fix(DryRun(plan.action), "To resolve them")
-        findings += (Finding("not-resolved", "info", f"{summary}another stack.", fix=(fix,)),)
+        findings += (_NOT_RESOLVED,)
     return CommandResult(plan.resolution.to_json(), findings, closing=closing)

@@ -8,6 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from tfmacenv.installers.failure import InstallFailure
 from tfmacenv.installers.releases import Release, Releases
@@ -31,6 +32,13 @@ class Obstacle(NamedTuple):
     has_source: bool = False  # the package could be built
     advice: tuple[str, ...] = ()
     macos: Minor | None = None  # the oldest that has a wheel, if the target's is too old
+    other_versions: bool = True  # whether a version outside the limits could be installed
+    through: tuple[str, ...] = ()  # the user's own packages that need it
+
+    @property
+    def blamed(self) -> tuple[str, ...]:
+        """The packages whose lines lead to it."""
+        return (*self.packages, *self.through)
 
 
 class _Limit(NamedTuple):
@@ -42,9 +50,9 @@ class _Limit(NamedTuple):
 def explain(failure: InstallFailure, plan: Plan, releases: Releases) -> Obstacle:
     """The first cause of a failed resolution."""
     found = next(_conflicts(failure, plan), None) or _unavailable(failure, plan, releases)
-    if found:
-        return found
     own = [line.name for line in plan.requirements if line.name in failure.named]
+    if found:
+        return found if set(found.packages) & set(own) else found._replace(through=tuple(own))
     subject = join_names(own) if own else "Your packages"
     return Obstacle(CONFLICT, f"{subject} cannot be installed with {plan.pair}.", tuple(own))
 
@@ -120,9 +128,22 @@ def _lacking(name: str, failure: InstallFailure, plan: Plan, releases: Releases)
     if any(built) or any(release.has_wheel(plan.target) for release in ordered):
         return None
     needed_by = f" {wanted[-1].package} needs it." if wanted else ""
+    limit, published = _simplified(limits[-1]), releases.of(name)
     if ordered:
-        return _no_wheel(name, limits[-1], needed_by, ordered, plan.target)
-    return _not_published(name, limits[-1], needed_by, releases.of(name))
+        found = _no_wheel(name, limit, needed_by, ordered, plan.target)
+    else:
+        found = _not_published(name, limit, needed_by, published)
+    if any(release.has_wheel(plan.target) for release in published):
+        return found._replace(advice=())
+    return found._replace(other_versions=False)
+
+
+def _simplified(limit: SpecifierSet) -> SpecifierSet:
+    """The limit with only the highest of its lower bounds."""
+    lower = sorted(
+        (part for part in limit if part.operator == ">="), key=lambda p: Version(p.version)
+    )
+    return SpecifierSet([part for part in limit if part not in lower[:-1]])
 
 
 def _not_published(name: str, limit: SpecifierSet, needed_by: str, all: list[Release]) -> Obstacle:

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import Create, SpecAction, WriteLock
 from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix
+from tfmacenv.fit.changes import Changes
+from tfmacenv.fit.obstacles import CONFLICT
 from tfmacenv.fit.search import Fit, PackageSearch, Unsolved
-from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.nearest import choices
 from tfmacenv.resolver.resolve import make_plan, profile_for
 from tfmacenv.resolver.select import Selection, fits, profile_of
 from tfmacenv.resolver.suggest import each_profile
 from tfmacenv.target import Target, dotted
-from tfmacenv.units import join_names
 
 _ANY_TENSORFLOW = "2"
+_MOST_ROUNDS = 3
+_NO_CHANGES = Changes()
 
 
 @dataclass
@@ -35,18 +36,24 @@ class Offers:
     resolve: Callable[[SpecAction], object]
 
     def for_unsolved(self, unsolved: Unsolved) -> list[Fix]:
+        """The nearest commands: on another stack or Python, or with other packages."""
         if unsolved.builds:
-            return [_building(Fix(self.action), unsolved.builds)]
-        if any(each.permanent and not each.has_source for each in unsolved.obstacles):
-            return []
-        return self.wider()
+            return [Changes(unsolved.builds).to_fix(Fix(self.action))]
+        anywhere = not any(each.permanent and not each.has_source for each in unsolved.obstacles)
+        if anywhere and (fixes := self.wider()):
+            return fixes
+        changed = self._changed(Fix(self.action), self._changes(unsolved))
+        return [*filter(None, [changed]), *(self.wider(cpu=True) if anywhere else ())]
 
     def for_refusal(self, error: NoFitError) -> NoFitError:
         """An offline refusal, with only those of its offers that hold the user's packages."""
         try:
             fixes = self.resolved(error.cause.fix)
+            if not any(map(self._has_gpu, fixes)):
+                changed = (self._changed(fix) for fix in error.cause.fix if self._has_gpu(fix))
+                fixes = [*(self.wider() or islice(filter(None, changed), 1)), *fixes]
             if not any(isinstance(fix.action, (Create, WriteLock)) for fix in fixes):
-                fixes = [*self.wider(), *fixes]
+                fixes = [*self.wider(cpu=True), *fixes]
         except InstallError:
             advice = "The index could not be asked whether these commands hold your packages."
             return error.amended(advice=(*error.cause.advice, advice))
@@ -54,48 +61,61 @@ class Offers:
 
     def resolved(self, fixes: Iterable[Fix]) -> list[Fix]:
         """The fixes that resolve, with --build added where only that is missing."""
-        kept = []
-        for fix in fixes:
-            with suppress(NoFitError):
-                builds = (
-                    self._builds(fix.action) if isinstance(fix.action, (Create, WriteLock)) else ()
-                )
-                kept += [] if builds is None else [_building(fix, builds)]
-        return kept
+        return list(filter(None, (self._changed(fix, rounds=0) for fix in fixes)))
 
-    def _builds(self, action: SpecAction) -> tuple[str, ...] | None:
-        """What the action has to build. None if it does not resolve even then."""
+    def _changed(
+        self, fix: Fix, changes: Changes = _NO_CHANGES, rounds: int = _MOST_ROUNDS
+    ) -> Fix | None:
+        """The fix with the changes to its packages that make it resolve, if there are any."""
+        if not isinstance(fix.action, (Create, WriteLock)):
+            return fix
         try:
-            self.resolve(action)
+            # What is to be built is resolved from what it declares, as nobody has agreed yet.
+            self.resolve(changes._replace(build=()).to_action(fix.action))
         except Unsolved as unsolved:
-            return unsolved.builds or None
-        return ()
+            if unsolved.builds:
+                return changes._replace(build=unsolved.builds).to_fix(fix)
+            more = changes | self._changes(unsolved)
+            return self._changed(fix, more, rounds - 1) if rounds and more != changes else None
+        except NoFitError:
+            return None
+        return changes.to_fix(fix)
 
-    def wider(self, floors: Sequence[Requirement] = ()) -> list[Fix]:
-        """The nearest command with another Python or stack: with the GPU, or else without."""
-        matrix, spec = self.search.matrix, self.action.spec
-        any_python = replace(spec, pythons=(), parsed=spec.parsed._replace(python=None))
-        machine = replace(self.target, arch=self.target.hardware, python=None)
-        groups = [
-            [any_python, any_python.with_stack(), any_python.with_stack(None, _ANY_TENSORFLOW)]
-        ]
-        # A newer release of a package is no reason to give up the GPU.
-        on_cpu = each_profile(matrix, any_python, cpu=True)[:1] if not floors else []
-        groups += [[each, replace(each, tensorflow=_ANY_TENSORFLOW)] for each in on_cpu]
-        for specs in groups:
-            found: dict[object, Selection] = {}
-            for each in chain.from_iterable(choices(matrix, machine, s) for s in specs):
-                found.setdefault((each.stack, each.target.python), each)
-            selections = sorted(found.values(), key=lambda each: self._is_other(each.target))
-            if not selections:
+    def _changes(self, unsolved: Unsolved) -> Changes:
+        """Unpin each of the user's lines that is in the way, or else leave it out."""
+        plan, unpin, without = unsolved.first.plan, [], []
+        for obstacle in unsolved.obstacles:
+            if obstacle.permanent and obstacle.has_source and not obstacle.other_versions:
                 continue
-            first = make_plan(matrix, selections[0])
-            plans = [first, *self.search.plans(first, selections)]
-            fit = self.search.first_fit([replace(p, keep_locked=False) for p in plans], floors)
-            fixes = [self.offer(fit, floors)] if fit else []
-            if fixes := fixes if isinstance(self.action, Create) else self.resolved(fixes):
-                return fixes
-        return []
+            own = [line for line in plan.user_lines if line.name in obstacle.blamed]
+            pinned = [line.name for line in own if line.specifier and obstacle.other_versions]
+            unpin += pinned
+            without += [] if pinned else [line.name for line in own if line in plan.requirements]
+        return _NO_CHANGES | Changes((), tuple(unpin), tuple(without))
+
+    def _has_gpu(self, fix: Fix) -> bool:
+        if not isinstance(fix.action, (Create, WriteLock)):
+            return False
+        return not profile_of(self.search.matrix, fix.action.spec).cpu
+
+    def wider(self, floors: Sequence[Requirement] = (), cpu: bool = False) -> list[Fix]:
+        """The nearest command with the same packages, on another Python or stack."""
+        matrix, spec = self.search.matrix, self.action.spec
+        spec = replace(spec, pythons=(), parsed=spec.parsed._replace(python=None))
+        machine = replace(self.target, arch=self.target.hardware, python=None)
+        specs = each_profile(matrix, spec, cpu=True)[:1] if cpu else [spec, spec.with_stack()]
+        specs += [replace(last, tensorflow=_ANY_TENSORFLOW) for last in specs[-1:]]
+        found: dict[object, Selection] = {}
+        for each in chain.from_iterable(choices(matrix, machine, s) for s in specs):
+            found.setdefault((each.stack, each.target.python), each)
+        selections = sorted(found.values(), key=lambda each: self._is_other(each.target))
+        if not selections:
+            return []
+        first = replace(make_plan(matrix, selections[0]), keep_locked=False)
+        fit = self.search.first_fit([first, *self.search.plans(first, selections)], floors)
+        fixes = [self.offer(fit, floors)] if fit else []
+        # A lock has other targets too.
+        return fixes if isinstance(self.action, Create) else self.resolved(fixes)
 
     def _is_other(self, target: Target) -> bool:
         return self.target.python not in (None, target.python)
@@ -122,24 +142,7 @@ class Offers:
         if floors:
             name = floors[-1].name
             label = f"{name} {fit.solution.versions[name]}, on {label}"
-        return _building(Fix(action, label), fit.solution.unbuilt)
-
-
-def with_builds(spec: Spec, names: Iterable[str]) -> Spec:
-    return replace(spec, build=tuple(dict.fromkeys((*spec.build, *names))))
-
-
-def build_question(names: Sequence[str]) -> str:
-    return f"Build {join_names(names, len(names))} from source? That runs their own code."
-
-
-def _building(fix: Fix, names: Sequence[str]) -> Fix:
-    if not names:
-        return fix
-    assert isinstance(fix.action, (Create, WriteLock))
-    action = replace(fix.action, spec=with_builds(fix.action.spec, names))
-    words = f"{join_names(names)} from source"
-    return Fix(action, f"{fix.label}, building {words}" if fix.label else f"Build {words}")
+        return Changes(fit.solution.unbuilt).to_fix(Fix(action, label))
 
 
 def as_findings(unsolved: Unsolved, fixes: Sequence[Fix]) -> Iterator[Finding]:
@@ -152,8 +155,8 @@ def as_findings(unsolved: Unsolved, fixes: Sequence[Fix]) -> Iterator[Finding]:
         flags = " ".join(f"--build {name}" for name in compiled)
         advice.append(f"To try building from source, which may need a compiler, add {flags}.")
     general, *notes = unsolved.first.error.findings
-    summary = first.summary + (" Also:" if more else "")
+    summary = first.summary + (" More is in the way." if more else "")
     evidence = tuple(each.summary for each in more)
     advice = [*dict.fromkeys(advice), *general.advice]
     yield Finding(first.id, "error", summary, evidence, tuple(fixes), tuple(advice))
-    yield from notes
+    yield from notes if first.id == CONFLICT else ()

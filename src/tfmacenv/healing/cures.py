@@ -77,7 +77,8 @@ def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[
             return  # it was written for Keras 2, which no version of Keras 3 is like
         suspects.remove(KERAS)
     date = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
-    for name in suspects[: 1 if date else 2]:
+    held = {hold.name for hold in fit.solution.holds}
+    for name in [name for name in suspects[: 1 if date else 2] if name not in held]:
         version = Version(fit.solution.versions[name])
         hold = Requirement(f"{name}<{version.major}.{version.minor}")
         if releases.of(name, hold.specifier & fit.plan.limit_on(name)):
@@ -89,8 +90,8 @@ def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[
     for names in (suspects[:1], suspects, [*suspects, *others]):
         holds = tuple(filter(None, in_parallel(lambda n: _as_of(n, date, fit, releases), names)))
         if holds:
-            held = join_names([hold.name for hold in holds])
-            yield Cure(f"with {held} as of {date:%Y-%m-%d}", holds=holds)
+            named = join_names([hold.name for hold in holds])
+            yield Cure(f"with {named} as of {date:%Y-%m-%d}", holds=holds)
 
 
 def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Matrix) -> list[str]:
@@ -108,7 +109,7 @@ def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Mat
     else:
         older = own and Version(own) <= Version(_OLD_LAYOUT)
         newer = own and Version(own) > Version(stack.minor)
-        wanted = [own if newer else None, _KERAS_2, *([_OLD_LAYOUT, own] if older else [])]
+        wanted = [_KERAS_2, _OLD_LAYOUT if older else None, own if older or newer else None]
     return [m for m in dict.fromkeys(wanted) if m and m in usable and m != stack.minor]
 
 

@@ -13,8 +13,8 @@ from tfmacenv.fit.search import Fit, PackageSearch
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Package, requested_names, scratch
 from tfmacenv.installers.venv import make_venv
+from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.target import Minor
 from tfmacenv.verify.imports import ImportFailure, Imports, import_packages
 
 KERAS = "keras"
@@ -53,12 +53,12 @@ def keras_fails(python: Interpreter) -> ImportFailure | None:
 
 @dataclass
 class Trial:
-    """A temporary venv for each Python, which is changed only as far as each check needs."""
+    """A temporary venv for each Python and TensorFlow, which is changed only as far as each check needs."""
 
     search: PackageSearch
     folder: Path
     uses: Mapping[str, str]  # code to run after a package's import
-    _venvs: dict[Minor, tuple[Interpreter, dict[str, str]]] = field(default_factory=dict)
+    _venvs: dict[object, tuple[Interpreter, dict[str, str]]] = field(default_factory=dict)
 
     def check(self, fit: Fit) -> Imports:
         plan, packages = fit.plan, fit.solution.packages
@@ -69,11 +69,13 @@ class Trial:
     def _install(self, plan: Plan, packages: Sequence[Package]) -> Interpreter:
         engine, base = self.search.engine, self.search.interpreter(plan.target)
         assert base
-        if base.minor not in self._venvs:
-            path = self.folder / base.release
+        # TensorFlow's first import compiles it, which takes longer than all the rest.
+        key = base.minor, *(package.line() for package in packages if package.name in PAIR_NAMES)
+        if key not in self._venvs:
+            path = self.folder / str(len(self._venvs))
             path.mkdir()
-            self._venvs[base.minor] = make_venv(path, base, engine.log), {}
-        python, present = self._venvs[base.minor]
+            self._venvs[key] = make_venv(path, base, engine.log), {}
+        python, present = self._venvs[key]
         wanted = {package.name: package.line() for package in packages}
         gone = [name for name in present if wanted.get(name) != present[name]]
         engine.uninstall(python, [name for name in gone if name != "pip"])

@@ -68,14 +68,14 @@ class TeamFitter:
 
     def _without_unsolved_intel(self, action: WriteLock, current: bool = True) -> Plans:
         try:
-            return self._fit(action, current)
+            return self._on_new_enough_macos(action, current)
         except (Unsolved, NoFitError) as error:
             if action.spec.platforms or _platform(error) != INTEL:
                 raise
             reasons = _reasons(error)
         rest = tuple(name for name in platforms_of(action.spec) if name != INTEL)
         try:
-            plans, findings = self._fit(_on_platforms(action, rest), current)
+            plans, findings = self._on_new_enough_macos(_on_platforms(action, rest), current)
         except NoFitError as error:  # its offers must not name platforms that the user did not
             fixes = (_unnamed(fix, rest) for fix in error.cause.fix)
             raise error.amended(fix=tuple(fixes)) from None
@@ -85,6 +85,22 @@ class TeamFitter:
             Finding("target-skipped", "warning", summary, reasons, (), advice),
             *findings,
         ]
+
+    def _on_new_enough_macos(self, action: WriteLock, current: bool) -> Plans:
+        """If no macOS is named and a wheel needs a newer one than the stack does, start there."""
+        try:
+            return self._fit(action, current)
+        except Unsolved as unsolved:
+            needs = [each for each in unsolved.obstacles if each.macos]
+            if action.spec.macos or not needs:
+                raise
+        macos = max(each.macos for each in needs if each.macos)
+        plans, findings = self._fit(
+            replace(action, spec=replace(action.spec, macos=macos)), current
+        )
+        summary = f"The lock is for macOS {dotted(macos)} and later, which your packages need."
+        note = Finding("macos-raised", "warning", summary, tuple(each.summary for each in needs))
+        return plans, [note, *findings]
 
     def _fit(self, action: WriteLock, current: bool) -> Plans:
         plans, findings = Planner(self.search.matrix, action, self.keep).plans()

@@ -15,7 +15,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.locate import find_environment
 from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.errors import NoFitError
+from tfmacenv.errors import NoFitError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Reporter, Severity, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.failure import InstallerFailed
@@ -165,8 +165,12 @@ def preview(action: Build, ui: Reporter, drift: Severity = "info") -> BuildResul
         if plan.is_for_this_machine:
             plan, diff = _compare(plan, venv, None)
             step, _ = _decide(plan, diff, venv, ui)
-        if step != "keep":
-            plan = _solved(plan, venv, InstallLog("create"), ui, ask=False)
+        try:
+            if step != "keep":
+                plan = _solved(plan, venv, InstallLog("create"), ui, ask=False)
+        except TfmacenvError as error:
+            error.result = {**BuildResult(plan, (), diff, step).to_json(), **error.result}
+            raise
     assert plan.resolution
     notes = [*(plan.solution.findings if plan.solution else ()), *input_notes(plan, step == "keep")]
     return BuildResult(plan, (*plan.resolution.findings, *notes), diff, step)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from packaging.utils import canonicalize_name
-
+from tfmacenv.actions import SpecAction
 from tfmacenv.findings import Fix
+from tfmacenv.fit.changes import Changes
 from tfmacenv.fit.offers import Offers
 from tfmacenv.fit.search import Fit
 from tfmacenv.healing.heal import Healer
 from tfmacenv.healing.trial import Trial
-from tfmacenv.installers.failure import NAME
 from tfmacenv.resolver.nearest import choices
-from tfmacenv.units import join_names
+from tfmacenv.resolver.plan import Plan
 from tfmacenv.verify.imports import ImportFailure
 
 
@@ -27,7 +25,7 @@ def heal(
     search.progress(failures[0].summary)
     cured = Healer(trial).heal(fit, failures)
     if cured is None:
-        return None, offers.resolved(_with_other_packages(offers, failures))
+        return None, offers.resolved(_with_other_packages(offers.action, fit.plan, failures))
     place = cured.plan.stack, cured.plan.target.python
     allowed = choices(search.matrix, offers.target, cured.plan.spec)
     if cured.plan.stack == fit.plan.stack or any(
@@ -38,25 +36,14 @@ def heal(
     return None, [replace(fix, label=f"It imports on {fix.label}")]
 
 
-def _with_other_packages(offers: Offers, failures: Sequence[ImportFailure]) -> Iterator[Fix]:
-    """Offer --with without the limits that were in a cure's way, and without what fails."""
-    action, spec = offers.action, offers.action.spec
-    failed = [failure.package for failure in failures]
+def _with_other_packages(
+    action: SpecAction, plan: Plan, failures: Sequence[ImportFailure]
+) -> Iterator[Fix]:
+    """Offer to drop the user's limits that were in a cure's way, or the packages that fail."""
     suspects = {name for failure in failures for name in failure.suspects}
-    flags = {
-        line: re.match(rf"({NAME})(\[.*\])?", line.strip()) for line in spec.flags().requirements
-    }
-    names = {line: canonicalize_name(match[1]) for line, match in flags.items() if match}
-    bare = {
-        line: match[0]
-        for line, match in flags.items()
-        if match and names[line] in suspects and re.search("==|>|~=", line)
-    }
-    if bare:
-        lines = tuple(bare.get(line, line) for line in spec.requirements)
-        label = f"Without the limit on {join_names([names[line] for line in bare])}"
-        yield Fix(replace(action, spec=replace(spec, requirements=lines)), label)
-    if set(failed) <= set(names.values()):
-        lines = tuple(line for line in spec.requirements if names.get(line) not in failed)
-        without = replace(action, spec=replace(spec, requirements=lines))
-        yield Fix(without, f"Without {join_names(failed)}")
+    limited = (line.name for line in plan.user_lines if line.name in suspects and line.specifier)
+    if unpin := tuple(dict.fromkeys(limited)):
+        yield Changes(unpin=unpin).to_fix(Fix(action))
+    failed = tuple(failure.package for failure in failures)
+    if set(failed) <= {line.name for line in plan.requirements}:
+        yield Changes(without=failed).to_fix(Fix(action))

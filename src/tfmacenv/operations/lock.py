@@ -85,7 +85,7 @@ def update_lock(action: WriteLock, ui: Reporter, convert: bool = False) -> LockR
 def _make(
     action: WriteLock, format: LockFormat, previous: Lock | None, ui: Reporter
 ) -> tuple[Lock, list[Finding], list[Check]]:
-    from tfmacenv.fit.offers import build_question, with_builds  # slow to import
+    from tfmacenv.fit.changes import Changes, build_question  # slow to import
     from tfmacenv.lockfile.fit_team import BuildsNeeded
     from tfmacenv.lockfile.make import LockMaker
 
@@ -95,7 +95,7 @@ def _make(
     except BuildsNeeded as error:
         if not (error.names and ui.confirm(build_question(error.names), False)):
             raise
-        action = replace(action, spec=with_builds(action.spec, error.names))
+        action = replace(action, spec=Changes(error.names).to_spec(action.spec))
         return _make(action, format, previous, ui)
     if not action.verify:
         return lock, findings, []

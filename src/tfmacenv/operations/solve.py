@@ -11,9 +11,10 @@ from tfmacenv.actions import Create, SpecAction
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InstallError
 from tfmacenv.findings import Fix, Reporter
+from tfmacenv.fit.changes import Changes, build_question
 from tfmacenv.fit.current import prefer_current
 from tfmacenv.fit.obstacles import NO_WHEEL
-from tfmacenv.fit.offers import Offers, as_findings, build_question, with_builds
+from tfmacenv.fit.offers import Offers, as_findings
 from tfmacenv.fit.search import Fit, PackageSearch, Unsolved
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target
@@ -55,7 +56,7 @@ class Solver:
             names = unsolved.builds
             if not (ask and names and self._ui.confirm(build_question(names), plan.action.yes)):
                 raise self._error(unsolved) from None
-            spec = with_builds(plan.resolution.spec, names)
+            spec = Changes(names).to_spec(plan.resolution.spec)
             resolution = replace(plan.resolution, spec=spec, build=spec.build)
             return self.solve(replace(plan, resolution=resolution), venv, ask)
         here = (each for each in self.choices(fit.plan) if self._is_here(each.target))
@@ -96,15 +97,7 @@ class Solver:
         return [replacing(fix) for fix in self.offers.wider(floors)]
 
     def _error(self, unsolved: Unsolved) -> InstallError:
-        action, fixes = self._action, self.offers.for_unsolved(unsolved)
-        cause, *notes = as_findings(unsolved, fixes)
-        project = action.spec.project
-        # No flag takes away the packages that a project file lists.
-        if not (fixes or (project and (project.requirements or project.requirements_files))):
-            alone = replace(
-                action.spec, requirements=(), requirements_files=(), groups=(), extras=()
-            )
-            cause = replace(cause, fix=(Fix(replace(action, spec=alone), "Without your packages"),))
+        cause, *notes = as_findings(unsolved, self.offers.for_unsolved(unsolved))
         if cause.id == NO_WHEEL and unsolved.obstacles[0].has_source:
             cause = replace(cause, id="source-build-failed")
         return InstallError.of(cause, *notes, result=unsolved.first.error.result)

@@ -40,20 +40,26 @@ def check(modules: list[str], submodules: bool, code: str) -> dict[str, Any]:
         _watch()
     start = os.path.getsize("printed")
     del _failures[:]
-    kind = "raised"
     try:
         for name in modules:
             module = importlib.import_module(name)
             if submodules and _is_empty(module):
                 _import_submodules(module)
-        kind = "use"
-        exec(code, {"__name__": "__main__"})
     except (Exception, SystemExit) as error:
-        text = _described(error)
-        return {"kind": "native" if _NATIVE.search(str(error)) else kind, "text": text}
+        return _raised("raised", error)
     with open("printed", encoding="utf-8", errors="replace") as file:
         file.seek(start)
-        return _hidden(modules, file.read(1 << 20))
+        hidden = _hidden(modules, file.read(1 << 20))
+    try:
+        if not hidden:
+            exec(code, {"__name__": "__main__"})
+    except (Exception, SystemExit) as error:
+        return _raised("use", error)
+    return hidden
+
+
+def _raised(kind: str, error: BaseException) -> dict[str, Any]:
+    return {"kind": "native" if _NATIVE.search(str(error)) else kind, "text": _described(error)}
 
 
 def _watch() -> None:

@@ -17,6 +17,7 @@ from tfmacenv.files import TEXT_LIMIT, decode, parse_toml, read_text, read_toml
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.project.folder import files_in
+from tfmacenv.project.loosen import loosen
 from tfmacenv.project.python_version import preferred_python
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
 from tfmacenv.project.table import KEYS, parse_spec
@@ -65,7 +66,7 @@ def load_spec(
         raise error.amended(advice=(advice,)) from None
     files = filter(None, (base.source, *spec.requirements_files))
     python, notes = preferred_python([Path(), *(f if f.is_dir() else f.parent for f in files)])
-    parsed = parsed._replace(notes=(*parsed.notes, *notes))
+    parsed = loosen(parsed._replace(notes=(*parsed.notes, *notes)), spec.unpin, spec.without)
     return replace(spec, parsed=parsed, preferred_python=python)
 
 

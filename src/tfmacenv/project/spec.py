@@ -23,7 +23,15 @@ from tfmacenv.target import Minor, dotted
 DEFAULT_PROFILE = "stable"
 STACK_SETTINGS = ("profile", "tensorflow", "metal")
 # Flags add to these lists of the project file, and replace its other settings.
-LIST_SETTINGS = ("requirements", "requirements_files", "groups", "extras", "build")
+LIST_SETTINGS = (
+    "requirements",
+    "requirements_files",
+    "groups",
+    "extras",
+    "unpin",
+    "without",
+    "build",
+)
 
 
 class LocalProject(NamedTuple):
@@ -79,6 +87,8 @@ class Spec:
     requirements_files: tuple[Path, ...] = ()
     groups: tuple[str, ...] = ()  # dependency groups, of the project file and the files above
     extras: tuple[str, ...] = ()  # their optional dependencies
+    unpin: tuple[str, ...] = ()  # packages whose limits in all of those are not applied
+    without: tuple[str, ...] = ()  # packages whose lines in all of those are left out
     build: tuple[str, ...] = ()  # packages that may be built from source
     platforms: tuple[str, ...] = ()
     pythons: tuple[Minor, ...] = ()
@@ -130,6 +140,7 @@ class Spec:
             *as_flags(python=[*self.pythons], build=[*self.build]),
             *as_flags(with_=[*map(redact, self.requirements)], r=[*self.requirements_files]),
             *as_flags(group=[*self.groups], extra=[*self.extras]),
+            *as_flags(unpin=[*self.unpin], without=[*self.without]),
             *as_flags(matrix=self.matrix, platform=[*self.platforms], macos=self.macos),
         ]
 

@@ -36,6 +36,8 @@ def parse_spec(table: Table, source: Path) -> Spec:
         requirements_files=table.values("requirements-files", folder.joinpath),
         groups=values("groups", parse_part),
         extras=values("extras", parse_part),
+        unpin=table.values("unpin", parse_name),
+        without=table.values("without", parse_name),
         build=table.values("build", parse_name),
         platforms=values("platforms", parse_platform),
         pythons=values("pythons", parse_python),

@@ -15,10 +15,18 @@ from packaging.version import InvalidVersion, Version
 
 from tfmacenv.errors import InputError
 from tfmacenv.findings import Finding
+from tfmacenv.matrix import inventory
 from tfmacenv.matrix.load import usual_python
 from tfmacenv.matrix.model import Companion, Matrix, Stack
 from tfmacenv.matrix.packages import catalogue_rules
-from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN, Pair, parse_version
+from tfmacenv.matrix.pair import (
+    DISTRIBUTIONS,
+    MAC_DISTRIBUTIONS,
+    PAIR_NAMES,
+    PLUGIN,
+    Pair,
+    parse_version,
+)
 from tfmacenv.project.spec import Spec
 from tfmacenv.target import PYTHONS, Minor, Target
 
@@ -81,9 +89,18 @@ def covered_pythons(spec: Spec, target: Target) -> list[Minor]:
     for group in (own, lines if spec.requirements_files else []):
         if group and all(line.marker for line in group):
             found = [py for py in PYTHONS if applying(group, replace(target, python=py))]
+            if group is own and len(found) < len(PYTHONS):
+                found = [py for py in found if _published(own, replace(target, python=py))]
             if found:
                 return found if len(found) < len(PYTHONS) else []
     return []
+
+
+def _published(lines: Iterable[Requirement], target: Target) -> bool:
+    """Whether the TensorFlow that these lines ask for on the target has a wheel for it."""
+    names = MAC_DISTRIBUTIONS if target.is_mac else ("tensorflow",)
+    versions = [version for name in names for version in inventory.versions(name, target)]
+    return any(any(line.specifier.filter(versions)) for line in applying(lines, target))
 
 
 def rules_for(matrix: Matrix, stack: Stack, spec: Spec) -> tuple[Companion, ...]:

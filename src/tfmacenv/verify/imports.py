@@ -118,7 +118,7 @@ def _failure(environment: Environment, name: str, kind: str, text: str) -> Impor
     files = (*named, *(reversed(frames) if kind in _HOW else frames))
     suspects = dict.fromkeys([*filter(None, map(owners.get, files)), name])
     return ImportFailure(
-        name, kind, shortened(error, 300), (*suspects,), _closure(environment, name)
+        name, kind, shortened(error, 200), (*suspects,), _closure(environment, name)
     )
 
 

@@ -42,7 +42,10 @@ def test_of_several_pythons_each_platform_gets_those_that_fit():
 def test_a_platform_that_nothing_fits_is_named_with_a_way_round():
     done = invoke("lock", "--json", "--tensorflow", "2.18", *(f"--platform={m}" for m in MACS))
     assert (done.code, done.ids) == (3, ["intel-dropped"])
-    assert done.finding("intel-dropped")["fix"][0] == "tfmacenv lock --tensorflow 2.18 --platform macos-arm64"
+    assert (
+        done.finding("intel-dropped")["fix"][0]
+        == "tfmacenv lock --tensorflow 2.18 --platform macos-arm64"
+    )
 
 
 def test_the_projects_requires_python_is_kept_to():
