@@ -65,6 +65,11 @@ class Build(ABC):
         """The same action on another Python, for the machine that runs it."""
         return replace(self, machine=PartialTarget(python=python, arch=arch))
 
+    @property
+    def native(self: _B) -> _B:
+        """The action as it is run on the machine itself, without the flags that describe it."""
+        return self.on_python(self.machine.python) if self.machine.describes_a_mac else self
+
     def convert_to(self, kind: type[_B]) -> _B:
         """A create or a sync with this action's values for the options that they share."""
         return kind(**{each.name: getattr(self, each.name) for each in fields(Build)})

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import json
 import os
 import re
 import threading
@@ -62,6 +63,7 @@ class SmallIndex:
 
     def __init__(self):
         self.projects = {}  # name -> {file name: bytes}
+        self.dates = {}  # file name -> when it was uploaded, which only a JSON page can tell
         self.requests = []
         self.login = None  # (user, password)
         self.fault, self.fault_on = None, ""
@@ -75,20 +77,28 @@ class SmallIndex:
         login = "{}:{}@".format(*self.login) if self.login else ""
         return f"http://{login}127.0.0.1:{self._server.server_port}/simple/"
 
-    def add(self, name, version, requires=(), files=None, tag="py3-none-any"):
+    def add(self, name, version, requires=(), files=None, tag="py3-none-any", date=None):
         filename, data = make_wheel(name, version, requires, files, tag)
+        self.dates.update({filename: f"{date}T00:00:00Z"} if date else {})
         self.projects.setdefault(name, {})[filename] = data
         return filename
 
     def add_sdist(self, name, version, **wheel):
-        """A release with no wheel, which builds the one that `make_wheel` makes of `wheel`."""
+        """A release with no wheel, which builds the one that `make_wheel` makes of `wheel`.
+
+        Returns its hash.
+        """
         filename, data = make_wheel(name, version, **wheel)
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as sdist:
             sdist.writestr(f"{name}-{version}/{filename}", data)
             sdist.writestr(f"{name}-{version}/backend.py", _BACKEND.format(wheel=filename))
             sdist.writestr(f"{name}-{version}/pyproject.toml", _BUILD_SYSTEM)
+            needs = "".join(f"Requires-Dist: {line}\n" for line in wheel.get("requires", ()))
+            info = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{needs}"
+            sdist.writestr(f"{name}-{version}/PKG-INFO", info)
         self.projects.setdefault(name, {})[f"{name}-{version}.zip"] = archive.getvalue()
+        return hashlib.sha256(archive.getvalue()).hexdigest()
 
     def add_stack(self, pins):
         """A small wheel for each pin. TensorFlow's requires the rest, as the real one does."""
@@ -138,6 +148,9 @@ class _Handler(BaseHTTPRequestHandler):
         files = index.projects.get(name, {})
         if kind == "simple" and files:
             hashes = {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
+            if index.dates:
+                page = json.dumps(_json_page(name, hashes, index.dates)).encode()
+                return self.reply(200, page, "application/vnd.pypi.simple.v1+json")
             links = (f'<a href="/files/{name}/{f}#sha256={h}">{f}</a>' for f, h in hashes.items())
             return self.reply(200, f"<!DOCTYPE html>{''.join(links)}".encode(), "text/html")
         if filename not in files:
@@ -164,6 +177,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *arguments):
         pass
+
+
+def _json_page(name, hashes, dates):
+    files = [
+        {"filename": file, "url": f"/files/{name}/{file}", "hashes": {"sha256": sha256}}
+        | ({"upload-time": dates[file]} if file in dates else {})
+        for file, sha256 in hashes.items()
+    ]
+    return {"meta": {"api-version": "1.0"}, "name": name, "files": files}
 
 
 def tampered(wheel):

@@ -39,7 +39,7 @@ def show_plan(out: Output, install: InstallPlan) -> list[str | Fix]:
     if plan.stack.note and (out.verbose or plan.stack.origin == "team"):
         out.paragraph(plan.stack.note)
     where = "" if install.is_for_this_machine else " there"
-    closing: list[str | Fix] = [Fix(install.native_action, f"To build it{where}")]
+    closing: list[str | Fix] = [Fix(install.action.native, f"To build it{where}")]
     if not out.verbose:
         return [*closing, "Add -v for the evidence, the pins and what was ruled out."]
     _show_reasons(out, plan)

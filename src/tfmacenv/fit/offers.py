@@ -43,7 +43,7 @@ class Offers:
         if anywhere and (fixes := self.wider()):
             return fixes
         changed = self._changed(Fix(self.action), self._changes(unsolved))
-        return [*filter(None, [changed]), *(self.wider(cpu=True) if anywhere else ())]
+        return [*(self.wider(cpu=True) if anywhere else ()), *filter(None, [changed])]
 
     def for_refusal(self, error: NoFitError) -> NoFitError:
         """An offline refusal, with only those of its offers that hold the user's packages."""

@@ -39,12 +39,12 @@ def check_packages(
 ) -> Imports:
     """Import the packages. If they have moved our pins, also see that Keras still works."""
     imports = import_packages(python, names, progress, uses)
-    own = keras_fails(python) if plan.moved_pins(Environment.of(python).versions()) else None
+    own = _keras_failure(python) if plan.moved_pins(Environment.of(python).versions()) else None
     others = (failure for failure in imports.failures if failure.package != KERAS)
     return imports._replace(failures=(own, *others)) if own else imports
 
 
-def keras_fails(python: Interpreter) -> ImportFailure | None:
+def _keras_failure(python: Interpreter) -> ImportFailure | None:
     if KERAS not in Environment.of(python).versions():  # it is part of TensorFlow before 2.6
         return None
     failures = import_packages(python, [KERAS], lambda _: None, {KERAS: _KERAS_USE}).failures
@@ -53,7 +53,7 @@ def keras_fails(python: Interpreter) -> ImportFailure | None:
 
 @dataclass
 class Trial:
-    """A temporary venv for each Python and TensorFlow, which is changed only as far as each check needs."""
+    """A temporary venv for each Python and TensorFlow, changed only as far as a check needs."""
 
     search: PackageSearch
     folder: Path

@@ -111,10 +111,8 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     step, findings = _decide(plan, diff, venv, ui)
     python, notes = diff.python, list[Finding]()
     if step != "keep":
-        from tfmacenv.operations.install import install  # slow to import
-
         plan = _solved(plan, venv, log, ui) if plan.resolution else choose_python(plan, venv, ui)
-        python, notes = install(plan, venv, log, ui.progress)
+        python, notes = _install(plan, venv, log, ui)
     assert python
     if step != "keep" or needs_validation(plan, diff.record):
         packages = None
@@ -125,16 +123,24 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
             cured, packages = prove_packages(plan, python, venv, log, ui)
             if cured:
                 plan, step = cured, "replace" if step == "keep" else step
-                python, notes = install(plan, venv, log, ui.progress)
+                python, notes = _install(plan, venv, log, ui)
         checks = validate_build(plan, python, ui.progress, packages)
     else:
         checks = not_validated_again(diff.record)
-    findings += [*notes, *(_twin_note(plan) if step != "keep" else ())]
     kernel = register_kernel(python, log) if plan.action.kernel else None
-    findings += plan.resolution.unguarded_findings if plan.resolution else ()
+    findings += [*notes, *(plan.resolution.unguarded_findings if plan.resolution else ())]
     everything = (*checks.findings, *findings, *input_notes(plan, built=True))
     built = None if step == "keep" else log.path
     return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
+
+
+def _install(
+    plan: InstallPlan, venv: VenvTransaction, log: InstallLog, ui: Reporter
+) -> tuple[Interpreter, list[Finding]]:
+    from tfmacenv.operations.install import install  # slow to import
+
+    python, notes = install(plan, venv, log, ui.progress)
+    return python, [*notes, *_twin_note(plan)]
 
 
 def _solved(

@@ -108,12 +108,6 @@ class InstallPlan:
         same_kind = (asked.os, asked.hardware) == (host.os, host.hardware)
         return same_kind and not (other_macos and self.resolution)
 
-    @property
-    def native_action(self) -> Build:
-        """The action as it is run on the machine itself, without the flags that describe it."""
-        flags = self.action.machine
-        return self.action.on_python(flags.python) if flags.describes_a_mac else self.action
-
     def require_this_machine(self) -> None:
         if not self.is_for_this_machine:
             raise UsageError(
@@ -202,6 +196,6 @@ def input_notes(plan: InstallPlan, built: bool) -> list[Finding]:
     If the venv is `built`, that offer has to replace it.
     """
     notes = [*plan.sources, *plan.notes]
-    if plan.lock or not isinstance(action := plan.native_action, Create):
+    if plan.lock or not isinstance(action := plan.action.native, Create):
         return notes
     return [*notes, *unread_notes(replace(action, force=action.force or built))]

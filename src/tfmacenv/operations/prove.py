@@ -7,12 +7,14 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.findings import CheckResult, Reporter
 from tfmacenv.fit.search import Fit
-from tfmacenv.healing.trial import check_packages, keras_fails, open_trial
+from tfmacenv.healing.trial import check_packages, open_trial
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.operations.heal import heal
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.operations.solve import Solver, replacing
+from tfmacenv.resolver.plan import Plan
+from tfmacenv.verify.imports import import_packages
 
 
 def prove_packages(
@@ -22,9 +24,7 @@ def prove_packages(
     environment, resolution = Environment.of(python), plan.resolution
     assert resolution and environment.record and isinstance(plan.action, Create)
     imports = check_packages(python, resolution, environment.record.requested, ui.progress)
-    # If the stack is as pinned and does not work, validation will say why.
-    as_pinned = not resolution.moved_pins(environment.versions())
-    if not imports.failures or (as_pinned and keras_fails(python)):
+    if not imports.failures or _stack_is_broken(python, environment, resolution):
         return None, imports.result()
     solver = Solver(plan.action, ui, log, plan.base)
     plan = plan if plan.solution else solver.solve(plan, venv, ask=False)
@@ -35,3 +35,11 @@ def prove_packages(
     if cured:
         return solver.adopt(plan, cured, venv, ask=False), None
     return None, imports.result([*map(replacing, fixes)])
+
+
+def _stack_is_broken(python: Interpreter, environment: Environment, plan: Plan) -> bool:
+    """Whether TensorFlow fails with our own pins, which no change to other packages would cure."""
+    dist = environment.tensorflow_dist
+    if dist is None or plan.moved_pins(environment.versions()):
+        return False
+    return bool(import_packages(python, [dist.name], lambda _: None).failures)

@@ -41,7 +41,7 @@ class Solver:
         engine, _ = open_engine(action.engine, read_settings(), log, ui.progress)
         matrix = load_matrix(action.spec.matrix)
         self.search = PackageSearch(matrix, engine, ui.progress, base)
-        self.offers = Offers(self.search, action, self.machine, self._resolve_offer)
+        self.offers = Offers(self.search, action.native, self.machine, self._resolve_offer)
 
     def solve(self, plan: InstallPlan, venv: VenvTransaction, ask: bool) -> InstallPlan:
         """The plan with its exact packages, perhaps on another stack or Python.
