@@ -8,10 +8,12 @@ from functools import cache
 from pathlib import Path
 
 from tfmacenv.diagnose.signatures import load_signatures
-from tfmacenv.files import read_toml, shipped
+from tfmacenv.files import read_generated, read_toml, shipped
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.model import Scope, Stack
+from tfmacenv.matrix.model import Companion, Scope, Stack
+from tfmacenv.matrix.parse import parse_companion
 from tfmacenv.resolver.overview import profile_stacks
+from tfmacenv.tables import Table
 from tfmacenv.target import ARCHES, Target, span
 from tfmacenv.verify.catalogue import OPERATIONS
 from tfmacenv.verify.guards import load_guards
@@ -36,6 +38,31 @@ def scope_cell(scope: Scope) -> str:
     if scope.metal is not None:
         parts.append(f"plugin `{scope.metal}`" if scope.metal else "any plugin")
     return ", ".join([*parts, *(scope.arch if scope.arch != ARCHES else ())]) or "all"
+
+
+def rule_cell(rule: Companion) -> str:
+    limits = filter(None, (rule.limit, *rule.holds))
+    return ", ".join([*(f"`{limit}`" for limit in limits), *(f"adds {name}" for name in rule.adds)])
+
+
+def package_table() -> str:
+    catalogue = read_toml(shipped("packages.toml"), "catalogue")["package"]
+    proofs = {(row["package"], row["stack"]): row for row in read_generated("packages")["proof"]}
+    stacks = list(dict.fromkeys(stack for _, stack in proofs))
+
+    def cell(proof: dict) -> str:
+        rules = [parse_companion(Table(rule, "proof")) for rule in proof.get("rules", ())]
+        if failing := next((rule for rule in rules if rule.fails), None):
+            return f"Fails ({failing.works_on})" if failing.works_on else "Fails"
+        return ", ".join([proof.get("version", "-"), *map(rule_cell, rules)])
+
+    return table(
+        ("Package", "First use", *(f"`{stack}`" for stack in stacks)),
+        (
+            (name, entry["does"], *(cell(proofs[name, stack]) for stack in stacks))
+            for name, entry in catalogue.items()
+        ),
+    )
 
 
 def id_tables(groups: dict[str, dict[str, str]], linked: Container[str] = ()) -> str:
@@ -77,15 +104,11 @@ def tables() -> dict[str, str]:
         "companions": table(
             ("Package", "Stacks", "Rule", "Why"),
             (
-                (
-                    c.package,
-                    scope_cell(c.scope),
-                    f"`{c.limit}`" if c.limit else f"adds {', '.join(c.adds)}",
-                    c.why,
-                )
+                (f"{c.package}{c.version or ''}", scope_cell(c.scope), rule_cell(c), c.why)
                 for c in matrix.companions
             ),
         ),
+        "packages": package_table(),
         "issues": table(
             ("Issue", "Stacks", "What happens", "Workaround"),
             ((f"`{i.id}`", scope_cell(i.scope), i.summary, i.workaround) for i in matrix.issues),

@@ -38,7 +38,7 @@ STACKS["intel"] = Spec(
     tensorflow=load_matrix().profile(DEFAULT_PROFILE).choices["x86_64"].tensorflow
 )
 # A cure also serves the releases below that have no profile, and the same Keras.
-WIDER = {"2.18": ">=2.16,<2.19", "2.15": ">=2.13,<2.16"}
+WIDER = {"2.18": ">=2.16,<2.19", "2.15": ">=2.14,<2.16"}
 
 
 def prove(trial: Trial, stack: str, name: str) -> dict:

@@ -240,3 +240,37 @@ def test_a_bare_create_installs_a_lock_on_a_chosen_stack(index):
     lock("--with", "needy", "--python", "3.11")
     done = invoke("create", "--no-verify", "--json")
     assert ("lock-used" in done.ids, chosen(done)) == (True, ("2.15.1", "3.11"))
+
+
+def test_a_lock_leaves_a_chosen_stack_when_one_is_named_or_the_reason_has_gone(index):
+    index.add("needy", "1.0", ["tensorflow<2.16"])
+    index.add("other", "1.0")
+    lock("--with", "needy", *ARM)
+    assert invoke("lock", "--check", "--profile", "stable").code == 1
+    assert invoke("lock", "--profile", "stable").code == 4
+    lock("-P", "needy")
+    assert pins("tensorflow") == ["2.15.1"]
+    lock("--with", "other")
+    assert pins("tensorflow") == ["2.18.1"]
+
+
+def test_an_offer_to_build_is_resolved_for_every_target(index):
+    index.add_sdist("source", "1.0")
+    index.add("for-macs", "1.0", tag="py3-none-macosx_11_0_universal2")
+    done = invoke("lock", "--json", "--with", "source", "--with", "for-macs")
+    said = " ".join([error(done)["summary"], *error(done)["evidence"]])
+    assert "for-macs has no wheel for linux-x86_64" in said
+    assert said.count("source ships only as source") == 1
+    for fix in error(done)["fix"]:
+        assert invoke(*shlex.split(fix)[1:], "--forget").code == 0, fix
+    assert len(error(done)["fix"]) == 2
+
+
+def test_a_locks_offers_keep_its_pythons_and_its_packages(index):
+    index.add("needy", "1.0", ["tensorflow<2.16"])
+    flags = ("--with", "needy", *ARM, "--python", "3.10", "--python", "3.11")
+    done = invoke("lock", "--json", *flags, "--profile", "stable")
+    assert "--profile keras2 --python 3.10 --python 3.11" in error(done)["fix"][0]
+    lock(*flags)
+    (fix,) = error(invoke("lock", "--json", "-P", "needy==9"))["fix"]
+    assert ("--with needy" in fix, fix.endswith("--upgrade-package needy")) == (True, True)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import invoke
+from tests.support.index import make_project, make_wheel
 from tests.support.stacks import add_module, serve_stacks
 from tests.support.team import lock, pins, run_fix
 from tests.support.venvs import versions
@@ -170,3 +171,74 @@ def test_damaged_cures_in_a_record_are_ignored(drifted):
     for damage in ({"cures": 7, "requested": "x", "chosen": []}, {"cures": [{"holds": "?"}]}):
         (VENV / "tfmacenv.json").write_text(json.dumps(record | damage))
         assert create("--with", "tool", "--no-verify").code == 0
+
+
+def local_project(name, source, requires=()):
+    """A folder that builds a package with this one module."""
+    folder = Path(name)
+    if not folder.exists():
+        make_project(folder, name, "1.0")
+    filename, data = make_wheel(name, "1.0", requires, {f"{name}/__init__.py": source})
+    (folder / filename).write_bytes(data)
+    (folder / "pyproject.toml").touch()  # uv builds it again only if this file is newer
+    return f"./{name}"
+
+
+def test_a_private_module_is_not_fetched_from_the_index_unasked(index):
+    add_module(index, "acme-secrets", "1.0")
+    done = create("--with", local_project("mine", "import acme_secrets"))
+    assert (done.checks["packages-import"], installed("acme-secrets")) == ("fail", [None])
+    assert "with acme-secrets" not in done.stderr
+    assert run_fix(done, "package-broken", "--json").checks["packages-import"] == "pass"
+
+
+def test_a_folder_is_tried_again_and_takes_no_other_packages_cure(index):
+    create("--with", local_project("mine", KERAS_2))
+    assert installed("tensorflow-cpu") == ["2.15.1"]
+    lock("--with", "./mine", *HERE)
+    assert pins("tensorflow-cpu") == ["2.15.1"]
+    lock("--with", local_project("other", ""), *HERE, "-o", "pylock.other.toml")
+    assert pins("tensorflow-cpu", Path("pylock.other.toml")) == ["2.18.1"]
+    create("--with", local_project("mine", ""), "--force")
+    assert installed("tensorflow-cpu") == ["2.18.1"]
+
+
+def test_a_local_projects_dependencies_are_current_and_imported(index):
+    add_module(index, "dep", "0.1", date="2019-01-01")
+    add_module(index, "dep", "2.0", requires=["tensorflow<2.16"], date="2026-01-01")
+    add_module(index, "capped", "1.0", "raise ImportError('capped is broken')", date="2019-01-01")
+    add_module(index, "capped", "9.0", date="2026-01-01")
+    done = create("--with", local_project("mine", "", ["dep", "capped<2"]))
+    assert (installed("dep", "capped"), "old-release" in done.ids) == (["2.0", "1.0"], False)
+    assert "capped is broken" in done.finding("package-broken")["summary"]
+
+
+@pytest.mark.parametrize(("source", "expected"), [(KERAS_2, "4.0"), ("1 / 0", "0.1")])
+def test_an_old_release_is_the_last_resort(index, source, expected):
+    add_module(index, "tool", "0.1", date="2019-01-01")
+    add_module(index, "tool", "4.0", source, date="2026-01-01")
+    done = create("--with", "tool")
+    assert (installed("tool"), "old-release" in done.ids) == ([expected], expected == "0.1")
+
+
+def test_a_hold_goes_once_a_newer_release_has_been_tested(index, drifted):
+    create("--with", "tool")
+    lock("--with", "tool", *HERE)
+    add_module(index, "helper", "4.0", "old = 1", date="2026-12-01")
+    lock("--upgrade", "--verify")
+    assert (pins("helper"), lock().result["changed"]) == (["4.0"], False)
+
+
+def test_a_known_failure_is_refused_with_the_stack_that_works(index):
+    add_module(index, "tool", "1.0", KERAS_2)
+    create("--with", "tool")
+    done = invoke("lock", "--json", "--with", "tool", "--profile", "stable", *HERE)
+    assert (done.code, len(done.finding("package-broken")["fix"])) == (3, 1)
+    assert "--profile keras2" in done.finding("package-broken")["fix"][0]
+
+
+def test_an_index_that_fails_during_a_cure_does_not_hide_the_import_error(index):
+    add_module(index, "tool", "1.0", "import other_thing")
+    index.fault, index.fault_on = 503, "other-thing"
+    done = create("--with", "tool")
+    assert (done.code, "other_thing" in done.finding("package-broken")["summary"]) == (1, True)

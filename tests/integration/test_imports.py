@@ -59,6 +59,7 @@ def package(init, **modules):
         ),
         (package("", api="import tensorflow; tensorflow.estimator"), "raised", "estimator"),
         ({"other_name/__init__.py": "1 / 0"}, "raised", "ZeroDivisionError"),
+        ({"one.py": "", "two.py": "1 / 0"}, "raised", "ZeroDivisionError"),
         ({"space/tool/__init__.py": "1 / 0"}, "raised", "ZeroDivisionError"),
     ],
 )
@@ -77,6 +78,7 @@ def test_a_failure_is_noticed(tmp_path, files, kind, words):
         package(CATCH.format("from tensorflow.engine import x", "import tensorflow")),
         package("print('Could not load libcudart.so: cannot open shared object file')"),
         package("import sys; print('{\"reply\": 1}'); assert not sys.stdin.read()"),
+        package("import os, sys; os.chdir('/'); sys.stdin.fileno()"),
         package("", windows="import winreg", train="raise ValueError('keras')"),
         {**package(""), "tests/__init__.py": "1 / 0", "setup.py": "1 / 0"},
         {"sklearn/__init__.py": "", "examples/__init__.py": "1 / 0", "run_me.py": "1 / 0"},

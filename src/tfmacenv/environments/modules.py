@@ -30,7 +30,7 @@ def public_modules(dist: Distribution) -> list[str]:
     wanted = [path for path in tops if not _STRAY.match(path)]
     # A loose file may be a script, which would run. So none is taken beside a real package.
     loose = [path for path in wanted if "/" not in path]
-    chosen = named or [path for path in wanted if found[path]] or loose[: len(loose) == 1]
+    chosen = named or [path for path in wanted if found[path]] or loose
     return [path.replace("/", ".") for path in chosen[:_MOST_MODULES]]
 
 

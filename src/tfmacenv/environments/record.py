@@ -78,12 +78,16 @@ def write_record(venv: Path, record: Record) -> None:
     write_atomic(venv / RECORD, redact(text) + "\n")
 
 
-def recorded_cures(record: Record) -> tuple[Companion, ...]:
-    """The cures that the venv was built with. Empty if they are damaged."""
+def recorded_cures(record: Record, spec: Spec) -> tuple[Companion, ...]:
+    """Those of the venv's cures that can be about the spec's packages. Empty if damaged."""
     try:
-        return tuple(map(parse_companion, Table({"cures": record.cures}, RECORD).tables("cures")))
+        cures = [*map(parse_companion, Table({"cures": record.cures}, RECORD).tables("cures"))]
     except InputError:
         return ()
+    # A failure with no version is that of a folder or a URL, and says nothing of another one.
+    lines = str(record.inputs.get("extras"))
+    same = all(project.line in lines for project in spec.parsed.local)
+    return tuple(rule for rule in cures if same or rule.version or not rule.fails)
 
 
 def recorded_spec(record: Record, venv: Path) -> Spec:

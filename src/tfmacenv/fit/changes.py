@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,24 +33,21 @@ class Changes(NamedTuple):
 
     def to_action(self, action: SpecAction) -> SpecAction:
         spec = action.spec
-        # A lock would remember a --with that is taken away.
-        if spec.requirements_files or spec.project or isinstance(action, WriteLock):
+        if spec.requirements_files or spec.project:
             return replace(action, spec=self.to_spec(spec))
         lines = tuple(filter(None, map(self._line, spec.requirements)))
         spec = Changes(self.build).to_spec(replace(spec, requirements=lines))
+        if isinstance(action, WriteLock) and not lines and os.path.lexists(action.path):
+            action = replace(action, forget=True)  # or the lock would remember the last --with
         return replace(action, spec=spec)
 
     def to_fix(self, fix: Fix) -> Fix:
         assert isinstance(fix.action, (Create, WriteLock))
-        parts = [fix.label]
-        for names, words in zip(
-            self, ("building {} from source", "any version of {}", "without {}")
-        ):
-            parts.append(words.format(join_names(names)) if names else "")
-        label = ", ".join(filter(None, parts))
-        return Fix(
-            self.to_action(fix.action), label[:1].upper() + label[1:] if not fix.label else label
-        )
+        words = {"building {} from source": self.build, "any version of {}": self.unpin}
+        words["without {}"] = self.without
+        parts = (text.format(join_names(names)) for text, names in words.items() if names)
+        label = ", ".join(filter(None, (fix.label, *parts)))
+        return Fix(self.to_action(fix.action), label if fix.label else label.capitalize())
 
     def _line(self, line: str) -> str:
         """A --with value with the changes made in place. Empty if it is left out."""

@@ -18,11 +18,11 @@ _MOST_MOVES = 3
 _MOST_REASONS = 10  # each costs a resolution
 
 # Makes the commands that would resolve with these floors.
-Offers = Callable[[Sequence[Requirement]], Sequence[Fix]]
+NewerOffers = Callable[[Sequence[Requirement]], Sequence[Fix]]
 
 
 def prefer_current(
-    search: PackageSearch, fit: Fit, others: Iterable[Selection], offers: Offers = lambda _: ()
+    search: PackageSearch, fit: Fit, others: Iterable[Selection], offers: NewerOffers = lambda _: ()
 ) -> Fit:
     """Move to the nearest of the others on which an old package is current and none gets old."""
     found, plans = _standings(search, fit), None
@@ -49,6 +49,7 @@ def prefer_current(
 
 def _standings(search: PackageSearch, fit: Fit) -> list[Standing]:
     plan, preferred = search.prepare(fit.plan)
+    plan = replace(plan, requirements=(*plan.requirements, *search.local_needs(plan)))
     return standings(plan, fit.solution, search.engine.releases, preferred)
 
 
@@ -56,7 +57,9 @@ def _floors(found: Iterable[Standing]) -> tuple[Requirement, ...]:
     return tuple(each.floor for each in found if not each.is_old)
 
 
-def _notes(search: PackageSearch, fit: Fit, found: list[Standing], offers: Offers) -> list[Finding]:
+def _notes(
+    search: PackageSearch, fit: Fit, found: list[Standing], offers: NewerOffers
+) -> list[Finding]:
     behind = sorted((each for each in found if each.is_behind), key=lambda each: not each.is_old)
     reasons = in_parallel(lambda each: _reason(search, fit, each), behind[:_MOST_REASONS], 4)
     reasons += [""] * len(behind)

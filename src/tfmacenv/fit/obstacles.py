@@ -121,11 +121,7 @@ def _lacking(name: str, failure: InstallFailure, plan: Plan, releases: Releases)
     limits = [own & need.specifier for need in wanted] or [own]
     allowed = {each.version: each for limit in limits for each in releases.of(name, limit)}
     ordered = [allowed[version] for version in sorted(allowed)]
-    trusted = {(each.name, each.sha256) for each in trusted_sources()}
-    built = (
-        r for r in ordered if r.sdist and (name in plan.build or (name, r.sdist.sha256) in trusted)
-    )
-    if any(built) or any(release.has_wheel(plan.target) for release in ordered):
+    if any(_installable(name, release, plan) for release in ordered):
         return None
     needed_by = f" {wanted[-1].package} needs it." if wanted else ""
     limit, published = _simplified(limits[-1]), releases.of(name)
@@ -133,9 +129,17 @@ def _lacking(name: str, failure: InstallFailure, plan: Plan, releases: Releases)
         found = _no_wheel(name, limit, needed_by, ordered, plan.target)
     else:
         found = _not_published(name, limit, needed_by, published)
+        if wanted and published and failure.kind == "conflict":
+            found = found._replace(id=CONFLICT)
     if any(release.has_wheel(plan.target) for release in published):
         return found._replace(advice=())
     return found._replace(other_versions=False)
+
+
+def _installable(name: str, release: Release, plan: Plan) -> bool:
+    trusted = (each.sha256 for each in trusted_sources() if each.name == name)
+    built = release.sdist and (name in plan.build or release.sdist.sha256 in trusted)
+    return bool(built) or release.has_wheel(plan.target)
 
 
 def _simplified(limit: SpecifierSet) -> SpecifierSet:

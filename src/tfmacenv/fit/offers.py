@@ -103,8 +103,9 @@ class Offers:
         matrix, spec = self.search.matrix, self.action.spec
         spec = replace(spec, pythons=(), parsed=spec.parsed._replace(python=None))
         machine = replace(self.target, arch=self.target.hardware, python=None)
-        specs = each_profile(matrix, spec, cpu=True)[:1] if cpu else [spec, spec.with_stack()]
-        specs += [replace(last, tensorflow=_ANY_TENSORFLOW) for last in specs[-1:]]
+        unnamed = each_profile(matrix, spec, cpu=True)[:1] if cpu else [spec.with_stack()]
+        specs = [] if cpu else [spec, *unnamed]
+        specs += [replace(each, tensorflow=_ANY_TENSORFLOW) for each in unnamed]
         found: dict[object, Selection] = {}
         for each in chain.from_iterable(choices(matrix, machine, s) for s in specs):
             found.setdefault((each.stack, each.target.python), each)
@@ -114,8 +115,14 @@ class Offers:
         first = replace(make_plan(matrix, selections[0]), keep_locked=False)
         fit = self.search.first_fit([first, *self.search.plans(first, selections)], floors)
         fixes = [self.offer(fit, floors)] if fit else []
-        # A lock has other targets too.
-        return fixes if isinstance(self.action, Create) else self.resolved(fixes)
+        if isinstance(self.action, Create) or not fixes:
+            return fixes
+        # A lock has other targets too, and keeps all of its Pythons if it can.
+        (fix,), pythons = fixes, self.action.spec.pythons
+        assert isinstance(fix.action, WriteLock)
+        on_all = replace(fix.action, spec=replace(fix.action.spec, pythons=pythons))
+        label = fix.label.rpartition(", Python")[0]
+        return (self.resolved([Fix(on_all, label)]) if pythons[1:] else []) or self.resolved(fixes)
 
     def _is_other(self, target: Target) -> bool:
         return self.target.python not in (None, target.python)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
 from tfmacenv.findings import Progress
 from tfmacenv.fit.obstacles import Obstacle, explain, involves_stack, tensorflow_limits
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
 from tfmacenv.host.pythons import find_python
-from tfmacenv.installers.engine import Engine
+from tfmacenv.installers.engine import Engine, Package
 from tfmacenv.installers.failure import InstallerFailed, InstallFailure
 from tfmacenv.installers.solve import NOTHING_ASSUMED, Assumed, Solution, resolve_dependencies
 from tfmacenv.matrix.model import Matrix
@@ -47,14 +49,26 @@ class Unsolved(Exception):
 
     def __init__(self, first: Blocked, obstacles: Sequence[Obstacle], nearest: Fit | None) -> None:
         super().__init__(obstacles[0].summary)
-        self.first, self.obstacles, self.nearest = first, obstacles, nearest
+        self.first, self.obstacles, self.nearest = first, [*dict.fromkeys(obstacles)], nearest
+        self._unbuilt = nearest.solution.unbuilt if nearest else ()
+
+    def including(self, others: Iterable[Unsolved]) -> Unsolved:
+        """This failure, with the obstacles and builds of other targets' too."""
+        for other in others:
+            known = {each.packages for each in self.obstacles}
+            self.obstacles += [each for each in other.obstacles if each.packages not in known]
+            self._unbuilt = tuple(dict.fromkeys((*self._unbuilt, *other._unbuilt)))
+        return self
 
     @property
     def builds(self) -> tuple[str, ...]:
         """The packages to build from source, if that alone would do."""
-        unbuilt = self.nearest.solution.unbuilt if self.nearest else ()
-        only = all(each.permanent and each.packages[0] in unbuilt for each in self.obstacles)
-        return unbuilt if only else ()
+        only = all(each.permanent and each.packages[0] in self._unbuilt for each in self.obstacles)
+        return self._unbuilt if only else ()
+
+
+def default_preferences(plan: Plan) -> tuple[Plan, Mapping[str, str]]:
+    return plan, plan.pins
 
 
 @dataclass
@@ -64,8 +78,9 @@ class PackageSearch:
     progress: Progress
     base: Interpreter | None = None  # the Python to use for its own version
     # The plan to resolve in place of each, and the versions to prefer.
-    prepare: Callable[[Plan], tuple[Plan, Mapping[str, str]]] = lambda plan: (plan, plan.pins)
+    prepare: Callable[[Plan], tuple[Plan, Mapping[str, str]]] = default_preferences
     _pythons: dict[Minor, Interpreter | None] = field(default_factory=dict)
+    _local_needs: dict[Target, list[Requirement]] = field(default_factory=dict)
 
     def interpreter(self, target: Target) -> Interpreter | None:
         """The target's own Python, if the target is this machine and has it installed."""
@@ -90,6 +105,26 @@ class PackageSearch:
                 raise
             return Blocked(plan, error, explain(error.failure, prepared, self.engine.releases))
         return Fit(plan, found)
+
+    def local_needs(self, plan: Plan) -> list[Requirement]:
+        """What the local projects require, each up to the release that they would get alone."""
+        if not plan.local or self.engine.name == "pip":  # pip cannot leave TensorFlow out
+            return []
+        if plan.target not in self._local_needs:
+            alone = replace(plan.on_oldest_macos(), requirements=(), constraints=(), floors=())
+            python, assumed = self.interpreter(plan.target), Assumed(absent=frozenset(PAIR_NAMES))
+            packages: Sequence[Package] = ()
+            with suppress(InstallerFailed):
+                packages = resolve_dependencies(
+                    alone, self.engine, {}, python=python, via=True, assumed=assumed
+                ).packages
+            own = {package.name for package in packages if package.is_local}
+            self._local_needs[plan.target] = [
+                Requirement(f"{package.name}<={Version(package.version).public}")
+                for package in packages
+                if not (package.source or own.isdisjoint(package.via))
+            ]
+        return self._local_needs[plan.target]
 
     def find(self, plan: Plan, others: Iterable[Selection]) -> Fit:
         """Resolve on the plan, or else on the first of the others that works. Raises Unsolved."""

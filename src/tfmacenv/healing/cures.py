@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
@@ -12,10 +13,12 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tfmacenv.fit.outdated import CURRENT_FOR
 from tfmacenv.fit.search import Fit
 from tfmacenv.healing.trial import KERAS
 from tfmacenv.installers.releases import Releases
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.packages import catalogue_names
 from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.requirements import pinned_version
@@ -26,6 +29,7 @@ from tfmacenv.verify.imports import ImportFailure
 _CATCH_UP = timedelta(days=91)
 # The last with Keras 2, and the last before Keras moved its internals to keras.src.
 _KERAS_2, _OLD_LAYOUT = "2.15", "2.12"
+_KERAS_3 = "2.16"
 # Old releases of these are a risk, or hold old data.
 _ALWAYS_CURRENT = [
     "certifi",
@@ -53,6 +57,19 @@ _PROVIDERS = {
     "tree": "dm-tree",
     "yaml": "pyyaml",
 }
+_WELL_KNOWN = [
+    "click",
+    "imageio",
+    "jinja2",
+    "joblib",
+    "networkx",
+    "psutil",
+    "pydantic",
+    "regex",
+    "sympy",
+    "tabulate",
+    "toml",
+]
 # A project's own modules, those that Python has dropped, and other frameworks. An index's package
 # of such a name is a stranger's, or not what a TensorFlow environment should get unasked.
 _NEVER_ADDED = re.compile(
@@ -62,36 +79,61 @@ _NEVER_ADDED = re.compile(
 
 
 class Cure(NamedTuple):
-    title: str  # completes "Trying ..."
+    title: str  # completes "trying PACKAGE ..."
     adds: tuple[str, ...] = ()
     holds: tuple[Requirement, ...] = ()
+    last_resort: bool = False  # it takes one of the user's packages back to an old release
 
 
 def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[Cure]:
     """The changes to try on the same stack."""
-    if name := _undeclared(failure, fit):
+    if (name := missing_package(failure, fit)) and may_add(name, failure, fit):
         yield Cure(f"with {name}", adds=(name,))
     suspects = _holdable(failure.suspects, fit)
-    if KERAS in suspects and _predates(_uploaded(failure.package, fit, releases), "2.16", releases):
-        if Version(fit.solution.versions[KERAS]).major > 2:
-            return  # it was written for Keras 2, which no version of Keras 3 is like
-        suspects.remove(KERAS)
-    date = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
+    in_stack = KERAS in failure.suspects or failure.suspects[0] in (*PAIR_NAMES, "numpy")
+    if in_stack and _predates(_uploaded(failure.package, fit, releases), _KERAS_3, releases):
+        if Version(fit.plan.stack.minor) >= Version(_KERAS_3):
+            return  # it was written for Keras 2 and NumPy 1, which no hold brings back
+        suspects = [name for name in suspects if name != KERAS]
+    released = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
+    date = released and released + _CATCH_UP
+    for title, holds in _holds(failure, suspects, fit, releases, date):
+        old = date and any(_is_old(hold, date, fit, releases) for hold in holds)
+        yield Cure(title, holds=holds, last_resort=bool(old))
+
+
+def _holds(
+    failure: ImportFailure, suspects: list[str], fit: Fit, releases: Releases, date: datetime | None
+) -> Iterator[tuple[str, tuple[Requirement, ...]]]:
     held = {hold.name for hold in fit.solution.holds}
-    for name in [name for name in suspects[: 1 if date else 2] if name not in held]:
+    first = suspects[: 1 if date else 2]
+    yield from _earlier_minor([name for name in first if name not in held], fit, releases)
+    others = _holdable(sorted(failure.dependencies - {KERAS, *suspects}), fit)
+    if date:
+        for names in (suspects[:1], suspects, [*suspects, *others]):
+            found = in_parallel(partial(_as_of, date=date, fit=fit, releases=releases), names)
+            if holds := tuple(filter(None, found)):
+                named = join_names([hold.name for hold in holds])
+                yield f"with {named} as of {date:%Y-%m-%d}", holds
+    yield from _earlier_minor([name for name in first if name in held], fit, releases)
+
+
+def _earlier_minor(
+    names: Iterable[str], fit: Fit, releases: Releases
+) -> Iterator[tuple[str, tuple[Requirement, ...]]]:
+    for name in names:
         version = Version(fit.solution.versions[name])
         hold = Requirement(f"{name}<{version.major}.{version.minor}")
-        if releases.of(name, hold.specifier & fit.plan.limit_on(name)):
-            yield Cure(f"with {hold}", holds=(hold,))
-    if date is None:
-        return
-    date += _CATCH_UP
-    others = _holdable(sorted(failure.dependencies - {KERAS, *suspects}), fit)
-    for names in (suspects[:1], suspects, [*suspects, *others]):
-        holds = tuple(filter(None, in_parallel(lambda n: _as_of(n, date, fit, releases), names)))
-        if holds:
-            named = join_names([hold.name for hold in holds])
-            yield Cure(f"with {named} as of {date:%Y-%m-%d}", holds=holds)
+        if releases.of(name, fit.plan.limit_on(name, hold)):
+            yield f"with {hold}", (hold,)
+
+
+def _is_old(hold: Requirement, date: datetime, fit: Fit, releases: Releases) -> bool:
+    """Whether the hold leaves a package of the user's at a release that was old even then."""
+    if all(line.name != hold.name for line in fit.plan.requirements):
+        return False
+    uploaded = releases.of(hold.name, fit.plan.limit_on(hold.name, hold))[-1].uploaded
+    return bool(uploaded and uploaded < date - CURRENT_FOR)
 
 
 def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Matrix) -> list[str]:
@@ -113,10 +155,10 @@ def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Mat
     return [m for m in dict.fromkeys(wanted) if m and m in usable and m != stack.minor]
 
 
-def _undeclared(failure: ImportFailure, fit: Fit) -> str | None:
+def missing_package(failure: ImportFailure, fit: Fit) -> str | None:
     """The package that the error says is missing."""
     module = re.search(r"No module named '(\w+)'", failure.error)
-    advised = re.search(r"pip install [`'\"]?(\w[\w.-]*\w)", failure.error)
+    advised = re.search(r"pip install [`'\"]?(\w[\w.-]*\w)(?![\w+:/])", failure.error)
     name = _PROVIDERS.get(module[1], module[1]) if module else advised and advised[1]
     if not name and "keras" in failure.error.lower() and KERAS not in failure.suspects:
         name = "tf-keras"  # what TensorFlow means by "Keras cannot be imported"
@@ -124,6 +166,14 @@ def _undeclared(failure: ImportFailure, fit: Fit) -> str | None:
         return None
     name = canonicalize_name(name)
     return None if name in (*fit.solution.versions, *PAIR_NAMES) else name
+
+
+def may_add(name: str, failure: ImportFailure, fit: Fit) -> bool:
+    """Whether the missing package is added without asking."""
+    # A folder or a URL may import a private module, whose name on an index is a stranger's.
+    own = {package.name for package in fit.solution.packages if package.source}
+    known = {*catalogue_names(), *_PROVIDERS.values(), *_WELL_KNOWN}
+    return name in known or own.isdisjoint((failure.package, *failure.suspects))
 
 
 def _holdable(names: Iterable[str], fit: Fit) -> list[str]:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
 
+from tfmacenv.findings import Finding
 from tfmacenv.fit.search import Fit, PackageSearch, moved
 from tfmacenv.healing.cures import Cure, cures_for, stacks_for
 from tfmacenv.healing.trial import Trial
 from tfmacenv.installers.failure import InstallerFailed
-from tfmacenv.matrix.model import Companion, Scope
+from tfmacenv.matrix.model import Companion, Matrix, Scope
 from tfmacenv.resolver.nearest import choices
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.requirements import rules_for
-from tfmacenv.resolver.resolve import make_plan
+from tfmacenv.resolver.resolve import make_plan, profile_for
 from tfmacenv.target import dotted
 from tfmacenv.verify.imports import ImportFailure
 
@@ -23,6 +25,12 @@ MOST_ATTEMPTS = 12  # and three more for each further package that fails
 _MOST_HALVINGS = 3
 
 Failures = Sequence[ImportFailure]
+
+
+class _Outcome(NamedTuple):
+    cured: Fit | None
+    nearest: Fit  # with the cures that got past an error
+    left: Failures  # those of `nearest`
 
 
 @dataclass
@@ -42,42 +50,41 @@ class Healer:
         """Return a fit that passes. It may be on a stack or a Python that the user ruled out."""
         self._allowed += 3 * (len(failures) - 1)
         self._is_new(fit)
-        found, failure = self._on_same_stack(fit, failures)
-        if found or not other_stacks:
-            return found
+        found, nearest, left = self._on_same_stack(fit, failures)
+        if not found and other_stacks:
+            found = self._on_other_stacks(fit, left[0])
+        if not found:
+            found = self._on_same_stack(nearest, left, last_resort=True).cured
+        return found
+
+    def _on_other_stacks(self, fit: Fit, failure: ImportFailure) -> Fit | None:
         for minor in stacks_for(failure, fit, self._search.engine.releases, self._search.matrix):
-            other = self._on_stack(fit.plan, minor)
-            if other is None or not self._is_new(other):
+            found = self._on_stack(fit.plan, minor)
+            if found is None or not self._is_new(found):
                 continue
-            python = dotted(other.plan.target.python or (0, 0))
-            title = f"on TensorFlow {other.plan.stack.tensorflow} and Python {python}"
-            left = self._check(other, failure, title)
-            if left is not None and (
-                found := self._on_same_stack(other, left)[0] if left else other
-            ):
-                return _recording_move(found, fit, failure)
+            python = dotted(found.plan.target.python or (0, 0))
+            title = f"on TensorFlow {found.plan.stack.tensorflow} and Python {python}"
+            left = self._check(found, failure, title)
+            if left:
+                found = self._on_same_stack(found, left).cured
+            if found and left is not None:
+                return _recording_move(self._search.matrix, found, fit, failure)
         return None
 
-    def _on_same_stack(self, fit: Fit, failures: Failures) -> tuple[Fit | None, ImportFailure]:
-        """Cure one failure after another. Without a fit, the failure is the one that remains."""
-        while True:
-            failure = failures[0]
-            for cure, changed, left in self._attempts(fit, failure):
-                if not left:
-                    return self._shrunk(fit, failure, cure, changed), failure
-                before = {each.package for each in failures}
-                if {each.package for each in left} <= before and not _repeats(failure, left):
-                    fit, failures = changed, left
-                    break
-            else:
-                return None, failure
-
-    def _attempts(self, fit: Fit, failure: ImportFailure) -> Iterator[tuple[Cure, Fit, Failures]]:
+    def _on_same_stack(self, fit: Fit, failures: Failures, last_resort: bool = False) -> _Outcome:
+        """Cure one failure after another, and keep each cure that gets past an error."""
+        failure, before = failures[0], {each.package for each in failures}
         for cure in cures_for(failure, fit, self._search.engine.releases):
-            changed = self._cured(fit, failure, cure)
+            skipped = cure.last_resort and not last_resort
+            changed = None if skipped else self._cured(fit, failure, cure)
             left = self._check(changed, failure, cure.title) if changed else None
-            if changed and left is not None:
-                yield cure, changed, left
+            if changed is None or left is None:
+                continue
+            if not left:
+                return _Outcome(self._shrunk(fit, failure, cure, changed), changed, ())
+            if {each.package for each in left} <= before and not _repeats(failure, left):
+                return self._on_same_stack(changed, left, last_resort)
+        return _Outcome(None, fit, failures)
 
     def _shrunk(self, fit: Fit, failure: ImportFailure, cure: Cure, passing: Fit) -> Fit:
         """Let go of half of a cure's holds, for as long as the packages still import."""
@@ -107,11 +114,17 @@ class Healer:
             else each
             for each in plan.spec.cures
         )
-        cures = [each for each in (*earlier, rule) if each.adds or each.holds or each.fails]
+        cures = [each for each in (*earlier, rule) if each.has_effect]
         spec = replace(plan.spec, cures=tuple(cures))
         floors = tuple(floor for floor in plan.floors if floor.name not in held)
         companions = rules_for(self._search.matrix, plan.stack, spec)
-        found = self._search.attempt(replace(plan, spec=spec, companions=companions, floors=floors))
+        plan = replace(plan, spec=spec, companions=companions, floors=floors)
+        if cure.last_resort:
+            summary = f"Only an old release works: {failure.package} is used {cure.title}."
+            plan = replace(
+                plan, findings=(*plan.findings, Finding("old-release", "warning", summary))
+            )
+        found = self._search.attempt(plan)
         return found if isinstance(found, Fit) and self._is_new(found) else None
 
     def _on_stack(self, plan: Plan, minor: str) -> Fit | None:
@@ -159,12 +172,13 @@ def failure_rule(fit: Fit, failure: ImportFailure, works_on: str = "") -> Compan
     own = next((p for p in fit.solution.packages if p.name == failure.package), None)
     version = SpecifierSet(f"=={own.version}") if own and not own.source else None
     rule = Companion(failure.package, failure.summary, _scope(fit.plan), version=version)
-    return rule._replace(fails=True, works_on=works_on)
+    return rule._replace(fails=True, imports=failure.kind == "use", works_on=works_on)
 
 
-def _recording_move(found: Fit, first: Fit, failure: ImportFailure) -> Fit:
+def _recording_move(matrix: Matrix, found: Fit, first: Fit, failure: ImportFailure) -> Fit:
     """The fit under the user's own spec, with a rule that leads later runs to its stack."""
     stack = found.plan.stack
     cures = (*found.plan.spec.cures, failure_rule(first, failure, stack.minor))
     spec = replace(first.plan.spec, cures=cures, chosen_tensorflow=str(stack.tensorflow))
-    return moved(found._replace(plan=replace(found.plan, spec=spec)), first.plan, failure.summary)
+    plan = replace(found.plan, spec=spec, profile=profile_for(matrix, stack))
+    return moved(found._replace(plan=plan), first.plan, failure.summary)

@@ -43,6 +43,7 @@ class Assumed(NamedTuple):
 
 
 NOTHING_ASSUMED = Assumed()
+_TEST_AGAIN = "Newer versions are tested in a new venv, or by `lock --upgrade --verify`."
 
 
 def pinned_solution(plan: Plan) -> Solution:
@@ -150,7 +151,8 @@ class _Rules:
             if limits:
                 verb = "was" if len(limits) == 1 else "were"
                 summary = f"{join_names([*map(str, limits)])} {verb} applied: {rule.why}"
-                yield Finding("companion-limited", "info", summary)
+                advice = (_TEST_AGAIN,) if rule in plan.spec.cures else ()
+                yield Finding("companion-limited", "info", summary, advice=advice)
             if broken := [str(hold) for hold in rule.holds if self._breaks(hold, versions)]:
                 summary = f"Your requirements rule out {join_names(broken)}, which {rule.package} "
                 summary += f"needs: {rule.why}"

@@ -19,7 +19,7 @@ _LIMIT = r"(?:[<>=!~][^\s,]*(?:,[<>=!~][^\s,]*)*)"
 _NO_WHEEL = re.compile(rf"({NAME}){_LIMIT}? ha(?:s|ve) no (?:usable )?wheels")
 _NEEDS = re.compile(
     rf"(?P<package>{NAME})(?P<releases>{_LIMIT})? (?:depends? on|requires) (?:one of: )?"
-    rf"(?P<name>{NAME}) ?(?P<limit>{_LIMIT})?(?: (?P=name)(?P<last>{_LIMIT}))*"
+    rf"(?P<name>{NAME})(?: ?(?P<limit>{_LIMIT}))?(?: (?P=name)(?P<last>{_LIMIT}))*"
     rf"(?: and (?P<also>{NAME})(?P<also_limit>{_LIMIT})?(?=, | and ))?"
 )
 # What uv derives only repeats the facts, with other packages as their subjects.

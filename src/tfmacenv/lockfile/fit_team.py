@@ -1,4 +1,4 @@
-"""A stack and a Python for each of a team's targets, on which its packages resolve."""
+"""Planning a lock: which machines it covers, and what to offer if its packages fit none."""
 
 from __future__ import annotations
 
@@ -11,24 +11,19 @@ from packaging.requirements import Requirement
 from tfmacenv.actions import SpecAction, WriteLock
 from tfmacenv.errors import InputError, InstallError, NoFitError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
-from tfmacenv.fit.current import prefer_current
 from tfmacenv.fit.obstacles import NO_WHEEL
 from tfmacenv.fit.offers import Offers, as_findings
-from tfmacenv.fit.search import PackageSearch, Unsolved
+from tfmacenv.fit.search import PackageSearch, Unsolved, default_preferences
 from tfmacenv.host.machine import host_target
 from tfmacenv.installers.python import pick_python
+from tfmacenv.lockfile.fit_targets import INTEL, TargetFitter
 from tfmacenv.lockfile.inputs import platforms_of
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.lockfile.targets import Planner
-from tfmacenv.parallel import in_parallel
 from tfmacenv.project.load import load_spec
-from tfmacenv.resolver.nearest import choices
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.resolver.resolve import make_plan
-from tfmacenv.resolver.select import Selection
 from tfmacenv.target import Target, dotted
 
-INTEL = "macos-x86_64"
 Plans = tuple[list[Plan], list[Finding]]
 
 
@@ -108,11 +103,10 @@ class TeamFitter:
             _require_own_platform(action, plans)
         if not action.spec.has_packages:
             return plans, findings
-        pythons = action.spec.named_pythons
+        pythons, fitter = action.spec.named_pythons, TargetFitter(self.search, current)
         groups = [[plan for plan in plans if plan.target.python == each] for each in pythons]
-        fitted = [
-            plan for group in groups or [plans] for plan in self._group(action, group, current)
-        ]
+        offers = self.offers(action, plans[0].target.platform)
+        fitted = fitter.fit(groups or [plans], offers.wider)
         fitted.sort(key=lambda plan: platforms_of(action.spec).index(plan.target.platform))
         findings = [finding for finding in findings if finding.id != "pythons-differ"]
         if not pythons and len({plan.target.python for plan in fitted}) > 1:
@@ -120,45 +114,16 @@ class TeamFitter:
             findings.append(Finding("pythons-differ", "warning", summary))
         return fitted, findings
 
-    def _group(self, action: WriteLock, plans: Sequence[Plan], current: bool) -> list[Plan]:
-        """Fit the first platform, and then the others as near to it as they can be."""
-        self.search.progress(f"Resolving your packages for {plans[0].target.platform}")
-        fit = self.search.find(plans[0], self._choices(plans[0]))
-        if current:
-            offers = self.offers(action, fit.plan.target.platform)
-            fit = prefer_current(self.search, fit, self._choices(fit.plan), offers.wider)
-        lead = fit.plan
-
-        def follow(plan: Plan) -> Plan:
-            is_twin = not plan.target.is_mac and lead.target.platform != INTEL
-
-            def distance(each: Selection | Plan) -> tuple[bool, bool]:
-                other_stack = is_twin and each.stack != lead.stack
-                return other_stack, each.target.python != lead.target.python
-
-            others = sorted(self._choices(plan), key=distance)
-            if lead.target != plans[0].target or lead.stack != plans[0].stack:
-                nearer = others and distance(others[0]) < distance(plan)
-                plan = make_plan(self.search.matrix, others[0]) if nearer else plan
-            found = self.search.find(plan, others)
-            if is_twin:  # it says nothing that the Mac's notes have not
-                return replace(found.plan, floors=_met(lead, found.solution.versions))
-            return (prefer_current(self.search, found, others) if current else found).plan
-
-        return [plan.on_oldest_macos() for plan in (lead, *in_parallel(follow, plans[1:]))]
-
-    def _choices(self, plan: Plan) -> Iterator[Selection]:
-        spec = plan.spec
-        python = plan.target.python if spec.named_pythons else None
-        return choices(
-            self.search.matrix, Target.of(plan.target.platform, python, spec.macos), spec
-        )
-
     def _error(self, action: WriteLock, unsolved: Unsolved) -> TfmacenvError:
         first, target = unsolved.obstacles[0], unsolved.first.plan.target
         offers = self.offers(action, target.platform)
         fixes = offers.for_unsolved(unsolved)
         fixes += [] if unsolved.builds else offers.resolved(_narrower(action, unsolved))
+        if any(line.specifier for line in action.upgrade_packages):
+            free = tuple(Requirement(line.name) for line in action.upgrade_packages)
+            unlimited = replace(self, search=replace(self.search, prepare=default_preferences))
+            newest = Fix(replace(action, upgrade_packages=free), "The newest that fits")
+            fixes = unlimited.offers(action, target.platform).resolved([newest]) or fixes
         cause, *notes = as_findings(unsolved, fixes)
         cause = replace(cause, summary=f"On {describe_target(target)}: {cause.summary}")
         result = {**unsolved.first.error.result, "target": target.to_json()}
@@ -179,10 +144,6 @@ def _narrower(action: WriteLock, unsolved: Unsolved) -> Iterator[Fix]:
     rest = tuple(name for name in platforms_of(action.spec) if name != failed)
     if rest and (action.spec.platforms or not failed.startswith("macos")):
         yield Fix(_on_platforms(action, rest), f"Only {' and '.join(rest)}")
-
-
-def _met(lead: Plan, versions: dict[str, str]) -> tuple[Requirement, ...]:
-    return tuple(f for f in lead.floors if f.specifier.contains(versions.get(f.name) or "0", True))
 
 
 def _on_platforms(action: WriteLock, platforms: tuple[str, ...]) -> WriteLock:

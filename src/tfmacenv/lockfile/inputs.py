@@ -33,11 +33,7 @@ def load_lock_spec(action: WriteLock, previous: Lock | None, offline: bool = Fal
     # A lock with no checksum is from release 0.1.0, which stored the values of variables.
     fetching = not (offline and previous and previous.checksum)
     spec = load_spec(action.spec, remembered, list(dict.fromkeys(folders)), fetching)
-    # Only a run that tests the new versions may drop what was found to make the old ones work.
-    afresh = action.forget or (action.upgrade and action.verify)
-    return replace(
-        action, spec=replace(spec, cures=previous.cures if previous and not afresh else ())
-    )
+    return replace(action, spec=replace(spec, cures=previous.cures if previous else ()))
 
 
 def remembered_action(lock: Lock) -> WriteLock | None:

@@ -48,7 +48,7 @@ class LockMaker:
         """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
         action, valid, lock = self.action, self._valid, self._empty
         if valid and self.format == valid.format and not _needs_resolving(action, valid):
-            lock = replace(lock, packages=valid.packages, cures=valid.cures)
+            lock = replace(lock, packages=valid.packages, cures=valid.cures, chosen=valid.chosen)
             if lock == valid:
                 return valid, []
             # A checksum would vouch for pins that nothing has checked.
@@ -63,7 +63,9 @@ class LockMaker:
         portable, notes = make_portable(packages, action.path, self.previous, engine.settings)
         lock = replace(lock, packages=portable)
         cures = tuple(rule for rule in action.spec.cures if rule.package in lock.names)
-        lock = with_checksum(replace(lock, cures=cures))
+        kept = self.fitter.keep
+        chosen = any(plan.spec.chosen_tensorflow for plan in plans) or bool(kept and kept.chosen)
+        lock = with_checksum(replace(lock, cures=cures, chosen=chosen))
         covered = replace(action.spec, platforms=tuple({t.platform: None for t in packages}))
         planner = Planner(self.matrix, replace(action, spec=covered), None)
         findings += [*fallback, *notes, *planner.version_differences(lock)]
@@ -80,6 +82,8 @@ class LockMaker:
     def fitter(self) -> TeamFitter:
         valid = self._valid
         same_stack = valid and _stack_inputs(valid) == _stack_inputs(self._empty)
+        if valid and valid.chosen and staleness(valid, self.action):
+            same_stack = False  # the reason for its stack may have gone
         keep_pair = same_stack and not any(_upgrades(self.action, name) for name in PAIR_NAMES)
         return TeamFitter(self.search, valid if keep_pair else None)
 

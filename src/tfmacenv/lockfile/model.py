@@ -50,6 +50,7 @@ class Lock:
     checksum: str | None = field(default=None, compare=False)  # the one that the file states
     actual_checksum: str | None = field(default=None, compare=False)  # of the file as it was read
     cures: tuple[Companion, ...] = ()  # the rules that made its packages import
+    chosen: bool = False  # whether its packages led to another stack than the default
 
     @property
     def names(self) -> set[str]:
@@ -94,6 +95,7 @@ class Lock:
             "targets": [{key: target[key] for key in keys if target[key]} for target in targets],
             "flags": spec_table(self.flags, folder),
             "inputs": dict(self.inputs),
+            **({"chosen": True} if self.chosen else {}),
             **({"cures": [rule.to_table() for rule in self.cures]} if self.cures else {}),
         }
 
@@ -119,7 +121,19 @@ def assemble(path: Path, format: LockFormat, own: Any, entries: Iterator[Entry])
     config, stated = table.optional("config", path.parent.joinpath), table.optional("checksum", str)
     actual = _checksum(found, counts, inputs, path.parent)
     cures = tuple(map(parse_companion, table.tables("cures")))
-    return Lock(path, format, packages, inputs, flags, config, counts, stated, actual, cures)
+    return Lock(
+        path,
+        format,
+        packages,
+        inputs,
+        flags,
+        config,
+        counts,
+        stated,
+        actual,
+        cures,
+        table.flag("chosen"),
+    )
 
 
 def _by_target(entries: Iterable[Entry], targets: Iterable[Target]) -> Packages:

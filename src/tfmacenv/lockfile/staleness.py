@@ -80,6 +80,8 @@ def _changed_inputs(lock: Lock, inputs: dict[str, Any]) -> Iterator[str]:
 
 def _unmet(lock: Lock, spec: Spec) -> Iterator[str]:
     """The requirements that the pins do not meet, as after an edit or a merge."""
+    if lock.chosen and spec.profile:  # the inputs cannot tell `stable` from no profile
+        yield f"profile: was not set, and is now {spec.profile}"
     for target in lock.packages:
         if target.python and not spec.allows_python(target.python):
             yield f"Python {dotted(target.python)} does not meet {spec.python_limit}"

@@ -94,10 +94,15 @@ class Companion(NamedTuple):
     holds: tuple[Requirement, ...] = ()  # limits on any package, dropped if they conflict
     version: SpecifierSet | None = None  # the package's releases that the rule is about
     fails: bool = False  # the package does not work with these stacks
+    imports: bool = False  # it fails only when it is used, so a named stack gets a warning
     works_on: str = ""  # if it fails, the TensorFlow minor that it does work with
 
     def limit_for(self, minor: str) -> Requirement:
         return Requirement(self.package + self.limit.replace("{minor}", minor))
+
+    @property
+    def has_effect(self) -> bool:
+        return bool(self.limit or self.adds or self.holds or self.fails)
 
     def applies(self, versions: Mapping[str, str]) -> bool:
         """Whether these packages include the rule's. An empty version is one not yet known."""
@@ -115,6 +120,7 @@ class Companion(NamedTuple):
             "adds": list(self.adds),
             "holds": [str(limit) for limit in self.holds],
             "fails": self.fails,
+            "imports": self.imports,
             "works-on": self.works_on,
             "why": self.why,
         }

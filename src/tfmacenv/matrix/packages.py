@@ -30,6 +30,10 @@ def catalogue_rules() -> tuple[Companion, ...]:
     return tuple(parse_companion(rule) for proof in proofs for rule in proof.tables("rules"))
 
 
+def catalogue_names() -> set[str]:
+    return {proof["package"] for proof in read_generated("packages").get("proof", ())}
+
+
 @cache
 def trusted_sources() -> tuple[SourceRelease, ...]:
     """The pure-Python releases that are built without asking, if they have these hashes."""

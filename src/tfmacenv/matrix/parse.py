@@ -148,7 +148,18 @@ def _issue(row: Table) -> Issue:
 
 
 def parse_companion(row: Table) -> Companion:
-    row.allow(*_SCOPE, "package", "version", "limit", "adds", "holds", "fails", "works-on", "why")
+    row.allow(
+        *_SCOPE,
+        "package",
+        "version",
+        "limit",
+        "adds",
+        "holds",
+        "fails",
+        "imports",
+        "works-on",
+        "why",
+    )
     row.optional("limit", lambda text: SpecifierSet(text.replace("{minor}", "2.0")))  # validates
     return Companion(
         row.value("package", parse_name),
@@ -159,6 +170,7 @@ def parse_companion(row: Table) -> Companion:
         row.values("holds", _plain_limit),
         row.optional("version", _specifier),
         row.flag("fails"),
+        row.flag("imports"),
         row.optional("works-on", parse_version_prefix) or "",
     )
 

@@ -5,19 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from packaging.utils import canonicalize_name
-
 from tfmacenv.actions import LockFormat, WriteLock, default_lock
-from tfmacenv.environments.locate import default_path
-from tfmacenv.environments.record import read_record, recorded_cures
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Reporter, any_failed
 from tfmacenv.lockfile.compare import Change, changes
+from tfmacenv.lockfile.cures import with_cures
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
@@ -62,7 +58,7 @@ def update_lock(action: WriteLock, ui: Reporter, convert: bool = False) -> LockR
     format = action.format or (previous.format if previous else format_of(path))
     if convert and not path.exists():
         previous, _ = _previous(default_lock())
-    action = _with_venv_cures(load_lock_spec(action, previous))
+    action = with_cures(load_lock_spec(action, previous), previous)
     check_destination(action, format, unread)
     notes = [*action.spec.parsed.notes, *_overridden(action.spec)]
     try:
@@ -103,19 +99,6 @@ def _make(
 
     lock, findings, check = prove_lock(maker, lock, findings, ui)
     return lock, findings, [check]
-
-
-def _with_venv_cures(action: WriteLock) -> WriteLock:
-    """Add what create found to make the same packages import, in .venv or the active venv."""
-    spec, path, record = action.spec, default_path(), None
-    with suppress(InputError):
-        record = read_record(path) if path and spec.has_packages else None
-    if not record or record.command != "create" or action.forget:
-        return action
-    names = {canonicalize_name(line.name) for line in spec.parsed.requirements}
-    same = spec.parsed.local or not names.isdisjoint(record.requested)
-    cures = dict.fromkeys((*spec.cures, *(recorded_cures(record) if same else ())))
-    return replace(action, spec=replace(spec, cures=tuple(cures)))
 
 
 def check_lock(action: WriteLock) -> LockResult:

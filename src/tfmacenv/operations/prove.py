@@ -10,7 +10,7 @@ from tfmacenv.fit.search import Fit
 from tfmacenv.healing.trial import check_packages, open_trial
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.log import InstallLog
-from tfmacenv.operations.heal import heal
+from tfmacenv.operations.cure import cure_or_offer
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.operations.solve import Solver, replacing
 from tfmacenv.resolver.plan import Plan
@@ -31,7 +31,7 @@ def prove_packages(
     assert plan.resolution and plan.solution
     fit = Fit(plan.resolution, plan.solution)
     with open_trial(solver.search) as trial:
-        cured, fixes = heal(trial, solver.offers, fit, imports.failures)
+        cured, fixes = cure_or_offer(trial, solver.offers, fit, imports.failures)
     if cured:
         return solver.adopt(plan, cured, venv, ask=False), None
     return None, imports.result([*map(replacing, fixes)])

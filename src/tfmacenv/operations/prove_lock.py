@@ -15,7 +15,7 @@ from tfmacenv.lockfile.make import LockMaker
 from tfmacenv.lockfile.model import Lock, describe_target
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.targets import locked_plan
-from tfmacenv.operations.heal import heal
+from tfmacenv.operations.cure import cure_or_offer
 from tfmacenv.verify.imports import CHECK
 
 
@@ -34,7 +34,7 @@ def prove_lock(
         imports, fixes = trial.check(fit), list[Fix]()
         if imports.failures:
             offers = maker.fitter.offers(maker.action, fit.plan.target.platform)
-            cured, fixes = heal(trial, offers, fit, imports.failures)
+            cured, fixes = cure_or_offer(trial, offers, fit, imports.failures)
             if cured:
                 spec = replace(maker.action.spec, cures=cured.plan.spec.cures)
                 maker = replace(maker, action=replace(maker.action, spec=spec))

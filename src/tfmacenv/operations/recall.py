@@ -25,7 +25,10 @@ def recall(plan: InstallPlan, venv: VenvTransaction, installed: Environment | No
     if record is None:
         return plan
     assert isinstance(plan.action, Create)
-    spec = replace(plan.action.spec, cures=recorded_cures(record))
+    cures = recorded_cures(record, plan.spec)
+    if plan.action.force:  # the user's own code may have been mended since, so it is tried again
+        cures = tuple(rule for rule in cures if rule.version or not rule.fails)
+    spec = replace(plan.action.spec, cures=cures)
     if spec.cures:
         with suppress(NoFitError):  # the user now names a stack that they failed on
             plan = _on(plan, resolve(plan.matrix, plan.machine, replace(plan.action, spec=spec)))

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.machinery
-import io
 import os
 import pkgutil
 import re
 import sys
 import traceback
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -36,9 +36,8 @@ _loaded_native: list[str] = []
 
 def check(modules: list[str], submodules: bool, code: str) -> dict[str, Any]:
     """Import the modules, and run the code. A failure has a `kind` and a `text`."""
-    if not isinstance(sys.stdin, io.StringIO):
-        _watch()
-    start = os.path.getsize("printed")
+    printed = _watch()
+    start = os.path.getsize(printed)
     del _failures[:]
     try:
         for name in modules:
@@ -47,7 +46,7 @@ def check(modules: list[str], submodules: bool, code: str) -> dict[str, Any]:
                 _import_submodules(module)
     except (Exception, SystemExit) as error:
         return _raised("raised", error)
-    with open("printed", encoding="utf-8", errors="replace") as file:
+    with open(printed, encoding="utf-8", errors="replace") as file:
         file.seek(start)
         hidden = _hidden(modules, file.read(1 << 20))
     try:
@@ -62,10 +61,12 @@ def _raised(kind: str, error: BaseException) -> dict[str, Any]:
     return {"kind": "native" if _NATIVE.search(str(error)) else kind, "text": _described(error)}
 
 
-def _watch() -> None:
-    """From now on, keep what Python code prints, and each module that fails to load."""
-    sys.stdin = io.StringIO()  # the requests come on the real one
-    sys.stdout = sys.stderr = open("printed", "w", 1, "utf-8", "replace")  # noqa: SIM115
+@lru_cache(maxsize=None)
+def _watch() -> str:
+    """From now on, note each module that fails to load. Returns the file that gets all output."""
+    path = os.path.abspath("printed")
+    sys.stdin = open(os.devnull)  # noqa: SIM115 (the requests come on the real one)
+    sys.stdout = sys.stderr = open(path, "w", 1, "utf-8", "replace")  # noqa: SIM115
 
     def watching(loader: Any, method: str, native: bool) -> None:
         original = getattr(loader, method)
@@ -83,6 +84,7 @@ def _watch() -> None:
 
     watching(importlib.machinery.SourceFileLoader, "exec_module", False)
     watching(importlib.machinery.ExtensionFileLoader, "create_module", True)
+    return path
 
 
 def _is_empty(module: ModuleType) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
@@ -113,19 +113,29 @@ def rules_for(matrix: Matrix, stack: Stack, spec: Spec) -> tuple[Companion, ...]
 def failing_rule(
     matrix: Matrix, stack: Stack, spec: Spec, user: TargetRequirements
 ) -> Companion | None:
-    """A rule which says that one of the user's packages does not work with the stack."""
+    """A rule that rules the stack out for one of the user's packages."""
+    is_free = not (spec.profile or spec.tensorflow or pinned_version(user.tensorflow))
+    rules = failing_rules(matrix, stack, spec, user)
+    return next((rule for rule in rules if not rule.imports or (is_free and rule.works_on)), None)
+
+
+def failing_rules(
+    matrix: Matrix, stack: Stack, spec: Spec, user: TargetRequirements
+) -> Iterator[Companion]:
+    """The rules which say that one of the user's packages does not work with the stack."""
     limits: dict[str, SpecifierSet] = {}
     for line in (*user.requirements, *user.constraints, *user.locked):
         limits[line.name] = limits.get(line.name, SpecifierSet()) & line.specifier
     asked = {line.name for line in user.requirements if not line.url}
-    if spec.parsed.local or any(line.url for line in user.requirements):
-        asked |= {rule.package for rule in spec.cures}  # which were found for these very packages
+    # A folder has no name yet, and its code may have changed, so it is tried on any named stack.
+    if not (spec.profile or spec.tensorflow):
+        direct = spec.parsed.local or any(line.url for line in user.requirements)
+        asked |= {rule.package for rule in spec.cures if direct and rule.version is None}
     for rule in rules_for(matrix, stack, spec):
         if rule.fails and rule.package in asked:
             both = limits.get(rule.package, SpecifierSet()) & (rule.version or "")
             if not both.is_unsatisfiable():
-                return rule
-    return None
+                yield rule
 
 
 def pinned_version(specifier: SpecifierSet) -> Version | None:

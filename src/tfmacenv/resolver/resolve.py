@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import SpecAction
 from tfmacenv.errors import NoFitError
-from tfmacenv.findings import Finding
+from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.model import Companion, FieldReport, Matrix, Stack, matches_prefix
 from tfmacenv.matrix.pair import PLUGIN, Pair
@@ -17,7 +18,14 @@ from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import NoCompatibleStack, best_first, incompatibility
 from tfmacenv.resolver.nearest import select_nearest
 from tfmacenv.resolver.plan import Plan, Rejected
-from tfmacenv.resolver.requirements import TargetRequirements, covered_pythons, rules_for
+from tfmacenv.resolver.requirements import (
+    TargetRequirements,
+    covered_pythons,
+    failing_rule,
+    failing_rules,
+    requirements_for,
+    rules_for,
+)
 from tfmacenv.resolver.select import Selection, profile_of
 from tfmacenv.resolver.suggest import SYSTEM_FIXES, alternatives
 from tfmacenv.target import Target, dotted, span
@@ -37,6 +45,11 @@ def explain_refusal(
 ) -> Finding:
     """The refusal as an error, with the nearest commands that work."""
     fixes = alternatives(matrix, target, action, refusal.id, refusal.stack)
+    spec, stack = action.spec, refusal.stack
+    rule = stack and failing_rule(matrix, stack, spec, requirements_for(spec, target))
+    if rule and refusal.id == "package-broken" and spec.requirements_files:  # it may be left over
+        without = replace(spec, without=(*spec.without, rule.package))
+        fixes.append(Fix(replace(action, spec=without), f"Without {rule.package}"))
     fixes += [SYSTEM_FIXES[refusal.id]] if refusal.id in SYSTEM_FIXES else []
     return Finding(refusal.id, "error", refusal.summary, refusal.evidence, tuple(fixes))
 
@@ -90,6 +103,7 @@ def make_plan(matrix: Matrix, chosen: Selection) -> Plan:
             *user.notes(stack, pair),
             *_python_notes(spec, target),
             *overruled,
+            *(_may_fail(rule, stack) for rule in failing_rules(matrix, stack, spec, user)),
             *(issue.warning() for issue in issues if not issue.minor),
             *_caveats(stack, target, reports),
         ),
@@ -117,6 +131,12 @@ def _profile_name(matrix: Matrix, chosen: Selection) -> str | None:
     if spec.chosen_tensorflow and not spec.profile:
         return profile_for(matrix, chosen.stack)
     return profile_of(matrix, spec).name
+
+
+def _may_fail(rule: Companion, stack: Stack) -> Finding:
+    summary = f"With TensorFlow {stack.minor}, {rule.why}"
+    advice = (f"It works with TensorFlow {rule.works_on}.",) if rule.works_on else ()
+    return Finding("companion-mismatch", "warning", summary, advice=advice)
 
 
 def _python_notes(spec: Spec, target: Target) -> Iterator[Finding]:

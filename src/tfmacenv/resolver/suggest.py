@@ -16,7 +16,7 @@ from tfmacenv.matrix.model import Matrix, Stack, matches_prefix
 from tfmacenv.project.load import load_spec, read_project_file
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.choose import best_first, mac_arch
-from tfmacenv.resolver.requirements import pinned_version, requirements_for
+from tfmacenv.resolver.requirements import failing_rule, pinned_version, requirements_for
 from tfmacenv.resolver.select import Selection, fits, profile_of
 from tfmacenv.target import PYTHONS, Target, dotted
 
@@ -90,7 +90,9 @@ def alternatives(
     builds = closest.build if closest else ()
     with_builds = replace(spec, build=tuple(dict.fromkeys((*spec.build, *builds))))
     fixes: dict[tuple[Stack, object], Fix] = {}
-    for found in search(matrix, native, _variants(matrix, native, with_builds, cause), "closest"):
+    for found in search(
+        matrix, native, _variants(matrix, native, with_builds, cause, closest), "closest"
+    ):
         needed = (name for name in builds if name in found.stack.build)
         build = tuple(dict.fromkeys((*spec.build, *needed)))
         fix = offer(replace(found, spec=replace(found.spec, build=build)), action, target)
@@ -98,9 +100,15 @@ def alternatives(
     return list(fixes.values())[:_MAX_FIXES]
 
 
-def _variants(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterator[Spec]:
+def _variants(
+    matrix: Matrix, target: Target, spec: Spec, cause: str, closest: Stack | None
+) -> Iterator[Spec]:
     """The specs to try in place of a refused one."""
     yield spec  # it may fit on another Python
+    rule = closest and failing_rule(matrix, closest, spec, requirements_for(spec, target))
+    if rule:  # only one stack is known to do better
+        yield from _on_minor(matrix, target, spec, rule.works_on) if rule.works_on else ()
+        return
     in_files = None if spec.profile else pinned_version(requirements_for(spec, target).tensorflow)
     asked = spec.tensorflow or (str(in_files) if in_files else None)
     rows = best_first(matrix.usable(mac_arch(target)))
@@ -121,6 +129,14 @@ def _variants(matrix: Matrix, target: Target, spec: Spec, cause: str) -> Iterato
     for on_cpu in each_profile(matrix, spec, cpu=True)[:1]:
         same_release = replace(on_cpu, tensorflow=asked)
         yield same_release if fits(matrix, target, same_release) else on_cpu
+
+
+def _on_minor(matrix: Matrix, target: Target, spec: Spec, minor: str) -> Iterator[Spec]:
+    """The spec on a TensorFlow minor: by a profile's name if one has it, or else by its number."""
+    cpu = profile_of(matrix, spec).cpu
+    profiles = search(matrix, replace(target, python=None), each_profile(matrix, spec, cpu))
+    named = (found.spec for found in profiles if found.stack.minor == minor)
+    yield next(named, spec.with_stack(spec.profile if cpu else None, minor))
 
 
 def _other_pairings(

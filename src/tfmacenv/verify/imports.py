@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from tfmacenv.environments.distribution import Distribution
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.modules import public_modules
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.redact import shortened
 from tfmacenv.units import join_names
 from tfmacenv.verify.failure import ProbeFailed
@@ -71,7 +74,7 @@ def import_packages(
     environment, imported, skipped, failures = Environment.of(python), [], [], []
     installed = {dist.name: dist for dist in environment.distributions}
     with open_session(python, write_bytecode) as session:
-        for name in names:
+        for name in _with_local_needs(names, installed):
             if name not in installed:
                 failures.append(ImportFailure(name, "raised", "It is not installed."))
                 continue
@@ -94,6 +97,16 @@ def import_packages(
     return Imports(tuple(imported), tuple(skipped), tuple(failures))
 
 
+def _with_local_needs(names: Iterable[str], installed: Mapping[str, Distribution]) -> list[str]:
+    """The names, and what the user's own projects among them require."""
+    found = dict.fromkeys(names)
+    for dist in [installed[name] for name in found if name in installed]:
+        if '"dir_info"' in (dist.read("direct_url.json") or ""):
+            needs = (line.name for line in dist.requirements if "extra" not in str(line.marker))
+            found |= {name: None for name in needs if name in installed and name not in PAIR_NAMES}
+    return list(found)
+
+
 def _ask(session: Session, request: Mapping[str, object]) -> dict[str, str]:
     """The failure, if there is one. The process is then stopped, as it holds half a package."""
     try:
@@ -111,6 +124,7 @@ def _failure(environment: Environment, name: str, kind: str, text: str) -> Impor
     message = re.split(r"(?m)^ +File .*\n(?: {3,}.*\n)*", text)[-1]
     message = message if kind in _HOW else text.rpartition("\n")[2]
     error = re.sub(r" \([\w/]+\.py\)", "", " ".join(message.split()))
+    error = error.replace(f"{Path.cwd()}/", "").replace(f"{Path.home()}/", "~/")
     owners = {file: dist.name for dist in environment.distributions for file in dist.files}
     named = (f"{module}/__init__.py" for module in re.findall(r"'(\w+)[\w.]*'", error))
     frames = re.findall(r'File "([^"]+)"', text)

@@ -6,26 +6,31 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tfmacenv.actions import SpecAction
+from tfmacenv.errors import InstallError
 from tfmacenv.findings import Fix
 from tfmacenv.fit.changes import Changes
 from tfmacenv.fit.offers import Offers
 from tfmacenv.fit.search import Fit
+from tfmacenv.healing.cures import may_add, missing_package
 from tfmacenv.healing.heal import Healer
 from tfmacenv.healing.trial import Trial
 from tfmacenv.resolver.nearest import choices
-from tfmacenv.resolver.plan import Plan
 from tfmacenv.verify.imports import ImportFailure
 
 
-def heal(
+def cure_or_offer(
     trial: Trial, offers: Offers, fit: Fit, failures: Sequence[ImportFailure]
 ) -> tuple[Fit | None, list[Fix]]:
     """Return a fit that imports and keeps all that the user named, or else the nearest commands."""
     search = trial.search
     search.progress(failures[0].summary)
-    cured = Healer(trial).heal(fit, failures)
-    if cured is None:
-        return None, offers.resolved(_with_other_packages(offers.action, fit.plan, failures))
+    try:
+        cured = Healer(trial).heal(fit, failures)
+        if cured is None:
+            return None, offers.resolved(_with_other_packages(offers.action, fit, failures))
+    except InstallError as error:  # the failed import is still the thing to report
+        search.progress(f"No cure could be looked for. {error.cause.summary}")
+        return None, []
     place = cured.plan.stack, cured.plan.target.python
     allowed = choices(search.matrix, offers.target, cured.plan.spec)
     if cured.plan.stack == fit.plan.stack or any(
@@ -37,9 +42,14 @@ def heal(
 
 
 def _with_other_packages(
-    action: SpecAction, plan: Plan, failures: Sequence[ImportFailure]
+    action: SpecAction, fit: Fit, failures: Sequence[ImportFailure]
 ) -> Iterator[Fix]:
-    """Offer to drop the user's limits that were in a cure's way, or the packages that fail."""
+    """Offer what no cure may do unasked: add a package, drop a limit, or drop what fails."""
+    plan, spec = fit.plan, action.spec
+    name = missing_package(failures[0], fit)
+    if name and not may_add(name, failures[0], fit):
+        more = replace(spec, requirements=(*spec.requirements, name))
+        yield Fix(replace(action, spec=more), f"If the index's {name} is the one that you mean")
     suspects = {name for failure in failures for name in failure.suspects}
     limited = (line.name for line in plan.user_lines if line.name in suspects and line.specifier)
     if unpin := tuple(dict.fromkeys(limited)):
