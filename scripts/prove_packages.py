@@ -51,7 +51,9 @@ def prove(trial: Trial, stack: str, name: str) -> dict:
     try:
         if not found:
             raise NoFitError("nothing fits")
-        fit = prefer_current(search, search.find(make_plan(search.matrix, found[0]), found), found)
+        fit = prefer_current(
+            search, search.find(make_plan(search.matrix, found[0]), found), lambda: found
+        )
     except (NoFitError, Unsolved):
         return {**row, "outcome": "unresolved"}
     own, outcome, rules = fit.plan.stack.minor, "works", []

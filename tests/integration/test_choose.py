@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.cli import invoke
-from tests.support.stacks import serve_stacks
+from tests.support.stacks import add_module, serve_stacks
 from tests.support.team import lock, pins, run_fix
 from tests.support.venvs import versions
 from tfmacenv.host.pythons import find_python
@@ -274,3 +274,19 @@ def test_a_locks_offers_keep_its_pythons_and_its_packages(index):
     lock(*flags)
     (fix,) = error(invoke("lock", "--json", "-P", "needy==9"))["fix"]
     assert ("--with needy" in fix, fix.endswith("--upgrade-package needy")) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("source", "date", "expected"),
+    [
+        ("from tensorflow import keras\nkeras.layers.Layer", "2022-01-01", "2.15.1"),
+        ("from tensorflow import keras\nkeras.layers.Layer", "2025-01-01", "2.18.1"),
+        ("import tf_keras as keras\nkeras.layers.Layer", "2024-02-01", "2.18.1"),
+        ("import tensorflow", "2022-01-01", "2.18.1"),
+    ],
+)
+def test_a_package_from_before_keras_3_gets_keras_2(index, source, date, expected):
+    add_module(index, "layers", "1.0", source, date=date)
+    assert chosen(plan("--with", "layers"))[0] == expected
+    named = plan("--with", "layers", "--profile", "stable")
+    assert (chosen(named)[0], "companion-mismatch" in named.ids) == ("2.18.1", expected != "2.18.1")

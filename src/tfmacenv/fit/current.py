@@ -8,10 +8,10 @@ from dataclasses import replace
 from packaging.requirements import Requirement
 
 from tfmacenv.findings import Finding, Fix
+from tfmacenv.fit.keras2 import prefer_keras_2
 from tfmacenv.fit.outdated import Standing, standings
-from tfmacenv.fit.search import Blocked, Fit, PackageSearch, moved
+from tfmacenv.fit.search import Blocked, Choices, Fit, PackageSearch, moved
 from tfmacenv.parallel import in_parallel
-from tfmacenv.resolver.select import Selection
 from tfmacenv.target import dotted
 
 _MOST_MOVES = 3
@@ -22,10 +22,13 @@ NewerOffers = Callable[[Sequence[Requirement]], Sequence[Fix]]
 
 
 def prefer_current(
-    search: PackageSearch, fit: Fit, others: Iterable[Selection], offers: NewerOffers = lambda _: ()
+    search: PackageSearch, fit: Fit, others: Choices, offers: NewerOffers = lambda _: ()
 ) -> Fit:
-    """Move to the nearest of the others on which an old package is current and none gets old."""
-    found, plans = _standings(search, fit), None
+    """Move to the nearest of the others that suits the packages better, if one does.
+
+    On it an old package is current, or one that is older than Keras 3 has Keras 2. None gets old.
+    """
+    found = _standings(search, fit)
     for name in [each.name for each in found if each.is_old][:_MOST_MOVES]:
         old = next((each for each in found if each.name == name and each.is_old), None)
         if old is None:
@@ -34,13 +37,17 @@ def prefer_current(
         floors = (*_floors(found), old.floor)
         outcome = search.attempt(replace(fit.plan, floors=floors))
         if isinstance(outcome, Blocked):
-            plans = search.plans(fit.plan, others) if plans is None else plans
-            better = None if outcome.obstacle.permanent else search.first_fit(plans, floors)
+            if outcome.obstacle.permanent:
+                continue
+            better = search.first_fit(search.plans(fit.plan, others()), floors)
             if better is None or better.solution.unbuilt:
                 continue
             reason = f"{name} would be {old.taken}, an old release. {outcome.obstacle.summary}"
             outcome = moved(better, fit.plan, reason)
         fit, found = outcome, _standings(search, outcome)
+    current = Fit(replace(fit.plan, floors=_floors(found)), fit.solution)
+    fit = prefer_keras_2(search, current, others)
+    found = found if fit.solution is current.solution else _standings(search, fit)
     notes = _notes(search, fit, found, offers)
     # The floors keep a lock from taking an old release to match another target.
     plan = replace(fit.plan, floors=_floors(found), findings=(*fit.plan.findings, *notes))

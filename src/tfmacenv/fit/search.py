@@ -29,6 +29,8 @@ from tfmacenv.resolver.select import Selection
 from tfmacenv.target import Minor, Target, dotted
 
 _MOST_OBSTACLES = 20
+# Lists the stacks and Pythons that are open. That is slow, and mostly not needed.
+Choices = Callable[[], Iterable[Selection]]
 
 
 class Fit(NamedTuple):

@@ -13,6 +13,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from tfmacenv.environments.modules import WELL_KNOWN
+from tfmacenv.fit.keras2 import FIRST_WITH_KERAS_3, KERAS_3_DATE
 from tfmacenv.fit.outdated import CURRENT_FOR
 from tfmacenv.fit.search import Fit
 from tfmacenv.healing.trial import KERAS
@@ -29,7 +31,6 @@ from tfmacenv.verify.imports import ImportFailure
 _CATCH_UP = timedelta(days=91)
 # The last with Keras 2, and the last before Keras moved its internals to keras.src.
 _KERAS_2, _OLD_LAYOUT = "2.15", "2.12"
-_KERAS_3 = "2.16"
 # Old releases of these are a risk, or hold old data.
 _ALWAYS_CURRENT = [
     "certifi",
@@ -41,34 +42,6 @@ _ALWAYS_CURRENT = [
     "requests",
     "tzdata",
     "urllib3",
-]
-_PROVIDERS = {
-    "Bio": "biopython",
-    "IPython": "ipython",
-    "PIL": "pillow",
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "cv2": "opencv-python",
-    "dateutil": "python-dateutil",
-    "distutils": "setuptools",
-    "pkg_resources": "setuptools",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "tree": "dm-tree",
-    "yaml": "pyyaml",
-}
-_WELL_KNOWN = [
-    "click",
-    "imageio",
-    "jinja2",
-    "joblib",
-    "networkx",
-    "psutil",
-    "pydantic",
-    "regex",
-    "sympy",
-    "tabulate",
-    "toml",
 ]
 # A project's own modules, those that Python has dropped, and other frameworks. An index's package
 # of such a name is a stranger's, or not what a TensorFlow environment should get unasked.
@@ -91,8 +64,9 @@ def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[
         yield Cure(f"with {name}", adds=(name,))
     suspects = _holdable(failure.suspects, fit)
     in_stack = KERAS in failure.suspects or failure.suspects[0] in (*PAIR_NAMES, "numpy")
-    if in_stack and _predates(_uploaded(failure.package, fit, releases), _KERAS_3, releases):
-        if Version(fit.plan.stack.minor) >= Version(_KERAS_3):
+    uploaded = _uploaded(failure.package, fit, releases)
+    if in_stack and uploaded and uploaded < KERAS_3_DATE:
+        if fit.plan.stack.tensorflow.release >= FIRST_WITH_KERAS_3:
             return  # it was written for Keras 2 and NumPy 1, which no hold brings back
         suspects = [name for name in suspects if name != KERAS]
     released = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
@@ -159,7 +133,7 @@ def missing_package(failure: ImportFailure, fit: Fit) -> str | None:
     """The package that the error says is missing."""
     module = re.search(r"No module named '(\w+)'", failure.error)
     advised = re.search(r"pip install [`'\"]?(\w[\w.-]*\w)(?![\w+:/])", failure.error)
-    name = _PROVIDERS.get(module[1], module[1]) if module else advised and advised[1]
+    name = WELL_KNOWN.get(module[1], module[1]) if module else advised and advised[1]
     if not name and "keras" in failure.error.lower() and KERAS not in failure.suspects:
         name = "tf-keras"  # what TensorFlow means by "Keras cannot be imported"
     if not name or _NEVER_ADDED.fullmatch(name):
@@ -172,7 +146,7 @@ def may_add(name: str, failure: ImportFailure, fit: Fit) -> bool:
     """Whether the missing package is added without asking."""
     # A folder or a URL may import a private module, whose name on an index is a stranger's.
     own = {package.name for package in fit.solution.packages if package.source}
-    known = {*catalogue_names(), *_PROVIDERS.values(), *_WELL_KNOWN}
+    known = {*catalogue_names(), *WELL_KNOWN.values()}
     return name in known or own.isdisjoint((failure.package, *failure.suspects))
 
 

@@ -32,7 +32,7 @@ class TargetFitter:
                 self.search.progress(f"Resolving your packages for {first.target.platform}")
                 fit = self._find(first, self._choices(first))
                 if self.current and not self._unbuilt:
-                    fit = prefer_current(self.search, fit, self._choices(fit.plan), offers)
+                    fit = prefer_current(self.search, fit, partial(self._choices, fit.plan), offers)
                 moved = (fit.plan.stack, fit.plan.target) != (first.stack, first.target)
                 fitted += [fit.plan, *in_parallel(partial(self._follow, fit.plan, moved), rest)]
         except Unsolved as unsolved:
@@ -56,7 +56,7 @@ class TargetFitter:
             met = (f for f in lead.floors if f.specifier.contains(versions.get(f.name, "0"), True))
             return replace(fit.plan, floors=tuple(met))
         if self.current and not self._unbuilt:
-            fit = prefer_current(self.search, fit, others)
+            fit = prefer_current(self.search, fit, lambda: others)
         return fit.plan
 
     def _find(self, plan: Plan, others: Iterable[Selection]) -> Fit:

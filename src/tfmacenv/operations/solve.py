@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from packaging.requirements import Requirement
 
@@ -51,7 +52,7 @@ class Solver:
         assert plan.resolution
         self._ui.progress("Resolving the packages")
         try:
-            fit = self._find(plan.resolution)
+            fit = self.search.find(plan.resolution, self._choices(plan.resolution))
         except Unsolved as unsolved:
             names = unsolved.builds
             if not (ask and names and self._ui.confirm(build_question(names), plan.action.yes)):
@@ -59,8 +60,7 @@ class Solver:
             spec = Changes(names).to_spec(plan.resolution.spec)
             resolution = replace(plan.resolution, spec=spec, build=spec.build)
             return self.solve(replace(plan, resolution=resolution), venv, ask)
-        here = (each for each in self.choices(fit.plan) if self._is_here(each.target))
-        fit = prefer_current(self.search, fit, here, self._for_newer)
+        fit = prefer_current(self.search, fit, partial(self._installed, fit.plan), self._for_newer)
         return self.adopt(plan, fit, venv, ask)
 
     def adopt(self, plan: InstallPlan, fit: Fit, venv: VenvTransaction, ask: bool) -> InstallPlan:
@@ -74,13 +74,13 @@ class Solver:
             plan, spec=fit.plan.spec, target=target, resolution=fit.plan, solution=fit.solution
         )
 
-    def choices(self, plan: Plan) -> Iterator[Selection]:
+    def _installed(self, plan: Plan) -> Iterator[Selection]:
+        return (each for each in self._choices(plan) if self._is_here(each.target))
+
+    def _choices(self, plan: Plan) -> Iterator[Selection]:
         """All that the user has left open, with the Pythons that are installed first."""
         found = choices(self.search.matrix, self.machine, plan.spec)
         yield from sorted(found, key=lambda each: not self._is_here(each.target))
-
-    def _find(self, plan: Plan) -> Fit:
-        return self.search.find(plan, self.choices(plan))
 
     def _resolve_offer(self, action: SpecAction) -> None:
         assert isinstance(action, Create)

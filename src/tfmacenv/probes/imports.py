@@ -34,7 +34,7 @@ _failures: list[_Failure] = []
 _loaded_native: list[str] = []
 
 
-def check(modules: list[str], submodules: bool, code: str) -> dict[str, Any]:
+def check(modules: list[str], submodules: bool, undeclared: list[str], code: str) -> dict[str, Any]:
     """Import the modules, and run the code. A failure has a `kind` and a `text`."""
     printed = _watch()
     start = os.path.getsize(printed)
@@ -43,7 +43,7 @@ def check(modules: list[str], submodules: bool, code: str) -> dict[str, Any]:
         for name in modules:
             module = importlib.import_module(name)
             if submodules and _is_empty(module):
-                _import_submodules(module)
+                _import_submodules(module, undeclared)
     except (Exception, SystemExit) as error:
         return _raised("raised", error)
     with open(printed, encoding="utf-8", errors="replace") as file:
@@ -94,15 +94,19 @@ def _is_empty(module: ModuleType) -> bool:
     return hasattr(module, "__path__") and not loaded and "__getattr__" not in vars(module)
 
 
-def _import_submodules(package: ModuleType) -> None:
+def _import_submodules(package: ModuleType, undeclared: list[str]) -> None:
+    """Raise for an error about the stack, or if several parts lack the same undeclared module."""
+    missing = []
     for found in pkgutil.iter_modules(package.__path__):
         if not _NOT_API.match(found.name):
             try:
                 importlib.import_module(f"{package.__name__}.{found.name}")
             except (Exception, SystemExit) as error:
                 # Any other part may be optional, or meant for another system.
-                if _about_stack(error):
+                name = getattr(error, "name", None)
+                if _about_stack(error) or (name in undeclared and name in missing):
                     raise
+                missing.append(name)
 
 
 def _hidden(modules: list[str], printed: str) -> dict[str, Any]:

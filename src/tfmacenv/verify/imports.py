@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tfmacenv.environments.distribution import Distribution
 from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.modules import public_modules
+from tfmacenv.environments.modules import WELL_KNOWN, public_modules
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Progress
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.matrix.pair import PAIR_NAMES
@@ -86,6 +86,8 @@ def import_packages(
             # The parts of the user's own project may be scripts, which would run.
             from_index = installed[name].read("direct_url.json") is None
             request = {"modules": modules, "submodules": from_index, "code": code}
+            declared = {line.name for line in installed[name].requirements}
+            request["undeclared"] = [m for m, owner in WELL_KNOWN.items() if owner not in declared]
             shared = session.is_running
             reply = _ask(session, request)
             if reply and shared:  # an earlier package may be to blame

@@ -182,6 +182,7 @@ def user_python_path() -> list[str]:
 def _environment(python: Interpreter, scratch: Path, write_bytecode: bool) -> dict[str, str]:
     # The checks are written for Keras's defaults. The `settings` check tries the user's own.
     own = {"KERAS_BACKEND": "tensorflow", "KERAS_HOME": str(scratch), "TMPDIR": str(scratch)}
+    own["NUMBA_CACHE_DIR"] = str(scratch)  # or it writes into site-packages on import
     own["PYTHONPATH"] = os.pathsep.join(user_python_path())
     if write_bytecode and not os.environ.get("PYTHONDONTWRITEBYTECODE"):
         return process.child_env(own)
