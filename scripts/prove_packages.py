@@ -63,7 +63,12 @@ def prove(trial: Trial, stack: str, name: str) -> dict:
         rules = cured.plan.spec.cures if cured else [failure_rule(fit, failures[0])]
         fit = cured if outcome == "cured" else fit
     tables = []
+    is_old = any(
+        (note.id, note.severity) == ("old-release", "warning") for note in fit.plan.findings
+    )
     for rule in rules:
+        if rule.fails and is_old:  # another patch of TensorFlow may hold a current release
+            rule = rule._replace(scope=Scope(SpecifierSet(f"=={fit.plan.stack.tensorflow}")))
         if rule.fails and rule.package != name:
             rule = rule._replace(version=SpecifierSet(f"=={fit.solution.versions[name]}"))
         if not rule.fails and own in WIDER and outcome == "cured":

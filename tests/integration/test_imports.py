@@ -80,6 +80,11 @@ def test_a_failure_is_noticed(tmp_path, files, kind, words):
         package("print('Could not load libcudart.so: cannot open shared object file')"),
         package("import sys; print('{\"reply\": 1}'); assert not sys.stdin.read()"),
         package("import os, sys; os.chdir('/'); sys.stdin.fileno()"),
+        package(
+            CATCH.format("from . import base, keras", "pass") + "keras_version = 1",
+            base="",
+            keras="from tool import keras_version",
+        ),
         package("", plots="import matplotlib", one="import torch", two="import torch"),
         package("", windows="import winreg", train="raise ValueError('keras')"),
         {**package(""), "tests/__init__.py": "1 / 0", "setup.py": "1 / 0"},

@@ -15,6 +15,7 @@ from tfmacenv.installers.releases import Release, Releases
 from tfmacenv.installers.solve import Solution
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.target import PYTHONS
 
 # A release is old once the newest is this much later, or twice that if it needs a newer Python.
 CURRENT_FOR = timedelta(days=365)
@@ -66,9 +67,11 @@ def standings(
 
 
 def _standing(name: str, taken: Version, allowed: list[Release], plan: Plan) -> Standing:
-    assert plan.target.python
-    newest = allowed[-1]
-    here = next((r for r in reversed(allowed) if r.allows(plan.target.python)), newest)
+    python, newest = plan.target.python, allowed[-1]
+    assert python
+    # The newest that does not need a newer Python. An older Python is worth moving to.
+    older = [each for each in PYTHONS if each <= python]
+    here = next((r for r in reversed(allowed) if any(map(r.allows, older))), newest)
     current = (
         release.version
         for release in allowed

@@ -69,26 +69,29 @@ def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[
         if fit.plan.stack.tensorflow.release >= FIRST_WITH_KERAS_3:
             return  # it was written for Keras 2 and NumPy 1, which no hold brings back
         suspects = [name for name in suspects if name != KERAS]
-    released = _released(str(fit.plan.pair.tensorflow), releases, fit.plan.pair.distribution)
-    date = released and released + _CATCH_UP
-    for title, holds in _holds(failure, suspects, fit, releases, date):
-        old = date and any(_is_old(hold, date, fit, releases) for hold in holds)
+    pair = fit.plan.pair
+    # A late patch may have come out long after other packages had moved on from its minor.
+    times = (
+        _released(v, releases, pair.distribution) for v in (pair.tensorflow, f"{pair.minor}.*")
+    )
+    dates = [time + _CATCH_UP for time in dict.fromkeys(times) if time]
+    for title, holds in _holds(failure, suspects, fit, releases, dates):
+        old = dates and any(_is_old(hold, dates[0], fit, releases) for hold in holds)
         yield Cure(title, holds=holds, last_resort=bool(old))
 
 
 def _holds(
-    failure: ImportFailure, suspects: list[str], fit: Fit, releases: Releases, date: datetime | None
+    failure: ImportFailure, suspects: list[str], fit: Fit, releases: Releases, dates: list[datetime]
 ) -> Iterator[tuple[str, tuple[Requirement, ...]]]:
     held = {hold.name for hold in fit.solution.holds}
-    first = suspects[: 1 if date else 2]
+    first = suspects[: 1 if dates else 2]
     yield from _earlier_minor([name for name in first if name not in held], fit, releases)
     others = _holdable(sorted(failure.dependencies - {KERAS, *suspects}), fit)
-    if date:
-        for names in (suspects[:1], suspects, [*suspects, *others]):
-            found = in_parallel(partial(_as_of, date=date, fit=fit, releases=releases), names)
-            if holds := tuple(filter(None, found)):
-                named = join_names([hold.name for hold in holds])
-                yield f"with {named} as of {date:%Y-%m-%d}", holds
+    narrow = [(names, date) for date in dates for names in (suspects[:1], suspects)]
+    for names, date in [*narrow, *(([*suspects, *others], date) for date in dates[:1])]:
+        found = in_parallel(partial(_as_of, date=date, fit=fit, releases=releases), names)
+        if holds := tuple(filter(None, found)):
+            yield f"with {join_names([hold.name for hold in holds])} as of {date:%Y-%m-%d}", holds
     yield from _earlier_minor([name for name in first if name in held], fit, releases)
 
 
@@ -172,7 +175,7 @@ def _uploaded(name: str, fit: Fit, releases: Releases) -> datetime | None:
     return _released(own.version, releases, name) if own else None
 
 
-def _released(version: str, releases: Releases, name: str = "tensorflow") -> datetime | None:
+def _released(version: object, releases: Releases, name: str = "tensorflow") -> datetime | None:
     found = releases.of(name, SpecifierSet(f"=={version}"))
     return found[0].uploaded if found else None
 

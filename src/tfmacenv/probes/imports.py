@@ -116,7 +116,8 @@ def _hidden(modules: list[str], printed: str) -> dict[str, Any]:
         return any(f"{name}.".startswith(f"{module}.") for module in modules)
 
     for name, error, native in _failures:
-        if name in sys.modules or _is_optional(error):
+        # A package that probes for a circular import, as Keras 2.9 does, has a way round it.
+        if name in sys.modules or _is_optional(error) or "partially initialized" in str(error):
             continue
         # Some packages try several builds of their library, of which one is enough.
         if native and own(name) and not any(map(own, _loaded_native)):

@@ -106,8 +106,8 @@ def _variants(
     """The specs to try in place of a refused one."""
     yield spec  # it may fit on another Python
     rule = closest and failing_rule(matrix, closest, spec, requirements_for(spec, target))
-    if rule:  # only one stack is known to do better
-        yield from _on_minor(matrix, target, spec, rule.works_on) if rule.works_on else ()
+    if rule and rule.works_on:  # only that stack is known to do better
+        yield from _on_minor(matrix, target, spec, rule.works_on)
         return
     in_files = None if spec.profile else pinned_version(requirements_for(spec, target).tensorflow)
     asked = spec.tensorflow or (str(in_files) if in_files else None)
