@@ -16,7 +16,8 @@ from packaging.specifiers import SpecifierSet
 from tfmacenv.errors import NoFitError
 from tfmacenv.files import read_toml, shipped, write_atomic
 from tfmacenv.fit.current import prefer_current
-from tfmacenv.fit.search import PackageSearch, Unsolved
+from tfmacenv.fit.outcome import Unsolved
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.healing.heal import Healer, failure_rule
 from tfmacenv.healing.trial import Trial, open_trial
 from tfmacenv.host.machine import host_target

@@ -151,7 +151,7 @@ def test_transformers_gets_tensorflow_models_and_tensorflow_has_one_owner(index,
     version = pins["tensorflow-cpu"]
     index.add("tensorflow", version)
     for name, releases in {
-        "transformers": ("4.57.0", "5.0.0"),
+        "transformers": ("4.54.0", "4.57.0", "5.0.0"),
         "tf-keras": (version, "3.0"),
     }.items():
         for release in releases:
@@ -159,7 +159,7 @@ def test_transformers_gets_tensorflow_models_and_tensorflow_has_one_owner(index,
     index.add("wrapper", "1.0", ["transformers", "tensorflow-macos", "tensorflow-metal"])
     done = create("--with", "wrapper")
     installed = versions(VENV)
-    assert (installed["transformers"], installed["tf-keras"]) == ("4.57.0", version)
+    assert (installed["transformers"], installed["tf-keras"]) == ("4.54.0", version)
     assert [name for name in installed if name.startswith("tensorflow") and "io" not in name] == [
         "tensorflow"
     ]

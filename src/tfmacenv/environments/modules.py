@@ -27,7 +27,6 @@ WELL_KNOWN = {name: name for name in _SAME_NAME.split()} | {
     "cv2": "opencv-python",
     "dateutil": "python-dateutil",
     "distutils": "setuptools",
-    "pkg_resources": "setuptools",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
     "tree": "dm-tree",

@@ -9,8 +9,9 @@ from packaging.requirements import Requirement
 
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.fit.keras2 import prefer_keras_2
+from tfmacenv.fit.outcome import Blocked, Fit, moved
 from tfmacenv.fit.outdated import Standing, standings
-from tfmacenv.fit.search import Blocked, Choices, Fit, PackageSearch, moved
+from tfmacenv.fit.search import Choices, PackageSearch
 from tfmacenv.parallel import in_parallel
 from tfmacenv.target import dotted
 

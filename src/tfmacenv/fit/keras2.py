@@ -14,7 +14,8 @@ from datetime import datetime, timezone
 from tfmacenv.errors import InstallError
 from tfmacenv.files import TEXT_LIMIT
 from tfmacenv.findings import Finding
-from tfmacenv.fit.search import Choices, Fit, PackageSearch, moved
+from tfmacenv.fit.outcome import Fit, moved
+from tfmacenv.fit.search import Choices, PackageSearch
 from tfmacenv.installers.engine import Package, scratch
 from tfmacenv.installers.releases import Releases
 from tfmacenv.matrix.packages import catalogue_names

@@ -13,7 +13,8 @@ from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.fit.changes import Changes
 from tfmacenv.fit.obstacles import CONFLICT
-from tfmacenv.fit.search import Fit, PackageSearch, Unsolved
+from tfmacenv.fit.outcome import Fit, Unsolved
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.resolver.nearest import choices
 from tfmacenv.resolver.resolve import make_plan, profile_for
 from tfmacenv.resolver.select import Selection, fits, profile_of

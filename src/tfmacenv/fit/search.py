@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -14,59 +13,24 @@ from packaging.version import Version
 
 from tfmacenv.findings import Progress
 from tfmacenv.fit.obstacles import Obstacle, explain, involves_stack, tensorflow_limits
+from tfmacenv.fit.outcome import Blocked, Fit, Unsolved, moved
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
 from tfmacenv.host.pythons import find_python
 from tfmacenv.installers.engine import Engine, Package
 from tfmacenv.installers.failure import InstallerFailed, InstallFailure
-from tfmacenv.installers.solve import NOTHING_ASSUMED, Assumed, Solution, resolve_dependencies
+from tfmacenv.installers.solve import NOTHING_ASSUMED, Assumed, resolve_dependencies
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
-from tfmacenv.resolver.resolve import chosen_note, make_plan, profile_for
+from tfmacenv.resolver.resolve import make_plan, profile_for
 from tfmacenv.resolver.select import Selection
 from tfmacenv.target import Minor, Target, dotted
 
 _MOST_OBSTACLES = 20
 # Lists the stacks and Pythons that are open. That is slow, and mostly not needed.
 Choices = Callable[[], Iterable[Selection]]
-
-
-class Fit(NamedTuple):
-    plan: Plan
-    solution: Solution
-
-
-class Blocked(NamedTuple):
-    """A failed resolution."""
-
-    plan: Plan
-    error: InstallerFailed
-    obstacle: Obstacle
-
-
-class Unsolved(Exception):
-    """The packages do not resolve. `nearest` does, with the obstacles built or left out."""
-
-    def __init__(self, first: Blocked, obstacles: Sequence[Obstacle], nearest: Fit | None) -> None:
-        super().__init__(obstacles[0].summary)
-        self.first, self.obstacles, self.nearest = first, [*dict.fromkeys(obstacles)], nearest
-        self._unbuilt = nearest.solution.unbuilt if nearest else ()
-
-    def including(self, others: Iterable[Unsolved]) -> Unsolved:
-        """This failure, with the obstacles and builds of other targets' too."""
-        for other in others:
-            known = {each.packages for each in self.obstacles}
-            self.obstacles += [each for each in other.obstacles if each.packages not in known]
-            self._unbuilt = tuple(dict.fromkeys((*self._unbuilt, *other._unbuilt)))
-        return self
-
-    @property
-    def builds(self) -> tuple[str, ...]:
-        """The packages to build from source, if that alone would do."""
-        only = all(each.permanent and each.packages[0] in self._unbuilt for each in self.obstacles)
-        return self._unbuilt if only else ()
 
 
 def default_preferences(plan: Plan) -> tuple[Plan, Mapping[str, str]]:
@@ -255,15 +219,3 @@ class _Walk:
 
 def _admits(limits: Iterable[SpecifierSet], plan: Plan) -> bool:
     return any(plan.stack.tensorflow in limit for limit in limits)
-
-
-def moved(found: Fit, first: Plan, reason: str) -> Fit:
-    """The fit with a note on why it is not on the first plan's stack and Python."""
-    plan = found.plan
-    if (plan.stack, plan.target.python) == (first.stack, first.target.python):
-        return found
-    assert plan.target.python
-    choice = f"TensorFlow {plan.stack.tensorflow} with Python {dotted(plan.target.python)}"
-    note = chosen_note(choice, reason)
-    others = (finding for finding in plan.findings if finding.id != note.id)
-    return found._replace(plan=replace(plan, findings=(note, *others)))

@@ -15,8 +15,8 @@ from packaging.version import Version
 
 from tfmacenv.environments.modules import WELL_KNOWN
 from tfmacenv.fit.keras2 import FIRST_WITH_KERAS_3, KERAS_3_DATE
+from tfmacenv.fit.outcome import Fit
 from tfmacenv.fit.outdated import CURRENT_FOR
-from tfmacenv.fit.search import Fit
 from tfmacenv.healing.trial import KERAS
 from tfmacenv.installers.releases import Releases
 from tfmacenv.matrix.model import Matrix
@@ -31,6 +31,7 @@ from tfmacenv.verify.imports import ImportFailure
 _CATCH_UP = timedelta(days=91)
 # The last with Keras 2, and the last before Keras moved its internals to keras.src.
 _KERAS_2, _OLD_LAYOUT = "2.15", "2.12"
+_HAS_PKG_RESOURCES = Requirement("setuptools<82")
 # Old releases of these are a risk, or hold old data.
 _ALWAYS_CURRENT = [
     "certifi",
@@ -47,7 +48,7 @@ _ALWAYS_CURRENT = [
 # of such a name is a stranger's, or not what a TensorFlow environment should get unasked.
 _NEVER_ADDED = re.compile(
     r"_.*|app|base|cgi|common|conf(ig)?|constants|core|data(set)?|helpers?|imghdr|imp|jax|layers"
-    r"|lib|main|models?|settings|src|tests?|tkinter|tools|torch|utils?|version"
+    r"|lib|main|models?|pkg_resources|settings|src|tests?|tkinter|tools|torch|utils?|version"
 )
 
 
@@ -62,6 +63,8 @@ def cures_for(failure: ImportFailure, fit: Fit, releases: Releases) -> Iterator[
     """The changes to try on the same stack."""
     if (name := missing_package(failure, fit)) and may_add(name, failure, fit):
         yield Cure(f"with {name}", adds=(name,))
+    if "No module named 'pkg_resources'" in failure.error:
+        yield Cure(f"with {_HAS_PKG_RESOURCES}", ("setuptools",), (_HAS_PKG_RESOURCES,))
     suspects = _holdable(failure.suspects, fit)
     in_stack = KERAS in failure.suspects or failure.suspects[0] in (*PAIR_NAMES, "numpy")
     uploaded = _uploaded(failure.package, fit, releases)

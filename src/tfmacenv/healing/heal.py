@@ -9,7 +9,8 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 
 from tfmacenv.findings import Finding
-from tfmacenv.fit.search import Fit, PackageSearch, moved
+from tfmacenv.fit.outcome import Fit, moved
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.healing.cures import Cure, cures_for, stacks_for
 from tfmacenv.healing.trial import Trial
 from tfmacenv.installers.failure import InstallerFailed

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Progress
-from tfmacenv.fit.search import Fit, PackageSearch
+from tfmacenv.fit.outcome import Fit
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Package, requested_names, scratch
 from tfmacenv.installers.venv import make_venv

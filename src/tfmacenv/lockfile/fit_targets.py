@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from tfmacenv.fit.current import NewerOffers, prefer_current
-from tfmacenv.fit.search import Fit, PackageSearch, Unsolved
+from tfmacenv.fit.outcome import Fit, Unsolved
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.nearest import choices
 from tfmacenv.resolver.plan import Plan

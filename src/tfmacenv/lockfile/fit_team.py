@@ -13,7 +13,8 @@ from tfmacenv.errors import InputError, InstallError, NoFitError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.fit.obstacles import NO_WHEEL
 from tfmacenv.fit.offers import Offers, as_findings
-from tfmacenv.fit.search import PackageSearch, Unsolved, default_preferences
+from tfmacenv.fit.outcome import Unsolved
+from tfmacenv.fit.search import PackageSearch, default_preferences
 from tfmacenv.host.machine import host_target
 from tfmacenv.installers.python import pick_python
 from tfmacenv.lockfile.fit_targets import INTEL, TargetFitter
@@ -58,7 +59,7 @@ class TeamFitter:
     def _resolve_offer(self, action: SpecAction) -> None:
         assert isinstance(action, WriteLock)
         spec = load_spec(action.spec.flags(), folders=_folders(action))
-        fresh = replace(self, keep=None)
+        spec, fresh = replace(spec, cures=action.spec.cures), replace(self, keep=None)
         fresh._without_unsolved_intel(replace(action, spec=spec), current=False)
 
     def _without_unsolved_intel(self, action: WriteLock, current: bool = True) -> Plans:
@@ -76,10 +77,8 @@ class TeamFitter:
             raise error.amended(fix=tuple(fixes)) from None
         summary = "Intel Macs are left out of the lock, because nothing there holds your project."
         advice = ("To choose the platforms yourself, give --platform.",)
-        return plans, [
-            Finding("target-skipped", "warning", summary, reasons, (), advice),
-            *findings,
-        ]
+        note = Finding("target-skipped", "warning", summary, reasons, advice=advice)
+        return plans, [note, *findings]
 
     def _on_new_enough_macos(self, action: WriteLock, current: bool) -> Plans:
         """If no macOS is named and a wheel needs a newer one than the stack does, start there."""

@@ -10,7 +10,7 @@ from tfmacenv.errors import InstallError
 from tfmacenv.findings import Fix
 from tfmacenv.fit.changes import Changes
 from tfmacenv.fit.offers import Offers
-from tfmacenv.fit.search import Fit
+from tfmacenv.fit.outcome import Fit
 from tfmacenv.healing.cures import may_add, missing_package
 from tfmacenv.healing.heal import Healer
 from tfmacenv.healing.trial import Trial

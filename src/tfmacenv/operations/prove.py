@@ -6,7 +6,7 @@ from tfmacenv.actions import Create
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.findings import CheckResult, Reporter
-from tfmacenv.fit.search import Fit
+from tfmacenv.fit.outcome import Fit
 from tfmacenv.healing.trial import check_packages, open_trial
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.log import InstallLog

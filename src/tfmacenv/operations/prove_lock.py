@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tfmacenv.errors import NoFitError
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Reporter
-from tfmacenv.fit.search import Fit
+from tfmacenv.fit.outcome import Fit
 from tfmacenv.healing.trial import open_trial
 from tfmacenv.host.machine import host_target
 from tfmacenv.installers.python import pick_python

@@ -16,7 +16,8 @@ from tfmacenv.fit.changes import Changes, build_question
 from tfmacenv.fit.current import prefer_current
 from tfmacenv.fit.obstacles import NO_WHEEL
 from tfmacenv.fit.offers import Offers, as_findings
-from tfmacenv.fit.search import Fit, PackageSearch, Unsolved
+from tfmacenv.fit.outcome import Fit, Unsolved
+from tfmacenv.fit.search import PackageSearch
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target
 from tfmacenv.installers.engines import open_engine
