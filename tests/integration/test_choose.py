@@ -290,3 +290,10 @@ def test_a_package_from_before_keras_3_gets_keras_2(index, source, date, expecte
     assert chosen(plan("--with", "layers"))[0] == expected
     named = plan("--with", "layers", "--profile", "stable")
     assert (chosen(named)[0], "companion-mismatch" in named.ids) == ("2.18.1", expected != "2.18.1")
+
+
+def test_the_offer_to_build_leads_to_a_current_release(index):
+    index.add_sdist("outer", "0.1")
+    index.add_sdist("outer", "2.0", requires=["inner"])
+    index.add_sdist("inner", "1.0")
+    assert "--build inner --build outer" in error(plan("--with", "outer"))["fix"][0]

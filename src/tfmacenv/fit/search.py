@@ -14,6 +14,7 @@ from packaging.version import Version
 from tfmacenv.findings import Progress
 from tfmacenv.fit.obstacles import Obstacle, explain, involves_stack, tensorflow_limits
 from tfmacenv.fit.outcome import Blocked, Fit, Unsolved, moved
+from tfmacenv.fit.outdated import standings
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import host_target
 from tfmacenv.host.pythons import find_python
@@ -105,6 +106,8 @@ class PackageSearch:
             walk = _Walk(self)
             plans = [replace(each, keep_locked=False) for each in plans]
             found = walk.first_fit(plans)
+        if found and found.solution.unbuilt:
+            walk, found = self._with_current_builds(walk, found)
         obstacles = walk.needed(found)
         if found and not obstacles:
             return moved(found, plan, first.obstacle.summary)
@@ -131,6 +134,18 @@ class PackageSearch:
                 plan = make_plan(self.matrix, other)
                 plans.append(replace(plan, keep_locked=first.keep_locked))
         return plans
+
+    def _with_current_builds(self, walk: _Walk, found: Fit) -> tuple[_Walk, Fit]:
+        """Build more packages if that avoids an old release, since the user is asked anyway."""
+        each = standings(found.plan, found.solution, self.engine.releases, {})
+        floors = tuple(standing.floor for standing in each if standing.is_old)
+        more = _Walk(self, assumed=walk.assumed, permanent=[*walk.permanent])
+        better = more.first_fit([replace(found.plan, floors=floors)]) if floors else None
+        return (
+            (more, better)
+            if better and more.assumed.absent == walk.assumed.absent
+            else (walk, found)
+        )
 
     def _remaining(self, plan: Plan, assumed: Assumed) -> list[Obstacle]:
         """Every obstacle on one plan, found by leaving out the packages of each in turn."""

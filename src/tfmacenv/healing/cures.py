@@ -31,6 +31,7 @@ from tfmacenv.verify.imports import ImportFailure
 _CATCH_UP = timedelta(days=91)
 # The last with Keras 2, and the last before Keras moved its internals to keras.src.
 _KERAS_2, _OLD_LAYOUT = "2.15", "2.12"
+_OLDEST = "2.9"  # the stacks before it have more known faults on the GPU
 _HAS_PKG_RESOURCES = Requirement("setuptools<82")
 # Old releases of these are a risk, or hold old data.
 _ALWAYS_CURRENT = [
@@ -131,6 +132,7 @@ def stacks_for(failure: ImportFailure, fit: Fit, releases: Releases, matrix: Mat
     else:
         older = own and Version(own) <= Version(_OLD_LAYOUT)
         newer = own and Version(own) > Version(stack.minor)
+        own = own and max(own, _OLDEST, key=Version)
         wanted = [_KERAS_2, _OLD_LAYOUT if older else None, own if older or newer else None]
     return [m for m in dict.fromkeys(wanted) if m and m in usable and m != stack.minor]
 
