@@ -43,6 +43,7 @@ class Assumed(NamedTuple):
 
 
 NOTHING_ASSUMED = Assumed()
+_LONGEST_REASON = 100  # a longer one quotes an error, and is shown only with -v
 _TEST_AGAIN = "Newer versions are tested in a new venv, or by `lock --upgrade --verify`."
 
 
@@ -114,13 +115,12 @@ class _Rules:
         self.apply({line.name: "" for line in plan.requirements})
 
     @property
-    def adds(self) -> dict[str, str]:
-        return {name: rule.why for rule in self._active for name in rule.adds}
+    def adds(self) -> set[str]:
+        return {name for rule in self._active for name in rule.adds}
 
     @property
-    def holds(self) -> dict[Requirement, str]:
-        found = {hold: rule.why for rule in self._active for hold in rule.holds}
-        return {hold: why for hold, why in found.items() if hold not in self._dropped}
+    def holds(self) -> list[Requirement]:
+        return [hold for rule in self._active for hold in rule.holds if hold not in self._dropped]
 
     def apply(self, versions: Mapping[str, str]) -> bool:
         """Apply the rules of these packages. Returns whether the packages break any."""
@@ -129,7 +129,7 @@ class _Rules:
         for hold in self.holds:
             if (hold.specifier & self._plan.limit_on(hold.name)).is_unsatisfiable():
                 self._dropped.add(hold)
-        return not self.adds.keys() <= versions.keys() or any(
+        return not self.adds <= versions.keys() or any(
             self._breaks(hold, versions) for hold in self.holds
         )
 
@@ -140,23 +140,31 @@ class _Rules:
         return bool(found)
 
     def notes(self, versions: Mapping[str, str]) -> Iterator[Finding]:
-        plan, asked = self._plan, {line.name for line in self._plan.requirements}
-        for name, why in self.adds.items():
-            if name not in asked:
-                yield Finding("companion-added", "info", f"{name} was added: {why}")
+        """A line for each package that was added and each limit that applies, once."""
+        plan, told = self._plan, {line.name for line in self._plan.requirements}
         for rule in self._active:
             limit = rule.limit_for(plan.stack.minor)
             limits = [limit] if rule.limit and limit in plan.constraints else []
             limits += [hold for hold in rule.holds if hold in self.holds and hold.name in versions]
-            if limits:
-                verb = "was" if len(limits) == 1 else "were"
-                summary = f"{join_names([*map(str, limits)])} {verb} applied: {rule.why}"
-                advice = (_TEST_AGAIN,) if rule in plan.spec.cures else ()
-                yield Finding("companion-limited", "info", summary, advice=advice)
+            changes = (
+                ("companion-added", "added", rule.adds),
+                ("companion-limited", "applied", [*map(str, limits)]),
+            )
+            for id, verb, items in changes:
+                if new := [item for item in items if item not in told]:
+                    told.update(new)
+                    done = f"{join_names(new)} {'were' if new[1:] else 'was'} {verb}"
+                    yield self._note(id, done, rule)
             if broken := [str(hold) for hold in rule.holds if self._breaks(hold, versions)]:
                 summary = f"Your requirements rule out {join_names(broken)}, which {rule.package} "
-                summary += f"needs: {rule.why}"
-                yield Finding("companion-mismatch", "warning", summary)
+                yield Finding("companion-mismatch", "warning", f"{summary}needs: {rule.why}")
+
+    def _note(self, id: str, done: str, rule: Companion) -> Finding:
+        advice = (_TEST_AGAIN,) if rule.holds and rule in self._plan.spec.cures else ()
+        if len(rule.why) <= _LONGEST_REASON:
+            return Finding(id, "info", f"{done}: {rule.why}", advice=advice)
+        summary = f"{done}, so that {rule.package} works."
+        return Finding(id, "info", summary, (rule.why,), advice=advice, brief=True)
 
     @staticmethod
     def _breaks(hold: Requirement, versions: Mapping[str, str]) -> bool:
@@ -176,7 +184,7 @@ def _request(
         *plan.stack.adds,
         *(expand(str(requirement)) for requirement in own),
         *(project.line for project in plan.local),
-        *rules.adds,
+        *sorted(rules.adds),
     ]
     constraints = [
         *(str(limit) for limit in limits if limit.name not in base.excluded),

@@ -86,8 +86,9 @@ class Solver:
     def _resolve_offer(self, action: SpecAction) -> None:
         assert isinstance(action, Create)
         # An offer is for the Mac that the flags describe, and no longer has those flags.
-        flags = self._action.machine
-        machine = replace(action.machine, macos=flags.macos, hardware=flags.hardware)
+        machine = action.machine
+        if self._action.machine.describes_a_mac:
+            machine = replace(machine, macos=self.machine.macos, hardware=self.machine.hardware)
         plan = plan_install(replace(action, spec=action.spec.flags(), machine=machine))
         if plan.resolution and not plan.lock:
             named = named_machine(plan.spec, complete_target(machine))
