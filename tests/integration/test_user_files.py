@@ -142,6 +142,7 @@ def test_the_same_command_works_after_a_kill_that_moved_its_input(index, monkeyp
     lock(*serve_here(index), "-o", f"proj/{LOCK}")
     words = ("sync", "--yes", *QUICK) if flag == "--lock" else (*CREATE, "--force")
     index.fault, index.fault_on = "stall", "/files/shared"
+    index.fault_when = Path("tfmacenv-old-proj").exists  # resolving reads the wheel earlier
     child = start(*words, "proj", flag, name)
     assert index.reached.wait(60)
     child.kill()

@@ -58,7 +58,7 @@ def make_project(folder, name, version, requires=()):
 class SmallIndex:
     """Set `fault` to 401, 403, 503, "stall", "truncated" or "wrong-hash".
 
-    A fault hits the paths that match `fault_on`, and `reached` is set when it does.
+    While `fault_when()` holds, a fault hits the paths that match `fault_on`, and sets `reached`.
     """
 
     def __init__(self):
@@ -66,7 +66,7 @@ class SmallIndex:
         self.dates = {}  # file name -> when it was uploaded, which only a JSON page can tell
         self.requests = []
         self.login = None  # (user, password)
-        self.fault, self.fault_on = None, ""
+        self.fault, self.fault_on, self.fault_when = None, "", lambda: True
         self.reached, self.released = threading.Event(), threading.Event()
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
@@ -134,7 +134,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         index = self.server.index
         index.requests.append(self.path)
-        fault = index.fault if re.search(index.fault_on, self.path) else None
+        fault = index.fault if re.search(index.fault_on, self.path) and index.fault_when() else None
         token = index.login and base64.b64encode(":".join(index.login).encode()).decode()
         if token and self.headers.get("Authorization") != f"Basic {token}":
             fault = 401
