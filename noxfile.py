@@ -75,9 +75,10 @@ def installs(session):
 
 @nox.session
 def generate(session):
-    """Regenerate the wheel inventory and the pins from the index."""
+    """Regenerate the wheel inventory, TensorFlow's own limits and the pins from the index."""
     session.install("-e", ".")
     session.run("python", "scripts/make_inventory.py")
+    session.run("python", "scripts/make_requires.py")
     session.run("python", "scripts/make_pins.py", *session.posargs)
     session.notify("prove", [])
 

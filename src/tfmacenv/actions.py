@@ -16,6 +16,7 @@ from packaging.requirements import Requirement
 
 from tfmacenv.arguments import as_flags
 from tfmacenv.project.spec import Spec
+from tfmacenv.redact import redact
 from tfmacenv.target import Arch, Minor, PartialTarget
 from tfmacenv.variables import portable
 
@@ -25,6 +26,7 @@ DEFAULT_ENGINE = "uv"
 DEFAULT_LEAK_SECONDS = 30
 
 LockFormat = Literal["pylock", "requirements"]
+ConstraintFormat = Literal["pip", "uv", "poetry"]
 LOCK_NAMES: dict[LockFormat, Path] = {
     "pylock": DEFAULT_LOCK,
     "requirements": Path("requirements-lock.txt"),  # not requirements.txt, which is often an input
@@ -56,6 +58,7 @@ class Build(ABC):
     engine: str = DEFAULT_ENGINE
     validation: ValidationOptions | None = DEFAULT_VALIDATION  # None for --no-verify
     yes: bool = False
+    protect: bool | None = None  # None: as the venv that is there has it, or else on
     force: bool = False  # create only
     kernel: bool = False  # create only
     wheelhouse: Path | None = None  # sync only
@@ -81,9 +84,8 @@ class Build(ABC):
     def _command(self, name: str, *choice: str) -> str:
         path = self.path if self.name_path or self.path != DEFAULT_VENV else None
         flags = as_flags(wheelhouse=self.wheelhouse, force=self.force, kernel=self.kernel)
-        flags += as_flags(engine=_unless(self.engine, DEFAULT_ENGINE))
-        flags += self.validation.args() if self.validation else ["--no-verify"]
-        return _tfmacenv(name, path, *choice, *flags, *as_flags(yes=self.yes))
+        flags += [*_protect_args(self.protect), *_install_args(self)]
+        return _tfmacenv(name, path, *choice, *flags)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,59 @@ class WriteLock:
         words += as_flags(upgrade_package=[*self.upgrade_packages], format=self.format)
         words += as_flags(force=self.force, engine=_unless(self.engine, DEFAULT_ENGINE))
         return _tfmacenv("lock", None, *words)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """add or remove."""
+
+    verb: Literal["add", "remove"]
+    packages: tuple[str, ...]  # requirements to add, or names to remove
+    path: Path = DEFAULT_VENV
+    settings: Spec = field(default_factory=Spec)  # a stack, a Python and source builds
+    lock: Path | None = None
+    engine: str = DEFAULT_ENGINE
+    validation: ValidationOptions | None = DEFAULT_VALIDATION
+    yes: bool = False
+
+    @property
+    def command(self) -> str:
+        words = [word for line in self.packages for word in _requirement_args(redact(line))]
+        words += as_flags(venv=_unless(self.path, DEFAULT_VENV), lock=self.lock)
+        return _tfmacenv(self.verb, None, *words, *self.settings.args(), *_install_args(self))
+
+
+@dataclass(frozen=True)
+class Repair:
+    path: Path | None = None
+    machine: PartialTarget = field(default_factory=PartialTarget)
+    matrix: Path | None = None
+    ignore: tuple[str, ...] = ()  # packages that need not import, and whose needs do not count
+    build: tuple[str, ...] = ()
+    protect: bool | None = None
+    engine: str = DEFAULT_ENGINE
+    validation: ValidationOptions | None = DEFAULT_VALIDATION
+    yes: bool = False
+
+    @property
+    def command(self) -> str:
+        words = [*self.machine.args(), *as_flags(matrix=self.matrix, ignore=[*self.ignore])]
+        words += [*as_flags(build=[*self.build]), *_protect_args(self.protect)]
+        return _tfmacenv("repair", self.path, *words, *_install_args(self))
+
+
+class Constraints(NamedTuple):
+    spec: Spec = Spec()
+    machine: PartialTarget = PartialTarget()
+    format: ConstraintFormat | None = None
+    write: bool = False
+
+    @property
+    def command(self) -> str:
+        words = [*self.spec.args(), *self.machine.args()]
+        return _tfmacenv(
+            "constraints", None, *words, *as_flags(format=self.format, write=self.write)
+        )
 
 
 class Bundle(NamedTuple):
@@ -201,6 +256,20 @@ def _tfmacenv(name: str, path: Path | None, *flags: str) -> str:
     """One of our commands, with its PATH written so that it is not taken for an option."""
     place = [f"./{path}" if str(path).startswith("-") else str(path)] if path else []
     return shlex.join(["tfmacenv", name, *place, *flags])
+
+
+def _install_args(action: Build | Edit | Repair) -> list[str]:
+    validation = action.validation.args() if action.validation else ["--no-verify"]
+    engine = as_flags(engine=_unless(action.engine, DEFAULT_ENGINE))
+    return [*engine, *validation, *as_flags(yes=action.yes)]
+
+
+def _protect_args(protect: bool | None) -> list[str]:
+    return as_flags(protect=protect, no_protect=protect is False)
+
+
+def _requirement_args(line: str) -> list[str]:
+    return shlex.split(line) if line.startswith("-e ") else [line]
 
 
 def _unless(value: object, default: object) -> object:

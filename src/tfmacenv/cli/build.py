@@ -1,8 +1,10 @@
-"""What create and sync share: their options, and how a build is shown."""
+"""What the commands that change a venv share: their options, and how a build is shown."""
 
 from __future__ import annotations
 
 from typing import Any
+
+import click
 
 from tfmacenv.actions import ValidationOptions
 from tfmacenv.cli.base import combined, switch
@@ -25,6 +27,11 @@ validation_options = combined(
     _validation,
     no_verify=switch("--no-verify", "Skip validation, and so guards."),
     **VALIDATION_OPTIONS,
+)
+protect_option = click.option(
+    "--protect/--no-protect",
+    default=None,
+    help="Keep pip and uv from moving the pair. On by default; the venv remembers it.",
 )
 yes_option = switch("-y --yes", "Answer yes to any question.")
 

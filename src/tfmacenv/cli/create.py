@@ -6,7 +6,13 @@ import click
 
 from tfmacenv.actions import DEFAULT_VENV, Create
 from tfmacenv.cli.base import subcommand, switch
-from tfmacenv.cli.build import render_build, render_preview, validation_options, yes_option
+from tfmacenv.cli.build import (
+    protect_option,
+    render_build,
+    render_preview,
+    validation_options,
+    yes_option,
+)
 from tfmacenv.cli.flags import FILE, engine_option, machine_options, path_option, stack_options
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.operations.build import build, preview
@@ -25,6 +31,7 @@ from tfmacenv.operations.build import build, preview
 @switch("--force", "Replace the venv that is there.")
 @switch("--dry-run", "Show the plan, and change nothing.")
 @switch("--kernel", "Register it as a Jupyter kernel.")
+@protect_option
 @validation_options
 @yes_option
 def command(out: Output, dry_run: bool, **flags: Any) -> CommandResult:

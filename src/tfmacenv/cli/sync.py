@@ -6,7 +6,13 @@ import click
 
 from tfmacenv.actions import DEFAULT_VENV, Sync
 from tfmacenv.cli.base import subcommand, switch
-from tfmacenv.cli.build import render_build, render_preview, validation_options, yes_option
+from tfmacenv.cli.build import (
+    protect_option,
+    render_build,
+    render_preview,
+    validation_options,
+    yes_option,
+)
 from tfmacenv.cli.flags import FILE, engine_option, lock_option, machine_options, path_option
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.operations.build import build, preview
@@ -23,6 +29,7 @@ from tfmacenv.operations.build import build, preview
 @path_option("--wheelhouse", "Install from a bundle, offline.", "DIR")
 @machine_options
 @engine_option
+@protect_option
 @validation_options
 @yes_option
 def command(out: Output, check: bool, **flags: Any) -> CommandResult:

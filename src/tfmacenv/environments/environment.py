@@ -30,6 +30,8 @@ T = TypeVar("T")
 UNFINISHED = "tfmacenv-unfinished"
 # A guard's two files in site-packages.
 GUARD_PTH, GUARD_MODULE = "tfmacenv-guard.pth", "_tfmacenv_guard"
+# In site-packages, to give pip the venv's constraints.
+PROTECT_PTH, PROTECT_MODULE = "tfmacenv-protect.pth", "_tfmacenv_protect"
 # In site-packages, if installers need help with the venv's path.
 PATHS_PTH = "tfmacenv-paths.pth"
 

@@ -13,11 +13,14 @@ from tfmacenv.environments.environment import (
     GUARD_MODULE,
     GUARD_PTH,
     PATHS_PTH,
+    PROTECT_MODULE,
+    PROTECT_PTH,
     UNFINISHED,
     Environment,
     site_folders,
 )
 from tfmacenv.environments.record import RECORD
+from tfmacenv.probes.pip_hook import CONSTRAINTS
 from tfmacenv.units import MB
 
 _DEEPEST = 100  # a folder below this is kept unread
@@ -32,7 +35,7 @@ def _or_draft(*names: str) -> str:
 
 
 # What venv, virtualenv, uv and tfmacenv write outside any RECORD.
-_AT_THE_TOP = re.compile(rf"pyvenv\.cfg|{_or_draft(RECORD)}")
+_AT_THE_TOP = re.compile(rf"pyvenv\.cfg|{_or_draft(RECORD, CONSTRAINTS)}")
 _LINKS = ("lib64", ".Python")
 _CONTENTS = {
     ".gitignore": rb"(# [Cc]reated by (virtualenv|venv).*\n)?\*\n?",
@@ -53,6 +56,7 @@ _EXPORTED = re.compile(
 _IN_SITE = re.compile(
     rf"_virtualenv\.(py|pth)|(pip|setuptools|wheel)-[\d.]+\.virtualenv"
     rf"|{_or_draft(PATHS_PTH, GUARD_PTH, f'{GUARD_MODULE}.py')}"
+    rf"|{_or_draft(PROTECT_PTH, f'{PROTECT_MODULE}.py')}"
 )
 _UV_DRAFT = re.compile(r"\.tmp[A-Za-z0-9]{6}")
 _OUR_DRAFT = re.compile(_DRAFT_OF.format(".+"))

@@ -11,10 +11,13 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 from tfmacenv import __version__
 from tfmacenv.errors import InputError
 from tfmacenv.files import read_text, short_path, write_atomic
 from tfmacenv.matrix.model import Companion
+from tfmacenv.matrix.pair import PLUGIN, Pair, parse_version
 from tfmacenv.matrix.parse import parse_companion
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.table import parse_spec
@@ -37,12 +40,25 @@ class Record:
     requested: Sequence[str] = ()  # the names of the user's own packages
     chosen: str | None = None  # the TensorFlow that they led to, if not the default
     cures: Sequence[Mapping[str, Any]] = ()  # companion rules that made them import
+    protect: bool = True  # whether pip and uv are to be held to the pair's limits
     validate: bool = False  # whether validation was asked for
     validated: bool | None = None  # None until validation has run to its end
     tfmacenv: str = __version__
     built: str = field(
         default_factory=lambda: datetime.now(timezone.utc).isoformat(timespec="seconds")
     )
+
+    @property
+    def pair(self) -> Pair | None:
+        """The pair that was installed."""
+        return Pair.of({name: str(version) for name, version in self.installed.items()})
+
+    @property
+    def plugin(self) -> Version | None:
+        """The plugin of its stack, also if the venv is that stack's twin."""
+        twin_of = self.why.get("twin_of")
+        stack = twin_of if isinstance(twin_of, dict) else self.installed
+        return parse_version(str(stack.get(PLUGIN, "")))
 
 
 _KINDS = {"command": str, "inputs": dict, "why": dict, "python": str, "installed": dict}
@@ -71,6 +87,14 @@ def read_record(venv: Path) -> Record | None:
         document["requested"] = [name for name in document["installed"] if name in names]
     document["requested"] = [*map(str, document["requested"])]
     return Record(**{f.name: document[f.name] for f in fields(Record) if f.name in document})
+
+
+def readable_record(venv: Path) -> Record | None:
+    """Like `read_record`, but also None for one in a newer format, which --force replaces."""
+    try:
+        return read_record(venv)
+    except InputError:
+        return None
 
 
 def write_record(venv: Path, record: Record) -> None:

@@ -21,7 +21,8 @@ from tfmacenv.target import Target
 from tfmacenv.variables import conceal
 
 _KEPT = 30
-_NAME = re.compile(r"\d{8}-\d{6}-\d+-(create|sync|lock|python)\.log")  # the folder may be shared
+# The folder may be shared.
+_NAME = re.compile(r"\d{8}-\d{6}-\d+-(create|sync|lock|python|add|remove|repair)\.log")
 
 
 class InstallLog:

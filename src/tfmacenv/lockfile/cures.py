@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
 
 from tfmacenv.actions import WriteLock
 from tfmacenv.environments.locate import default_path
-from tfmacenv.environments.record import RECORD, read_record, recorded_cures
-from tfmacenv.errors import InputError
+from tfmacenv.environments.record import RECORD, readable_record, recorded_cures
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.matrix.model import Companion
 from tfmacenv.project.spec import Spec
@@ -34,9 +32,8 @@ def with_cures(action: WriteLock, previous: Lock | None) -> WriteLock:
 
 def _from_venv(spec: Spec, previous: Lock | None) -> Iterator[Companion]:
     """The cures of .venv or the active venv, if it was created with some of the same packages."""
-    path, record = default_path() if spec.has_packages else None, None
-    with suppress(InputError):
-        record = path and read_record(path)
+    path = default_path() if spec.has_packages else None
+    record = path and readable_record(path)
     if not (path and record and record.command == "create"):
         return
     names = {canonicalize_name(line.name) for line in spec.parsed.requirements}

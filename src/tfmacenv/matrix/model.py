@@ -101,6 +101,11 @@ class Companion(NamedTuple):
         return Requirement(self.package + self.limit.replace("{minor}", minor))
 
     @property
+    def is_tied(self) -> bool:
+        """Whether the package must have TensorFlow's own minor version."""
+        return "{minor}" in self.limit
+
+    @property
     def has_effect(self) -> bool:
         return bool(self.limit or self.adds or self.holds or self.fails)
 

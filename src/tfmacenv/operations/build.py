@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple
 from tfmacenv.actions import Build, Create
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.locate import find_environment
+from tfmacenv.environments.record import Record
 from tfmacenv.environments.scripts import activate_command
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import NoFitError, TfmacenvError
@@ -114,6 +115,8 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
         plan = _solved(plan, venv, log, ui) if plan.resolution else choose_python(plan, venv, ui)
         python, notes = _install(plan, venv, log, ui)
     assert python
+    if step == "keep" and diff.record:
+        _update_protection(plan, python, diff.record)
     if step != "keep" or needs_validation(plan, diff.record):
         packages = None
         # A cure replaces the venv, which must not cost the user what they installed by hand.
@@ -132,6 +135,14 @@ def _build(plan: InstallPlan, venv: VenvTransaction, ui: Reporter) -> BuildResul
     everything = (*checks.findings, *findings, *input_notes(plan, built=True))
     built = None if step == "keep" else log.path
     return BuildResult(plan, everything, diff, step, checks, python, built, kernel)
+
+
+def _update_protection(plan: InstallPlan, python: Interpreter, record: Record) -> None:
+    """Turn it on or off in a venv that stays, if a flag says so."""
+    if plan.action.protect is not None:
+        from tfmacenv.operations.record import store  # slow to import
+
+        store(python, replace(record, protect=plan.action.protect), plan.matrix)
 
 
 def _install(

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import replace
-from typing import Any
 
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import WriteLock
 from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.record import Record, write_record
+from tfmacenv.environments.record import readable_record
 from tfmacenv.environments.scripts import requote_launchers
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import InstallError
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
-from tfmacenv.installers.engine import Engine, Package, requested_names
+from tfmacenv.installers.engine import Engine, Package
 from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog
@@ -25,9 +23,8 @@ from tfmacenv.installers.solve import Solution, moved_notes, pinned_solution, re
 from tfmacenv.installers.sources import conceal_origins
 from tfmacenv.installers.venv import make_venv
 from tfmacenv.lockfile.wheelhouse import packages_from
-from tfmacenv.operations.diff import recorded_inputs
-from tfmacenv.operations.plan import KERNEL_PACKAGE, InstallPlan
-from tfmacenv.project.table import spec_table
+from tfmacenv.operations.plan import InstallPlan
+from tfmacenv.operations.record import make_record, store
 from tfmacenv.variables import expand
 
 
@@ -39,6 +36,9 @@ def install(
     assert base
     locked = _locked_packages(plan, progress)
     engine, findings = open_engine(plan.action.engine, read_settings(), log, progress)
+    earlier, protect = readable_record(venv.path), plan.action.protect
+    if protect is None:
+        protect = earlier.protect if earlier else True
     with venv.replacing():
         progress(f"Creating {venv.shown} with Python {base.release} ({base.path})")
         python = make_venv(venv.path, base, log)
@@ -59,42 +59,10 @@ def install(
                 ],
             )
         conceal_origins(environment)
-        write_record(venv.path, _record(plan, base, environment, solution))
+        record = make_record(plan, base, environment, solution)
+        store(python, replace(record, protect=protect), plan.matrix)
     moved = moved_notes(plan.resolution, solution) if plan.resolution and not plan.lock else []
     return python, [*findings, *solution.findings, *moved]
-
-
-def _record(
-    plan: InstallPlan, base: Interpreter, environment: Environment, solution: Solution
-) -> Record:
-    why: dict[str, Any] = {"target": plan.target.to_json()}
-    if plan.resolution:
-        described = plan.resolution.to_json()
-        why |= {key: described[key] for key in ("profile", "twin_of", "evidence", "bounds")}
-        why["known_issues"] = [issue.id for issue in plan.resolution.known_issues]
-    if plan.lock:
-        why["lock"] = os.path.abspath(plan.lock.path)
-    spec = replace(plan.spec, platforms=(), pythons=(), macos=None)
-    if plan.action.kernel:
-        spec = replace(spec, requirements=(*spec.requirements, KERNEL_PACKAGE))
-    lines = (
-        plan.lock.inputs.get("requirements", ())
-        if plan.lock
-        else plan.resolution and plan.resolution.requirements
-    )
-    return Record(
-        command="sync" if plan.lock else "create",
-        inputs=recorded_inputs(plan),
-        why=why,
-        python=base.release,
-        arch=base.arch,
-        installed=environment.versions(),
-        spec=spec_table(spec, environment.path.parent),
-        requested=requested_names(map(str, lines or ()), solution.packages),
-        chosen=spec.chosen_tensorflow,
-        cures=[rule.to_table() for rule in spec.cures],
-        validate=plan.action.validation is not None,
-    )
 
 
 def _locked_packages(plan: InstallPlan, progress: Progress) -> tuple[Package, ...]:

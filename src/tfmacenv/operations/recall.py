@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from tfmacenv.actions import Create
 from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.record import read_record, recorded_cures
+from tfmacenv.environments.record import readable_record, recorded_cures
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.errors import InputError, NoFitError
+from tfmacenv.errors import NoFitError
 from tfmacenv.operations.diff import compare
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.resolver.nearest import choices
@@ -19,9 +19,7 @@ from tfmacenv.resolver.resolve import make_plan, resolve
 
 def recall(plan: InstallPlan, venv: VenvTransaction, installed: Environment | None) -> InstallPlan:
     """The plan with the venv's cures. If the venv can stay, also on the stack chosen for it."""
-    record = None
-    with suppress(InputError):  # --force also replaces a venv whose record cannot be read
-        record = read_record(venv.path) if plan.needs_solving else None
+    record = readable_record(venv.path) if plan.needs_solving else None
     if record is None:
         return plan
     assert isinstance(plan.action, Create)

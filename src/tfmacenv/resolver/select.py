@@ -180,7 +180,7 @@ def _check_needs(
     # A companion that is compiled for one TensorFlow minor needs a wheel of that minor.
     asked = {line.name for line in user.requirements if not line.url} - set(spec.build)
     for rule in matrix.companions:
-        if rule.package in asked and "{minor}" in rule.limit:
+        if rule.package in asked and rule.is_tied:
             same = rule.limit_for(stack.minor).specifier
             published = any(same.filter(inventory.versions(rule.package)))
             if published and not any(same.filter(inventory.versions(rule.package, target))):
