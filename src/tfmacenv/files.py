@@ -183,3 +183,8 @@ def list_folder(folder: str | Path) -> set[str]:
         return set(os.listdir(folder))
     except (OSError, ValueError):
         return set()
+
+
+def is_real_folder(path: Path) -> bool:
+    """Whether it is a folder, and not a link to one."""
+    return os.path.isdir(path) and not os.path.islink(path)

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tfmacenv.environments.ownership import Contents, written_by_creator
-from tfmacenv.files import free_name, short_path
+from tfmacenv.files import free_name, is_real_folder, short_path
 from tfmacenv.findings import Finding, Fix
 
 
@@ -41,7 +41,7 @@ class Disposal:
     def _save(self, folder: Path, path: str, carry: bool) -> None:
         source, place = folder / path, self.venv / path
         try:
-            if carry and _is_folder(source) and _is_folder(place):
+            if carry and is_real_folder(source) and is_real_folder(place):
                 for name in sorted(os.listdir(source)):
                     self._save(folder, f"{path}/{name}", carry)
                 with suppress(OSError):
@@ -60,7 +60,7 @@ class Disposal:
         if path == ".gitignore" and written_by_creator(place):
             return True  # the user's outranks the one that virtualenv has just written
         parents = [self.venv / parent for parent in Path(path).parents]
-        blocked = any(os.path.lexists(parent) and not _is_folder(parent) for parent in parents)
+        blocked = any(os.path.lexists(parent) and not is_real_folder(parent) for parent in parents)
         return not blocked and not os.path.lexists(place)
 
     def _kept_folder(self, like: Path) -> Path:
@@ -129,7 +129,3 @@ def _delete(remove: Callable[[str], None], path: str) -> None:
 def _move(source: Path, place: Path) -> None:
     place.parent.mkdir(parents=True, exist_ok=True)
     source.rename(place)
-
-
-def _is_folder(path: Path) -> bool:
-    return os.path.isdir(path) and not os.path.islink(path)

@@ -28,6 +28,8 @@ T = TypeVar("T")
 
 # Exists in a venv from the start of a build to its end.
 UNFINISHED = "tfmacenv-unfinished"
+# Exists in an environment while it is changed in place.
+JOURNAL = ".tfmacenv-change"
 # A guard's two files in site-packages.
 GUARD_PTH, GUARD_MODULE = "tfmacenv-guard.pth", "_tfmacenv_guard"
 # In site-packages, to give pip the venv's constraints.
@@ -78,6 +80,11 @@ class Environment:
     @property
     def unfinished(self) -> bool:
         return self.prefix is not None and (self.prefix / UNFINISHED).exists()
+
+    @property
+    def half_changed(self) -> bool:
+        """Whether a change in place is under way, or was killed."""
+        return self.prefix is not None and (self.prefix / JOURNAL).is_dir()
 
     @property
     def is_conda(self) -> bool:

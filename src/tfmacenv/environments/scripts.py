@@ -44,13 +44,13 @@ def requote_activation(venv: Path) -> None:
         write_atomic(script, os.fsencode(text.replace(written, quote(str(venv), shell))))
 
 
-def requote_launchers(venv: Path) -> None:
+def requote_launchers(venv: Path, stage: Path | None = None) -> None:
     """Quote the path of Python in pip's launchers, so that a shell does not expand `$` in it."""
     python = str(venv / "bin/python")
     if not set(python) & set("\"$`\\'"):
         return
     right = os.fsencode(_EXEC + _quote_in_launcher(python))
-    for script in (venv / "bin").iterdir():
+    for script in (stage or venv).glob("bin/*"):
         with suppress(OSError):
             text = b"" if script.is_symlink() else script.read_bytes()
             for wrong in (os.fsencode(_EXEC + word) for word in (f'"{python}"', python)):

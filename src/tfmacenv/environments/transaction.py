@@ -10,17 +10,16 @@ from __future__ import annotations
 import math
 import os
 import shutil
-import signal
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv import process
+from tfmacenv.environments.change import Change
 from tfmacenv.environments.disposal import Disposal, delete_disposable
-from tfmacenv.environments.environment import UNFINISHED, is_venv
+from tfmacenv.environments.environment import JOURNAL, UNFINISHED, is_venv
 from tfmacenv.environments.ownership import classify_files
 from tfmacenv.errors import InputError, InstallError
 from tfmacenv.file_lock import wait_for_lock
@@ -95,9 +94,10 @@ class VenvTransaction:
 
     def recover(self, progress: Progress) -> None:
         """Put back the files that a killed run moved away. The next run's inputs may be there."""
-        if os.path.isdir(self._old):
+        if os.path.isdir(self._old) or os.path.isdir(self.path / JOURNAL):
             with self.locked(progress):
                 pass
+        Change(Path()).recover(progress)
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
@@ -113,6 +113,7 @@ class VenvTransaction:
             if self._hidden_old.exists() and not self._old.exists():  # release 0.1.0's name
                 self._hidden_old.rename(self._old)
             self._clean_up(self._killed_at())
+            Change(self.path).recover(progress)
             yield
         finally:
             with suppress(OSError):
@@ -146,7 +147,7 @@ class VenvTransaction:
     def _clean_up(self, installed_until: float, keep_folder: bool = True) -> None:
         """Undo a build that did not commit, or clear up after one that did. Safe to repeat."""
         disposal = Disposal(self.path)
-        with _uninterrupted():
+        with process.uninterrupted():
             try:
                 if self._mark.exists():
                     self._undo(disposal, installed_until)
@@ -207,16 +208,3 @@ class VenvTransaction:
                 f"and {free / 1e9:.1f} GB is free.",
                 id="disk-full",
             )
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ignore Ctrl-C and other requests to stop, while the user's files are being moved."""
-    stops = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.signal(number, signal.SIG_IGN) for number in stops if main}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)

@@ -127,10 +127,12 @@ class Engine(ABC):
         build: Sequence[str] = (),
         hashes: bool = False,
         wheelhouse: Path | None = None,
+        stage: Path | None = None,
     ) -> None:
         """Install exactly these packages into the venv of `python`, with no resolving.
 
         `hashes` refuses any file whose hash is not listed. `wheelhouse` replaces every index.
+        With `stage` the files go there, laid out as in the venv, which is not touched.
         """
         engine = self
         if wheelhouse:
@@ -143,6 +145,7 @@ class Engine(ABC):
             # A source release that the user did not name is trusted only for its hash.
             trusted = package.source_only and package.name not in build
             command = tuple(self._install_command(python, target, locked_wheel and not trusted))
+            command += tuple(self._stage_options(stage)) if stage else ()
             hashed = trusted or (hashes and bool(package.hashes or not package.source))
             runs.setdefault((command, hashed), []).append(package)
         for (command, hashed), group in sorted(runs.items(), reverse=True):
@@ -165,6 +168,9 @@ class Engine(ABC):
     @abstractmethod
     def _install_command(self, python: Interpreter, target: Target, locked: bool) -> list[str]:
         """Return the start of the command. `locked` means a wheel from a lock's index."""
+
+    def _stage_options(self, stage: Path) -> list[str]:
+        return ["--prefix", str(stage)]
 
     @abstractmethod
     def _run(self, argv: list[str], action: str, folder: Path, target: Target | None) -> None: ...

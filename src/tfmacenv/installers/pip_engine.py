@@ -13,9 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from tfmacenv.errors import InputError
+from tfmacenv.files import file_sha256
 from tfmacenv.host.interpreter import Interpreter, inspect
 from tfmacenv.installers.engine import (
     Artifact,
@@ -32,11 +33,13 @@ from tfmacenv.installers.log import tool_env
 from tfmacenv.installers.pip_config import IndexSettings
 from tfmacenv.installers.venv import make_venv
 from tfmacenv.parallel import in_parallel
+from tfmacenv.project.paths import local_path
 from tfmacenv.target import Target
 
 # pip's other variables change what is resolved, or where it is installed.
 _DROPPED_VARIABLES = r"PIP_(?!(NO_)?(CACHE_DIR|COMPILE)$)"
 _PIN = re.compile(r"([\w.-]+)===?([^\s;]+)")
+_LOCAL_WHEEL = re.compile(r"file:///[^\s#]+\.whl$")
 _COMPILE = shlex.split(
     "-m piptools compile requirements.in --output-file pins.txt --quiet --no-config --no-header "
     "--no-emit-options --annotation-style line --allow-unsafe --strip-extras"
@@ -115,7 +118,13 @@ class PipEngine(Engine):
         return in_parallel(lambda p: p if p.source else index.with_files(p, target), packages)
 
     def _install_command(self, python: Interpreter, target: Target, locked: bool) -> list[str]:
-        return [*python.command, "-m", "pip", "install"]
+        if (python.site_packages / "pip").is_dir():
+            return [*python.command, "-m", "pip", "install"]
+        return [sys.executable, "-m", "pip", "--python", str(python.path), "install"]
+
+    def _stage_options(self, stage: Path) -> list[str]:
+        # Otherwise pip would remove the installed release.
+        return [*super()._stage_options(stage), "--ignore-installed", "--no-warn-script-location"]
 
     def _uninstall_command(self, python: Interpreter) -> list[str]:
         return [*python.command, "-m", "pip", "uninstall", "--yes"]
@@ -138,6 +147,10 @@ class PipEngine(Engine):
 
     def _direct(self, python: Interpreter, line: str, action: str, folder: Path) -> Package:
         """Ask pip which package a path or a URL holds. pip-compile does not say."""
+        if wheel := _LOCAL_WHEEL.search(line):  # its name says all, and there may be hundreds
+            file = Artifact(wheel[0], file_sha256(local_path(wheel[0])))
+            name, version, _, _ = parse_wheel_filename(file.filename)
+            return Package(name, str(version), source=file.url).archived(file)
         write_lines(folder / "direct.txt", [line])
         argv = [*python.command, "-m", "pip", "install", "--dry-run", "--ignore-installed"]
         argv += ["--no-deps", "-r", "direct.txt", "--report", "report.json"]
