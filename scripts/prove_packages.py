@@ -19,7 +19,7 @@ from tfmacenv.fit.current import prefer_current
 from tfmacenv.fit.outcome import Unsolved
 from tfmacenv.fit.search import PackageSearch
 from tfmacenv.healing.heal import Healer, failure_rule
-from tfmacenv.healing.trial import Trial, open_trial
+from tfmacenv.healing.trial import TemporaryTrial, open_trial
 from tfmacenv.host.machine import host_target
 from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.log import InstallLog
@@ -42,7 +42,7 @@ STACKS["intel"] = Spec(
 WIDER = {"2.18": ">=2.16,<2.19", "2.15": ">=2.14,<2.16"}
 
 
-def prove(trial: Trial, stack: str, name: str) -> dict:
+def prove(trial: TemporaryTrial, stack: str, name: str) -> dict:
     """One row of the results."""
     search, row = trial.search, {"package": name, "stack": stack}
     lines = (name, *CATALOGUE[name].get("with", ()))

@@ -87,7 +87,7 @@ def test_the_generated_tables_are_current():
 
 def test_version_and_completion():
     assert invoke("--version").stdout == f"tfmacenv {__version__}\n"
-    env = {"_TFMACENV_COMPLETE": "bash_complete", "COMP_WORDS": "tfmacenv create --pro"}
+    env = {"_TFMACENV_COMPLETE": "bash_complete", "COMP_WORDS": "tfmacenv create --prof"}
     assert tfmacenv(env={**env, "COMP_CWORD": "2"}).stdout == "plain,--profile\n"
 
 

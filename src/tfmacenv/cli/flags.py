@@ -44,6 +44,12 @@ def python_choice(text: str) -> Minor | Interpreter:
     raise ValueError(f"{text} {'does not run as a Python 3' if exists else 'does not exist'}")
 
 
+def python_version(text: str) -> Minor:
+    """Parse a --python of which only the version counts."""
+    choice = python_choice(text)
+    return choice if isinstance(choice, tuple) else choice.minor
+
+
 def _machine(python: Minor | Interpreter | None, arch: Arch | None, **mac: Any) -> PartialTarget:
     if python is None or isinstance(python, tuple):
         return PartialTarget(arch=arch, python=python, **mac)
@@ -93,41 +99,42 @@ def platform_option(default: str) -> Decorator:
     return option("--platform platforms", parse_platform, "NAME", help, multiple=True)
 
 
-stack_options = combined(
-    "spec",
-    Spec,
-    profile=option(
+STACK_OPTIONS = {
+    "profile": option(
         "--profile", parse_profile, "NAME", "stable (the default), latest, keras2, legacy or cpu."
     ),
-    tensorflow=option(
+    "tensorflow": option(
         "--tensorflow", parse_version_prefix, "VERSION", "2.18.1, or 2.18 for the best 2.18.x."
     ),
-    metal=option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
-    requirements=option("--with requirements", str, "REQUIREMENT", "Add a package.", multiple=True),
-    requirements_files=path_option(
+    "metal": option("--metal", parse_version_prefix, "VERSION", "tensorflow-metal's version."),
+    "requirements": option(
+        "--with requirements", str, "REQUIREMENT", "Add a package.", multiple=True
+    ),
+    "requirements_files": path_option(
         "-r --requirements requirements_files",
         "Add the packages of a requirements file, environment.yml, pyproject.toml, Pipfile, "
         "another tool's lock or a project folder.",
         multiple=True,
     ),
-    groups=option(
+    "groups": option(
         "--group groups",
         parse_part,
         "NAME",
         "Add a dependency group of the project.",
         multiple=True,
     ),
-    extras=option(
+    "extras": option(
         "--extra extras", parse_part, "NAME", "Add an extra of the project.", multiple=True
     ),
-    unpin=option(
+    "unpin": option(
         "--unpin", parse_name, "NAME", "Ignore your files' limits on a package.", multiple=True
     ),
-    without=option(
+    "without": option(
         "--without", parse_name, "NAME", "Ignore your files' lines about a package.", multiple=True
     ),
-    build=option(
+    "build": option(
         "--build", parse_name, "NAME", "Let this package build from source.", multiple=True
     ),
-    matrix=matrix_option,
-)
+    "matrix": matrix_option,
+}
+stack_options = combined("spec", Spec, **STACK_OPTIONS)

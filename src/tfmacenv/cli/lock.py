@@ -7,26 +7,22 @@ import click
 
 from tfmacenv.actions import LOCK_NAMES, Sync, WriteLock, default_lock
 from tfmacenv.cli.base import combined, option, subcommand, switch
+from tfmacenv.cli.changes import show_changes
 from tfmacenv.cli.flags import (
     engine_option,
     path_option,
     platform_option,
-    python_choice,
+    python_version,
     stack_options,
 )
 from tfmacenv.cli.output import CommandResult, Output
 from tfmacenv.errors import UsageError
 from tfmacenv.findings import Fix
 from tfmacenv.lockfile.model import Lock
-from tfmacenv.operations.lock import LockResult, check_lock, update_lock
+from tfmacenv.operations.lock import check_lock, update_lock
 from tfmacenv.project.entries import parse_requirement
 from tfmacenv.project.spec import Spec
-from tfmacenv.target import Minor, dotted, parse_macos
-
-
-def _minor(text: str) -> Minor:
-    choice = python_choice(text)
-    return choice if isinstance(choice, tuple) else choice.minor
+from tfmacenv.target import dotted, parse_macos
 
 
 @subcommand(
@@ -42,7 +38,7 @@ def _minor(text: str) -> Minor:
     platforms=platform_option("both kinds of Mac and linux-x86_64"),
     pythons=option(
         "--python pythons",
-        _minor,
+        python_version,
         "VERSION",
         "Repeats; default: the newest that all platforms share.",
         multiple=True,
@@ -85,7 +81,8 @@ def command(
     result = check_lock(action) if check else update_lock(action, out, not output)
     if out.verbose or not check:
         _show(out, result.lock)
-    _show_changes(out, result)
+    platforms = {target.platform for target in result.lock.packages}
+    show_changes(out, result.changes, len(platforms), spaced=True)
     if result.checks:
         out.line()
         out.checks(result.checks)
@@ -108,19 +105,3 @@ def _show(out: Output, lock: Lock) -> None:
         python, macos = (dotted(part) if part else "" for part in (target.python, target.macos))
         rows.append((target.platform, python, macos and f"{macos}+", str(len(packages)), pair))
     out.table(rows, header=True)
-
-
-def _show_changes(out: Output, result: LockResult) -> None:
-    everywhere = len({target.platform for target in result.lock.packages})
-    rows = []
-    for change in result.changes:
-        where = f"({', '.join(change.platforms)})" if len(change.platforms) < everywhere else ""
-        if change.before is None or change.after is None:
-            what = f"added {change.after}" if change.before is None else "removed"
-        else:
-            what = f"{change.before} -> {change.after}"
-        rows.append((change.name, what, where))
-    if rows:
-        out.line()
-        out.line("Changes", bold=True)
-        out.table(rows, "  ")

@@ -25,6 +25,8 @@ from tfmacenv.findings import Finding, Fix, Shell
 
 COMMANDS = (
     "create",
+    "add",
+    "remove",
     "resolve",
     "matrix",
     "verify",

@@ -6,11 +6,12 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tfmacenv import __version__
@@ -19,7 +20,7 @@ from tfmacenv.files import read_text, short_path, write_atomic
 from tfmacenv.matrix.model import Companion
 from tfmacenv.matrix.pair import PLUGIN, Pair, parse_version
 from tfmacenv.matrix.parse import parse_companion
-from tfmacenv.project.spec import Spec
+from tfmacenv.project.spec import DEFAULT_PROFILE, Spec
 from tfmacenv.project.table import parse_spec
 from tfmacenv.redact import redact
 from tfmacenv.tables import Table
@@ -37,6 +38,8 @@ class Record:
     arch: str = ""
     installed: Mapping[str, str] = field(default_factory=dict)
     spec: Mapping[str, Any] | None = None  # what was asked for; release 0.1.0 stored none
+    flags: Mapping[str, Any] | None = None  # the part of `spec` that no project file gave
+    config: str | None = None  # the project file, from the venv's parent
     requested: Sequence[str] = ()  # the names of the user's own packages
     chosen: str | None = None  # the TensorFlow that they led to, if not the default
     cures: Sequence[Mapping[str, Any]] = ()  # companion rules that made them import
@@ -79,11 +82,7 @@ def read_record(venv: Path) -> Record | None:
     document.setdefault("validate", bool(document["why"].get("validate")))  # as 0.1.0 stored it
     if not isinstance(document.get("requested"), list):  # earlier releases stored only the lines
         lines = document["inputs"].get("extras")
-        names = (
-            {re.split(r"[^\w.-]", str(line))[0] for line in lines}
-            if isinstance(lines, list)
-            else ()
-        )
+        names = {*map(_name, lines)} if isinstance(lines, list) else set()
         document["requested"] = [name for name in document["installed"] if name in names]
     document["requested"] = [*map(str, document["requested"])]
     return Record(**{f.name: document[f.name] for f in fields(Record) if f.name in document})
@@ -119,3 +118,27 @@ def recorded_spec(record: Record, venv: Path) -> Spec:
     extras = {"requirements": record.inputs.get("extras", [])}
     table = Table(extras if record.spec is None else record.spec, str(venv / RECORD))
     return parse_spec(table, short_path(Path(os.path.realpath(venv))))
+
+
+def recorded_config(record: Record, venv: Path) -> Path | None:
+    """The project file that the venv was built from, if it is still there."""
+    path = Path(os.path.normpath(Path(os.path.realpath(venv)).parent / str(record.config)))
+    return Path(os.path.relpath(path)) if record.config and path.is_file() else None
+
+
+def recorded_flags(record: Record, venv: Path, project: Spec | None) -> Spec:
+    """The flags that would build the venv again, beside the settings of the `project` file."""
+    if record.flags is not None:
+        return recorded_spec(replace(record, spec=record.flags), venv)
+    spec = recorded_spec(record, venv)
+    if record.spec is None and not (project and (project.profile or project.tensorflow)):
+        profile, pair = record.why.get("profile"), record.pair
+        version = str(pair.tensorflow) if pair and not profile else None
+        spec = spec.with_stack(profile if profile != DEFAULT_PROFILE else None, version)
+    listed = {_name(line) for line in project.requirements} if project else set()
+    lines = tuple(line for line in spec.requirements if _name(line) not in listed)
+    return replace(replace(spec, project=project).flags(), requirements=lines)
+
+
+def _name(line: object) -> str:
+    return canonicalize_name(re.split(r"[^\w.-]", str(line))[0])

@@ -52,7 +52,7 @@ class Swap:
         write_atomic(self._list, json.dumps(journal))
         old = [path for one in moves.values() for path in (*one.old_info, *one.old_files)]
         _move(old, self._prefix, self.removed)
-        self._prune(old, journal["site"])
+        self._prune(old, self._site(environment))
         _move((path for one in moves.values() for path in one.new_files), self.stage, self._prefix)
         _move((path for one in moves.values() for path in one.new_info), self.stage, self._prefix)
 
@@ -86,6 +86,22 @@ class Swap:
     def _plan(self, environment: Environment, remove: Collection[str]) -> dict[str, _Moves]:
         site, staged = self._site(environment), self.staged(environment).distributions
         moves = {name: _Moves() for name in (*remove, *(dist.name for dist in staged))}
+        self._plan_old(environment, moves)
+        taken: set[str] = set()
+        for dist in staged:
+            files = [path for path in _files(dist, site) if path not in taken]
+            files = [path for path in files if os.path.lexists(self.stage / path)]
+            if outside := set(files) - set(self._inside(files)):
+                raise InputError(
+                    f"{min(outside)} is behind a link that leads out of {self._prefix}."
+                )
+            taken.update(files)
+            moves[dist.name].new_files += files
+            moves[dist.name].new_info.append(f"{site}/{dist.info.name}")
+        return moves
+
+    def _plan_old(self, environment: Environment, moves: dict[str, _Moves]) -> None:
+        site = self._site(environment)
         leaving = [dist for dist in environment.distributions if dist.name in moves]
         staying = [dist for dist in environment.distributions if dist.name not in moves]
         # Packages that share a namespace each list its __init__.py.
@@ -97,16 +113,6 @@ class Swap:
             files = [path for path in files if not is_real_folder(self._prefix / path)]
             moves[dist.name].old_info.append(f"{site}/{dist.info.name}")
             moves[dist.name].old_files += [*files, *_bytecode(self._prefix, files)]
-        taken: set[str] = set()
-        for dist in staged:
-            files = [path for path in _files(dist, site) if path not in taken]
-            files = [path for path in files if os.path.lexists(self.stage / path)]
-            if outside := set(files) - set(self._inside(files)):
-                raise InputError(f"{min(outside)} is a link out of {self._prefix}.")
-            taken.update(files)
-            moves[dist.name].new_files += files
-            moves[dist.name].new_info.append(f"{site}/{dist.info.name}")
-        return moves
 
     def _displace(self, environment: Environment, moves: dict[str, _Moves]) -> list[str]:
         """Add what stands in a new file's way to the old files. Return those that have no owner."""

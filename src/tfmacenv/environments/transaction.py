@@ -17,9 +17,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv import process
-from tfmacenv.environments.change import Change
 from tfmacenv.environments.disposal import Disposal, delete_disposable
 from tfmacenv.environments.environment import JOURNAL, UNFINISHED, is_venv
+from tfmacenv.environments.journal import Journal
 from tfmacenv.environments.ownership import classify_files
 from tfmacenv.errors import InputError, InstallError
 from tfmacenv.file_lock import wait_for_lock
@@ -97,7 +97,7 @@ class VenvTransaction:
         if os.path.isdir(self._old) or os.path.isdir(self.path / JOURNAL):
             with self.locked(progress):
                 pass
-        Change(Path()).recover(progress)
+        Journal(Path()).recover(progress)
 
     @contextmanager
     def locked(self, progress: Progress) -> Iterator[None]:
@@ -113,7 +113,7 @@ class VenvTransaction:
             if self._hidden_old.exists() and not self._old.exists():  # release 0.1.0's name
                 self._hidden_old.rename(self._old)
             self._clean_up(self._killed_at())
-            Change(self.path).recover(progress)
+            Journal(self.path).recover(progress)
             yield
         finally:
             with suppress(OSError):

@@ -35,7 +35,7 @@ class Changes(NamedTuple):
         spec = action.spec
         if spec.requirements_files or spec.project:
             return replace(action, spec=self.to_spec(spec))
-        lines = tuple(filter(None, map(self._line, spec.requirements)))
+        lines = tuple(filter(None, map(self.line, spec.requirements)))
         spec = Changes(self.build).to_spec(replace(spec, requirements=lines))
         if isinstance(action, WriteLock) and not lines and os.path.lexists(action.path):
             action = replace(action, forget=True)  # or the lock would remember the last --with
@@ -49,7 +49,7 @@ class Changes(NamedTuple):
         label = ", ".join(filter(None, (fix.label, *parts)))
         return Fix(self.to_action(fix.action), label if fix.label else label.capitalize())
 
-    def _line(self, line: str) -> str:
+    def line(self, line: str) -> str:
         """A --with value with the changes made in place. Empty if it is left out."""
         match = re.fullmatch(rf"(({NAME})\s*(?:\[.*\])?)[^;]*(;.*)?", line.strip())
         name = canonicalize_name(match[2]) if match else ""

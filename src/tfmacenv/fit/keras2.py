@@ -39,6 +39,7 @@ def prefer_keras_2(search: PackageSearch, fit: Fit, others: Choices) -> Fit:
     if plan.stack.tensorflow.release < FIRST_WITH_KERAS_3 or pinned:
         return fit  # whoever pinned TensorFlow beside the package has seen the two together
     asked = {line.name for line in plan.requirements} - {*plan.pins, *catalogue_names()}
+    asked -= fit.solution.kept
     own = [p for p in fit.solution.packages if p.name in asked and not p.source]
     verdicts = in_parallel(lambda package: _is_for_keras_2(package, search.engine.releases), own)
     names = [f"{package.name} {package.version}" for package, old in zip(own, verdicts) if old]

@@ -12,7 +12,7 @@ from tfmacenv.actions import Create, SpecAction, WriteLock
 from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.fit.changes import Changes
-from tfmacenv.fit.obstacles import CONFLICT
+from tfmacenv.fit.obstacles import CONFLICT, NO_WHEEL
 from tfmacenv.fit.outcome import Fit, Unsolved
 from tfmacenv.fit.search import PackageSearch
 from tfmacenv.resolver.nearest import choices
@@ -45,6 +45,13 @@ class Offers:
             return fixes
         changed = self._changed(Fix(self.action), self._changes(unsolved))
         return [*(self.wider(cpu=True) if anywhere else ()), *filter(None, [changed])]
+
+    def error(self, unsolved: Unsolved) -> InstallError:
+        """The error for one venv's packages, with its offers."""
+        cause, *notes = as_findings(unsolved, self.for_unsolved(unsolved))
+        if cause.id == NO_WHEEL and unsolved.obstacles[0].has_source:
+            cause = replace(cause, id="source-build-failed")
+        return InstallError.of(cause, *notes, result=unsolved.first.error.result)
 
     def for_refusal(self, error: NoFitError) -> NoFitError:
         """An offline refusal, with only those of its offers that hold the user's packages."""

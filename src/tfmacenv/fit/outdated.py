@@ -51,7 +51,7 @@ def standings(
         package.name: Version(package.version)
         for package in solution.packages
         if package.name in asked and package.name not in plan.pins and not package.source
-        if kept.get(package.name) != package.version
+        if kept.get(package.name) != package.version and package.name not in solution.kept
     }
 
     def standing(name: str) -> Standing | None:

@@ -46,6 +46,7 @@ class PackageSearch:
     base: Interpreter | None = None  # the Python to use for its own version
     # The plan to resolve in place of each, and the versions to prefer.
     prepare: Callable[[Plan], tuple[Plan, Mapping[str, str]]] = default_preferences
+    only_base: bool = False  # no other Python counts as installed
     _pythons: dict[Minor, Interpreter | None] = field(default_factory=dict)
     _local_needs: dict[Target, list[Requirement]] = field(default_factory=dict)
 
@@ -54,7 +55,7 @@ class PackageSearch:
         assert target.python
         if self.base and self.base.minor == target.python:
             return self.base
-        if target.platform != host_target().platform:
+        if self.only_base or target.platform != host_target().platform:
             return None
         if target.python not in self._pythons:
             self._pythons[target.python] = find_python([target.python], target.arch)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Progress
@@ -40,20 +41,29 @@ def check_packages(
 ) -> Imports:
     """Import the packages. If they have moved our pins, also see that Keras still works."""
     imports = import_packages(python, names, progress, uses)
-    own = _keras_failure(python) if plan.moved_pins(Environment.of(python).versions()) else None
+    own = keras_failure(python) if plan.moved_pins(Environment.of(python).versions()) else None
     others = (failure for failure in imports.failures if failure.package != KERAS)
     return imports._replace(failures=(own, *others)) if own else imports
 
 
-def _keras_failure(python: Interpreter) -> ImportFailure | None:
+def keras_failure(python: Interpreter) -> ImportFailure | None:
+    """What stops Keras from fitting, saving and loading a model on the CPU, if anything does."""
     if KERAS not in Environment.of(python).versions():  # it is part of TensorFlow before 2.6
         return None
     failures = import_packages(python, [KERAS], lambda _: None, {KERAS: _KERAS_USE}).failures
     return failures[0] if failures else None
 
 
+class Trial(Protocol):
+    """A place where fits are installed and imported."""
+
+    search: PackageSearch
+
+    def check(self, fit: Fit) -> Imports: ...
+
+
 @dataclass
-class Trial:
+class TemporaryTrial:
     """A temporary venv for each Python and TensorFlow, changed only as far as a check needs."""
 
     search: PackageSearch
@@ -90,6 +100,8 @@ class Trial:
 
 
 @contextmanager
-def open_trial(search: PackageSearch, uses: Mapping[str, str] | None = None) -> Iterator[Trial]:
+def open_trial(
+    search: PackageSearch, uses: Mapping[str, str] | None = None
+) -> Iterator[TemporaryTrial]:
     with scratch() as folder:
-        yield Trial(search, folder, uses or {})
+        yield TemporaryTrial(search, folder, uses or {})

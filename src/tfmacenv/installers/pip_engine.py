@@ -30,10 +30,9 @@ from tfmacenv.installers.engine import (
 )
 from tfmacenv.installers.failure import NAME, InstallFailure, Kind, Need, parse_failure
 from tfmacenv.installers.log import tool_env
-from tfmacenv.installers.pip_config import IndexSettings
+from tfmacenv.installers.pip_config import IndexSettings, local_path
 from tfmacenv.installers.venv import make_venv
 from tfmacenv.parallel import in_parallel
-from tfmacenv.project.paths import local_path
 from tfmacenv.target import Target
 
 # pip's other variables change what is resolved, or where it is installed.

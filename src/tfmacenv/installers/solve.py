@@ -13,6 +13,7 @@ from tfmacenv.findings import Finding
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package, ResolveRequest, scratch
 from tfmacenv.installers.failure import InstallerFailed
+from tfmacenv.installers.installed import InstalledStandIns
 from tfmacenv.installers.sources import with_variables
 from tfmacenv.installers.stand_ins import ReleaseStandIns, other_names
 from tfmacenv.matrix.model import Companion
@@ -29,6 +30,7 @@ class Solution:
     findings: tuple[Finding, ...] = ()
     holds: tuple[Requirement, ...] = ()  # those of the companion rules that were applied
     unbuilt: tuple[str, ...] = ()  # packages that need --build
+    kept: frozenset[str] = frozenset()  # packages that are installed already, and have no files
 
     @property
     def versions(self) -> dict[str, str]:
@@ -72,38 +74,88 @@ def resolve_dependencies(
 ) -> Solution:
     """Resolve the pair with the user's packages. `preferences` replaces the plan's pins."""
     locked = {line.name: str(pinned_version(line.specifier) or "") for line in plan.locked}
-    kept = {**(plan.pins if preferences is None else preferences), **locked}
-    base = ResolveRequest(plan.target, (), (), kept, plan.build, python, via, assumed.absent)
-    rules = _Rules(plan)
-    distribution = plan.pair.distribution
+    pins = {**(plan.pins if preferences is None else preferences), **locked}
+    base = ResolveRequest(plan.target, (), (), pins, plan.build, python, via, assumed.absent)
     with scratch() as folder:
-        releases = ReleaseStandIns(plan, engine, folder / "releases", assumed.built)
-        while True:
-            aliases = other_names(plan, distribution, folder)
-            request = _request(base, plan, distribution, rules, {**aliases, **releases.forced})
-            try:
-                packages = releases.real_packages(releases.engine.resolve(request))
-            except InstallerFailed as error:
-                if error.failure.unsolvable and rules.drop_holds(error.failure.limited):
-                    continue
-                raise _with_reasons(error, plan) from None
-            if packages is None:
-                continue
-            versions = {package.name: package.version for package in packages}
-            if distribution == "tensorflow-cpu" and "tensorflow" in versions:
-                distribution = "tensorflow"  # Linux has that name too
-                rules.apply(versions)
-            elif not rules.apply(versions):
-                break
+        attempts = _Attempts(plan, engine, base, folder, assumed)
+        while (packages := attempts.next()) is None:
+            pass
+    versions = {package.name: package.version for package in packages}
+    aliases, rules, releases = attempts.aliases, attempts.rules, attempts.releases
     notes = [*rules.notes(versions), *_source_notes(releases.trusted)]
     notes += _locked_notes(locked, versions)
-    notes += [_alias_note(name, distribution) for name in aliases if name in versions]
+    notes += [_alias_note(name, attempts.distribution) for name in aliases if name in versions]
     real = (
         replace(package, via=tuple(name for name in package.via if name not in aliases))
         for package in with_variables(packages, plan.requirements)
         if package.name not in aliases
     )
-    return Solution(tuple(real), tuple(notes), tuple(rules.holds), tuple(releases.unbuilt))
+    kept = frozenset(attempts.kept).difference(aliases)
+    return Solution(tuple(real), tuple(notes), tuple(rules.holds), tuple(releases.unbuilt), kept)
+
+
+class _Attempts:
+    """Runs of the resolver, each with what the one before has shown."""
+
+    def __init__(
+        self, plan: Plan, engine: Engine, base: ResolveRequest, folder: Path, assumed: Assumed
+    ) -> None:
+        self._plan, self._base, self._folder = plan, base, folder
+        self.rules = _Rules(plan)
+        self.releases = ReleaseStandIns(plan, engine, folder / "releases", assumed.built)
+        self._installed = InstalledStandIns(plan, folder / "installed")
+        self.aliases: dict[str, Path] = {}
+        self.kept: dict[str, Package] = {}
+        in_use = plan.twin and any(each.name == "tensorflow" for each in plan.installed)
+        self.distribution = "tensorflow" if in_use else plan.pair.distribution
+
+    def next(self) -> list[Package] | None:
+        """The packages, or None if another run is needed."""
+        self.aliases = other_names(self._plan, self.distribution, self._folder)
+        try:
+            found = self._installed.finding(self.releases.engine).resolve(self._request())
+        except InstallerFailed as error:
+            failure = error.failure
+            if failure.unsolvable and (
+                self._installed.release(failure.named) or self.rules.drop_holds(failure.limited)
+            ):
+                return None
+            raise _with_reasons(error, self._plan) from None
+        self.kept = self._installed.kept(found)
+        new = self.releases.real_packages([p for p in found if p.name not in self.kept])
+        if new is None:
+            return None
+        packages = sorted((*new, *self.kept.values()), key=lambda package: package.name)
+        versions = {package.name: package.version for package in packages}
+        again = self.rules.apply(versions)
+        again |= self._installed.prefer_pins(versions, self._base.preferences)
+        if self.distribution == "tensorflow-cpu" and "tensorflow" in versions:
+            self.distribution, again = "tensorflow", True  # Linux has that name too
+        return None if again else packages
+
+    def _request(self) -> ResolveRequest:
+        plan, base, rules, installed = self._plan, self._base, self.rules, self._installed
+        pair = replace(plan.pair, distribution=self.distribution)
+        pinned = [Requirement(f"{name}=={version}") for name, version in pair.packages.items()]
+        own = [line for line in plan.requirements if line.name not in base.excluded]
+        limits = (*plan.constraints, *plan.floors, *rules.holds)
+        limits += plan.locked if plan.keep_locked else ()
+        limits += tuple(Requirement(f"{name}=={pair.tensorflow}") for name in DISTRIBUTIONS)
+        installed.release_outside((*pinned, *own, *limits))
+        wheels = {**self.releases.forced, **installed.forced, **self.aliases}
+        requirements = [
+            *map(str, pinned),
+            *plan.stack.adds,
+            *(expand(str(requirement)) for requirement in own),
+            *(project.line for project in plan.local),
+            *sorted(rules.adds),
+        ]
+        constraints = [
+            *(str(limit) for limit in limits if limit.name not in base.excluded),
+            *(f"{name} @ {path.as_uri()}" for name, path in wheels.items()),
+        ]
+        kept = {**base.preferences, **installed.preferences}
+        return replace(base, requirements=requirements, constraints=constraints, preferences=kept)
 
 
 class _Rules:
@@ -170,28 +222,6 @@ class _Rules:
     def _breaks(hold: Requirement, versions: Mapping[str, str]) -> bool:
         version = versions.get(hold.name)
         return bool(version) and not hold.specifier.contains(version or "", prereleases=True)
-
-
-def _request(
-    base: ResolveRequest, plan: Plan, distribution: str, rules: _Rules, wheels: Mapping[str, Path]
-) -> ResolveRequest:
-    pair = replace(plan.pair, distribution=distribution)
-    own = [line for line in plan.requirements if line.name not in base.excluded]
-    limits = (*plan.constraints, *plan.floors, *rules.holds)
-    limits += plan.locked if plan.keep_locked else ()
-    requirements = [
-        *(f"{name}=={version}" for name, version in pair.packages.items()),
-        *plan.stack.adds,
-        *(expand(str(requirement)) for requirement in own),
-        *(project.line for project in plan.local),
-        *sorted(rules.adds),
-    ]
-    constraints = [
-        *(str(limit) for limit in limits if limit.name not in base.excluded),
-        *(f"{name}=={pair.tensorflow}" for name in DISTRIBUTIONS),
-        *(f"{name} @ {path.as_uri()}" for name, path in wheels.items()),
-    ]
-    return replace(base, requirements=requirements, constraints=constraints)
 
 
 def _with_reasons(error: InstallerFailed, plan: Plan) -> InstallerFailed:

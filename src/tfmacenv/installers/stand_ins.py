@@ -37,6 +37,12 @@ def write_wheel(folder: Path, release: SourceRelease) -> Path:
     return path
 
 
+def with_links(engine: Engine, folder: Path) -> Engine:
+    """The engine, which also looks among the wheels in the folder."""
+    links = (*engine.settings.find_links, folder.as_uri())
+    return replace(engine, settings=replace(engine.settings, find_links=links))
+
+
 def other_names(plan: Plan, distribution: str, folder: Path) -> dict[str, Path]:
     """Empty wheels for TensorFlow's other names.
 
@@ -84,9 +90,7 @@ class ReleaseStandIns:
     @property
     def engine(self) -> Engine:
         """The engine, which also looks among these wheels."""
-        settings = self._engine.settings
-        links = (*settings.find_links, self._folder.as_uri())
-        return replace(self._engine, settings=replace(settings, find_links=links))
+        return with_links(self._engine, self._folder)
 
     def real_packages(self, packages: Sequence[Package]) -> list[Package] | None:
         """The packages with their real files. None if the wheels have changed: resolve again."""

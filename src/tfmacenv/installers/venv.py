@@ -6,14 +6,17 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from tfmacenv import process
-from tfmacenv.environments.environment import PATHS_PTH, is_venv
+from tfmacenv.environments.environment import PATHS_PTH, Environment, is_venv
 from tfmacenv.environments.locate import locate
 from tfmacenv.environments.scripts import requote_activation, write_pip_launchers
+from tfmacenv.errors import InstallError
 from tfmacenv.host.interpreter import Interpreter
+from tfmacenv.installers.engine import Package
 from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.log import InstallLog, tool_env
 
@@ -67,3 +70,16 @@ def _with_own_module(
         run(path / "bin/python", "ensurepip", "--default-pip")
         seeded = ("setuptools", "pkg-resources")
         run(path / "bin/python", "pip", "--isolated", "uninstall", "-y", *seeded)
+
+
+def require_installed(
+    environment: Environment, packages: Sequence[Package], log: InstallLog
+) -> None:
+    """Raise unless the packages that an installer has just reported are there, and whole."""
+    if problems := environment.check_installed_files({p.name: p.version for p in packages}):
+        raise InstallError(
+            "The installer reported success, but files are missing.",
+            id="install-incomplete",
+            evidence=problems,
+            advice=[f"Its cache may be damaged: retry with UV_NO_CACHE=1. Full log: {log.path}"],
+        )

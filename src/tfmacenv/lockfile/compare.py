@@ -8,16 +8,17 @@ from tfmacenv.lockfile.model import Lock
 
 
 class Change(NamedTuple):
-    """A pin that moved. None means "not in the lock", and "" a folder or a commit."""
+    """A package that moved. None means "not there", and "" a folder or a commit."""
 
     name: str
     before: str | None
     after: str | None
-    platforms: tuple[str, ...]
+    platforms: tuple[str, ...] = ()  # none for a change to an environment
 
     def to_json(self) -> dict[str, Any]:
         versions = {"from": self.before, "to": self.after}
-        return {"name": self.name, **versions, "platforms": self.platforms}
+        platforms = {"platforms": self.platforms} if self.platforms else {}
+        return {"name": self.name, **versions, **platforms}
 
 
 def changes(old: Lock, new: Lock) -> list[Change]:

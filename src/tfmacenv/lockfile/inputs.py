@@ -44,20 +44,21 @@ def remembered_action(lock: Lock) -> WriteLock | None:
         return None
 
 
-def load_folder_lock() -> tuple[Lock, WriteLock] | None:
-    """Our lock in the working directory, and what a bare `lock` would do for it.
-
-    None if there is no lock, or only another tool's. Raises if ours or its inputs cannot be read.
-    """
+def read_folder_lock() -> Lock | None:
+    """Our lock in the working directory. None if there is none, or only another tool's."""
     for path in filter(os.path.lexists, LOCK_NAMES.values()):
         try:
-            lock = read_lock(path)
+            return read_lock(path)
         except TfmacenvError as error:
-            if error.cause.id == "foreign-lock":
-                continue
-            raise
-        return lock, load_lock_spec(WriteLock(path), lock, offline=True)
+            if error.cause.id != "foreign-lock":
+                raise
     return None
+
+
+def load_folder_lock() -> tuple[Lock, WriteLock] | None:
+    """The folder's lock, and what a bare `lock` would do for it. Raises if that cannot be read."""
+    lock = read_folder_lock()
+    return (lock, load_lock_spec(WriteLock(lock.path), lock, offline=True)) if lock else None
 
 
 def platforms_of(spec: Spec) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from packaging.requirements import Requirement
@@ -43,6 +43,8 @@ class LockMaker:
     previous: Lock | None
     matrix: Matrix
     progress: Progress
+    keep_stack: bool = False  # also one that was chosen for packages which have since changed
+    installed: Mapping[str, str] = field(default_factory=dict)  # preferred for what has no pin
 
     def make(self) -> tuple[Lock, list[Finding]]:
         """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
@@ -74,7 +76,7 @@ class LockMaker:
     @cached_property
     def search(self) -> PackageSearch:
         def prepare(plan: Plan) -> tuple[Plan, Mapping[str, str]]:
-            return _job(self.action, self.previous, plan)[:2]
+            return self._job(plan)[:2]
 
         return PackageSearch(self.matrix, self._engine[0], self.progress, prepare=prepare)
 
@@ -82,7 +84,7 @@ class LockMaker:
     def fitter(self) -> TeamFitter:
         valid = self._valid
         same_stack = valid and _stack_inputs(valid) == _stack_inputs(self._empty)
-        if valid and valid.chosen and staleness(valid, self.action):
+        if valid and valid.chosen and not self.keep_stack and staleness(valid, self.action):
             same_stack = False  # the reason for its stack may have gone
         keep_pair = same_stack and not any(_upgrades(self.action, name) for name in PAIR_NAMES)
         return TeamFitter(self.search, valid if keep_pair else None)
@@ -116,7 +118,10 @@ class LockMaker:
 
         platforms = dict.fromkeys(plan.target.platform for plan in plans)
         self.progress(f"Resolving for {', '.join(platforms)}")
-        return solve_together([_job(self.action, self.previous, plan) for plan in plans], solver)
+        return solve_together([*map(self._job, plans)], solver)
+
+    def _job(self, plan: Plan) -> TargetJob:
+        return _job(self.action, self.previous, plan, self.installed)
 
 
 def _upgrades(action: WriteLock, name: str) -> bool:
@@ -163,10 +168,12 @@ def _stack_inputs(lock: Lock) -> list[object]:
     return [own, *map(lock.inputs.get, ("profile", "tensorflow", "metal", "matrix"))]
 
 
-def _job(action: WriteLock, previous: Lock | None, plan: Plan) -> TargetJob:
+def _job(
+    action: WriteLock, previous: Lock | None, plan: Plan, installed: Mapping[str, str]
+) -> TargetJob:
     """Prefer the target's own pins, then those of the lock's other targets, then the matrix's."""
     locked = previous.versions(plan.target) if previous else {}
-    preferred = dict(plan.pins)
+    preferred = {**installed, **plan.pins}
     if previous and not plan.pair.packages.items() <= locked.items():
         # Pins that were chosen for another TensorFlow would be old or untried beside this one.
         others = [previous.versions(target) for target in previous.packages]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +65,7 @@ def with_checksum(lock: Lock) -> Lock:
     return replace(lock, checksum=read_back.actual_checksum)
 
 
-def write_lock(lock: Lock) -> bool:
+def write_lock(lock: Lock, write: Callable[[Path, bytes], None] = write_atomic) -> bool:
     """Write the file, unless only its line endings would change. Returns whether it did."""
     text = _DUMP[lock.format](lock)
     try:
@@ -73,5 +74,5 @@ def write_lock(lock: Lock) -> bool:
     except InputError:
         pass  # --force replaces what cannot be read
     require_unprotected(lock.path)
-    write_atomic(lock.path, text)
+    write(lock.path, text.encode("utf-8", "replace"))
     return True

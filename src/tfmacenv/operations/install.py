@@ -11,7 +11,6 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.record import readable_record
 from tfmacenv.environments.scripts import requote_launchers
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.errors import InstallError
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import Engine, Package
@@ -21,7 +20,7 @@ from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.installers.solve import Solution, moved_notes, pinned_solution, resolve_dependencies
 from tfmacenv.installers.sources import conceal_origins
-from tfmacenv.installers.venv import make_venv
+from tfmacenv.installers.venv import make_venv, require_installed
 from tfmacenv.lockfile.wheelhouse import packages_from
 from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.operations.record import make_record, store
@@ -48,16 +47,7 @@ def install(
             solution = _install_resolved(plan, engine, python, progress)
         requote_launchers(venv.path)
         environment = Environment(python.site_packages, venv.path)
-        expected = {package.name: package.version for package in solution.packages}
-        if problems := environment.check_installed_files(expected):
-            raise InstallError(
-                "The installer reported success, but files are missing.",
-                id="install-incomplete",
-                evidence=problems,
-                advice=[
-                    f"Its cache may be damaged: retry with UV_NO_CACHE=1. Full log: {log.path}"
-                ],
-            )
+        require_installed(environment, solution.packages, log)
         conceal_origins(environment)
         record = make_record(plan, base, environment, solution)
         store(python, replace(record, protect=protect), plan.matrix)

@@ -9,7 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tfmacenv.actions import LockFormat, WriteLock, default_lock
+from tfmacenv.actions import LOCK_NAMES, Edit, LockFormat, WriteLock, default_lock
+from tfmacenv.environments.journal import Journal
+from tfmacenv.environments.locate import default_path
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Reporter, any_failed
 from tfmacenv.lockfile.compare import Change, changes
@@ -21,8 +23,11 @@ from tfmacenv.lockfile.store import format_of, read_lock, write_lock
 from tfmacenv.matrix.load import load_matrix
 from tfmacenv.operations.unread import unread_notes
 from tfmacenv.outputs import has_content, require_writable
+from tfmacenv.project.line import one_package_lines
 from tfmacenv.project.load import overridden_settings
 from tfmacenv.project.spec import Spec
+from tfmacenv.redact import redact
+from tfmacenv.units import join_names
 
 
 class LockResult(NamedTuple):
@@ -54,13 +59,15 @@ def update_lock(action: WriteLock, ui: Reporter, convert: bool = False) -> LockR
 
     path = action.path
     require_writable(path)
+    for root in filter(None, (Path(), default_path())):  # a killed add may have edited the inputs
+        Journal(root).recover(ui.progress)
     previous, unread = _previous(path)
     format = action.format or (previous.format if previous else format_of(path))
     if convert and not path.exists():
         previous, _ = _previous(default_lock())
     action = with_cures(load_lock_spec(action, previous), previous)
     check_destination(action, format, unread)
-    notes = [*action.spec.parsed.notes, *_overridden(action.spec)]
+    notes = [*action.spec.parsed.notes, *_overridden(action.spec), *_dropped(action, previous)]
     try:
         lock, findings, checks = _make(action, format, previous, ui)
     except TfmacenvError as error:
@@ -128,3 +135,20 @@ def _overridden(spec: Spec) -> list[Finding]:
     summary = f"Flags override {names} in {spec.project_file}, for this run only."
     advice = ("Change the file too, or `tfmacenv lock --check` will find the lock stale.",)
     return [Finding("settings-overridden", "warning", summary, advice=advice)] if names else []
+
+
+def _dropped(action: WriteLock, previous: Lock | None) -> list[Finding]:
+    """A warning that --with has replaced the packages which the lock remembered."""
+    if previous is None or action.forget:
+        return []
+    before = previous.flags.requirements
+    kept = {line.key for line in one_package_lines(action.spec.requirements, Path())}
+    lost = [line.text for line in one_package_lines(before, Path()) if line.key not in kept]
+    if not lost:
+        return []
+    lost = [*map(redact, lost)]
+    summary = f"--with replaces the lock's packages, so {join_names(lost, len(lost))} "
+    summary += f"{'were' if lost[1:] else 'was'} dropped."
+    lock = action.path if action.path not in LOCK_NAMES.values() else None
+    fix = Fix(Edit("add", tuple(lost), lock=lock), "`add` keeps the others. To get these back")
+    return [Finding("requirement-dropped", "warning", summary, fix=(fix,))]

@@ -11,6 +11,7 @@ from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.protection import protect
 from tfmacenv.environments.record import Record, write_record
 from tfmacenv.errors import TfmacenvError
+from tfmacenv.files import relative
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.installers.engine import requested_names
 from tfmacenv.installers.solve import Solution
@@ -36,6 +37,7 @@ def make_record(
     spec = replace(plan.spec, platforms=(), pythons=(), macos=None)
     if plan.action.kernel:
         spec = replace(spec, requirements=(*spec.requirements, KERNEL_PACKAGE))
+    config = spec.project_file
     lines = (
         plan.lock.inputs.get("requirements", ())
         if plan.lock
@@ -49,6 +51,8 @@ def make_record(
         arch=base.arch,
         installed=environment.versions(),
         spec=spec_table(spec, environment.path.parent),
+        flags=spec_table(replace(spec.flags(), pythons=()), environment.path.parent),
+        config=relative(config, environment.path.parent) if config else None,
         requested=requested_names(map(str, lines or ()), solution.packages),
         chosen=spec.chosen_tensorflow,
         cures=[rule.to_table() for rule in spec.cures],

@@ -10,12 +10,10 @@ from packaging.requirements import Requirement
 
 from tfmacenv.actions import Create, SpecAction
 from tfmacenv.environments.transaction import VenvTransaction
-from tfmacenv.errors import InstallError
 from tfmacenv.findings import Fix, Reporter
 from tfmacenv.fit.changes import Changes, build_question
 from tfmacenv.fit.current import prefer_current
-from tfmacenv.fit.obstacles import NO_WHEEL
-from tfmacenv.fit.offers import Offers, as_findings
+from tfmacenv.fit.offers import Offers
 from tfmacenv.fit.outcome import Fit, Unsolved
 from tfmacenv.fit.search import PackageSearch
 from tfmacenv.host.interpreter import Interpreter
@@ -57,7 +55,7 @@ class Solver:
         except Unsolved as unsolved:
             names = unsolved.builds
             if not (ask and names and self._ui.confirm(build_question(names), plan.action.yes)):
-                raise self._error(unsolved) from None
+                raise self.offers.error(unsolved) from None
             spec = Changes(names).to_spec(plan.resolution.spec)
             resolution = replace(plan.resolution, spec=spec, build=spec.build)
             return self.solve(replace(plan, resolution=resolution), venv, ask)
@@ -97,12 +95,6 @@ class Solver:
     def _for_newer(self, floors: Sequence[Requirement]) -> list[Fix]:
         """Commands that get a newer release. They will find this run's venv in their way."""
         return [replacing(fix) for fix in self.offers.wider(floors)]
-
-    def _error(self, unsolved: Unsolved) -> InstallError:
-        cause, *notes = as_findings(unsolved, self.offers.for_unsolved(unsolved))
-        if cause.id == NO_WHEEL and unsolved.obstacles[0].has_source:
-            cause = replace(cause, id="source-build-failed")
-        return InstallError.of(cause, *notes, result=unsolved.first.error.result)
 
     def _is_here(self, target: Target) -> bool:
         """Whether the Python is installed. On another Mac, any may be."""

@@ -26,6 +26,17 @@ class Rejected(NamedTuple):
     reason: str
 
 
+class Installed(NamedTuple):
+    """A package of the environment that a plan changes. It stays unless it is in the way."""
+
+    name: str
+    version: str
+    requires: tuple[str, ...]
+    rank: int | None  # the lowest gives way first, and None never does
+    source: str | None = None
+    damaged: bool = False  # it is installed again, even at the same version
+
+
 @dataclass(frozen=True)
 class Plan:
     spec: Spec
@@ -50,6 +61,7 @@ class Plan:
     findings: tuple[Finding, ...]
     floors: tuple[Requirement, ...] = ()  # the oldest releases of the extras that count as current
     keep_locked: bool = True  # whether `locked` must hold, or is only preferred
+    installed: tuple[Installed, ...] = ()
 
     @property
     def twin(self) -> bool:

@@ -27,7 +27,7 @@ from tfmacenv.process import uninterrupted
 _TRASH = ".tfmacenv-trash"
 
 
-class Change:
+class Journal:
     """The journal in `root`: an environment's prefix, or else the project's folder."""
 
     def __init__(self, root: Path) -> None:
@@ -42,7 +42,7 @@ class Change:
                 self._recover(progress)
 
     @contextmanager
-    def making(self, progress: Progress, notify: Callable[[Finding], None]) -> Iterator[Change]:
+    def change(self, progress: Progress, notify: Callable[[Finding], None]) -> Iterator[Journal]:
         """Keep what the block changes through this object, or undo it all if the block fails."""
         with locked_folder(self._root, progress):
             self._recover(progress)
