@@ -25,6 +25,7 @@ LAYERS = [
     {"diagnose", "fit"},
     {"verify"},
     {"lockfile", "doctor", "audit", "watch", "healing"},
+    {"repair"},
     {"operations"},
     {"cli"},
 ]

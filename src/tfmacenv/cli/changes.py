@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from tfmacenv.change import Change
 from tfmacenv.cli.output import Output
-from tfmacenv.lockfile.compare import Change
 
 
 def show_changes(

@@ -33,6 +33,7 @@ COMMANDS = (
     "watch",
     "diagnose",
     "doctor",
+    "repair",
     "lock",
     "sync",
     "bundle",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tfmacenv.doctor.contents import reinstall_fixes
 from tfmacenv.doctor.context import DoctorContext
@@ -12,7 +12,7 @@ from tfmacenv.findings import CheckResult, Finding, judged, skipped
 from tfmacenv.linkcheck.dyld import TENSORFLOW, UnloadableError, as_unloadable, plugins
 from tfmacenv.linkcheck.macho import WrongArchitectureError, architectures, read_image
 from tfmacenv.matrix.pair import PLUGIN
-from tfmacenv.target import dotted
+from tfmacenv.target import Minor, dotted
 
 _BINARIES = (".so", ".dylib", ".pyd")
 _EXTENSION = re.compile(r"\.(?:cpython-3\d+[mt]?-[\w-]+|abi3)\.so$")
@@ -23,14 +23,9 @@ def check_binaries(context: DoctorContext) -> CheckResult:
     environment, target = context.environment, context.target
     if environment.system == "Windows" and not target.is_mac:
         return skipped("binaries", "Windows binaries are not read.")
-    wanted = target.arch if target.is_mac else "Linux"
-    vital = {TENSORFLOW, *plugins(environment.tree)}
+    wanted, vital = _wanted(context), _vital(context)
     groups = _binaries_by_owner(context, vital)
-    errors = [
-        (dist, error)
-        for dist, files in groups.items()
-        for error in _fatal_errors(context, dist, files, wanted)
-    ]
+    errors = _errors(context, groups)
     faults: dict[Distribution | None, Finding] = {}  # one for each package, vital files first
     for dist, error in sorted(errors, key=lambda item: item[1].path not in vital):
         faults.setdefault(dist, error.finding(wanted))
@@ -39,6 +34,40 @@ def check_binaries(context: DoctorContext) -> CheckResult:
     if not count and not findings:
         return skipped("binaries", "There are none.")
     return judged("binaries", findings, f"{count} read, for {wanted}.", "Some cannot load.")
+
+
+def with_bad_binaries(context: DoctorContext) -> set[str]:
+    """The packages whose binaries cannot load on the machine, or in its Python."""
+    errors = _errors(context, _binaries_by_owner(context, _vital(context)))
+    return {
+        dist.name for dist in (*(dist for dist, _ in errors), *_for_other_python(context)) if dist
+    }
+
+
+def _wanted(context: DoctorContext) -> str:
+    return context.target.arch if context.target.is_mac else "Linux"
+
+
+def _vital(context: DoctorContext) -> set[str]:
+    return {TENSORFLOW, *plugins(context.environment.tree)}
+
+
+def _errors(
+    context: DoctorContext, groups: Mapping[Distribution | None, list[str]]
+) -> list[tuple[Distribution | None, UnloadableError]]:
+    return [
+        (dist, error)
+        for dist, files in groups.items()
+        for error in _fatal_errors(context, dist, files, _wanted(context))
+    ]
+
+
+def _for_other_python(context: DoctorContext) -> dict[Distribution, Minor]:
+    return {
+        dist: built
+        for dist in context.environment.distributions
+        if (built := dist.compiled_for) and built != context.target.python and dist.name != PLUGIN
+    }
 
 
 def _binaries_by_owner(
@@ -91,9 +120,7 @@ def _merge_faults(
 def _wrong_python(context: DoctorContext) -> Iterator[Finding]:
     python = context.target.python
     evidence = tuple(
-        f"{dist} is for {dotted(built)}"
-        for dist in context.environment.distributions
-        if (built := dist.compiled_for) and built != python and dist.name != PLUGIN
+        f"{dist} is for {dotted(built)}" for dist, built in _for_other_python(context).items()
     )
     if evidence and python:
         summary = f"Some packages were compiled for another Python than {dotted(python)}."

@@ -7,7 +7,8 @@ from collections import defaultdict
 
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.distribution import Distribution
-from tfmacenv.environments.faults import broken_python, half_built
+from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.faults import broken_python, half_built, half_changed
 from tfmacenv.findings import CheckResult, Finding, Fix, Severity, judged
 from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.target import dotted
@@ -33,27 +34,36 @@ def check_environment(context: DoctorContext) -> CheckResult:
     findings = []
     if environment.unfinished:
         findings.append(half_built(context))
+    elif environment.half_changed:
+        findings.append(half_changed(context))
     elif should_run and not context.interpreter:
         findings.append(broken_python(context))
     return judged("environment", findings, line)
 
 
-def check_files(context: DoctorContext) -> CheckResult:
-    environment = context.environment
-    lacking: dict[Distribution, list[str]] = {}
-    unlisted = []
+def lacking_files(
+    environment: Environment,
+) -> tuple[dict[Distribution, list[str]], list[Distribution]]:
+    """The files that each package lacks, and the packages that have no list of their files."""
+    lacking, unlisted = {}, []
     for dist in environment.distributions:
         installer = ((dist.read("INSTALLER") or "").lower().split() or [""])[0]
         if dist.is_egg or installer not in _RECORD_KEEPERS:
             continue
         if not dist.files:
-            unlisted.append(str(dist))
+            unlisted.append(dist)
             continue
         missing = dist.missing_files()
         if not environment.prefix:  # scripts lie outside a bare site-packages
             missing = [file for file in missing if not file.startswith("../")]
         if missing:
             lacking[dist] = missing
+    return lacking, unlisted
+
+
+def check_files(context: DoctorContext) -> CheckResult:
+    environment = context.environment
+    lacking, unlisted = lacking_files(environment)
     findings = []
     if lacking:
         fatal = environment.tensorflow_dist in lacking or any(
@@ -74,14 +84,16 @@ def check_files(context: DoctorContext) -> CheckResult:
         )
     if unlisted:
         summary = "Some packages have no list of their files, so their install may be incomplete."
-        findings.append(context.fault("missing-files", summary, *unlisted, severity="warning"))
+        findings.append(
+            context.fault("missing-files", summary, *map(str, unlisted), severity="warning")
+        )
     counts = {dist.name: len(missing) for dist, missing in lacking.items()}
     bad = f"{sum(counts.values()):,} missing." if counts else "Some cannot be checked."
     return judged("files", findings, "None is missing.", bad, missing=counts)
 
 
-def check_ownership(context: DoctorContext) -> CheckResult:
-    environment = context.environment
+def shared_files(environment: Environment) -> dict[tuple[Distribution, ...], list[str]]:
+    """The code that several packages list, by those packages."""
     owners = defaultdict(list)
     for dist in environment.distributions:
         for file in (file for file in set(dist.files) if file.endswith(_CODE)):
@@ -91,6 +103,11 @@ def check_ownership(context: DoctorContext) -> CheckResult:
     for file, dists in sorted(owners.items()):
         if len(dists) > 1:
             clashes[tuple(dists)].append(file)
+    return clashes
+
+
+def check_ownership(context: DoctorContext) -> CheckResult:
+    environment, clashes = context.environment, shared_files(context.environment)
     findings = []
     for rivals, files in clashes.items():
         ours = any(dist in environment.tensorflows or dist.name == PLUGIN for dist in rivals)
@@ -102,7 +119,7 @@ def check_ownership(context: DoctorContext) -> CheckResult:
                 "the other.",
                 (f"They share {len(files):,}, such as {files[0]}",),
                 context.new_venv("files-owned-twice") if ours else (),
-                ("To fix it in place, uninstall them all, then install the one you need.",),
+                () if ours else ("Uninstall them all, then install the one you need.",),
             )
         )
     return judged("ownership", findings, "No file has two owners.", "Some files have two owners.")

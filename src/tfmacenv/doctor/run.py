@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tfmacenv.doctor import binaries, contents, machine, plugin, stack
 from tfmacenv.doctor.context import DoctorContext, MachineContext
 from tfmacenv.environments.locate import default_path, locate
+from tfmacenv.environments.mendable import offering_repair
 from tfmacenv.findings import Check, CheckResult, Finding, any_failed, by_importance, skipped
 from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.model import Matrix
@@ -60,6 +61,7 @@ def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examinat
     else:
         results.append(skipped("environment", "There is no .venv here, and none is active."))
     findings = by_importance(finding for _, found in results for finding in found)
+    findings = offering_repair(findings, context, flags) if context else findings
     return Examination(host.target, context, [check for check, _ in results], findings)
 
 

@@ -21,6 +21,8 @@ from tfmacenv.host.keras_settings import read_keras_settings
 from tfmacenv.matrix.evidence import evidence_for
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD, conflict_id, find_row
 from tfmacenv.matrix.pair import MAC_DISTRIBUTIONS, PLUGIN, Pair, parse_version
+from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.select import fits
 from tfmacenv.verify.guards import installed_guards
 from tfmacenv.verify.settings import judge_settings, keras_findings, shadowed_packages
 
@@ -86,6 +88,12 @@ def check_pair(context: DoctorContext, links: Check) -> CheckResult:
 
 
 def _without_plugin(context: DoctorContext) -> CheckResult:
+    record, pair = context.environment.record, context.environment.pair
+    if record and record.plugin and pair and not context.target.is_mac:
+        on_a_mac = Spec(tensorflow=str(pair.tensorflow), metal=str(record.plugin))
+        if not fits(context.matrix, context.target, on_a_mac):
+            summary = f"This twin has moved to {pair}, which on a Mac cannot load the plugin."
+            return judged("pair", [Finding(CANNOT_LOAD, "warning", summary)], "", f"{pair}.")
     if THIRD_PARTY_PLUGIN not in context.environment.versions():
         cost = ", so the Mac's GPU is not used" if context.target.is_mac else ""
         return skipped("pair", f"{PLUGIN} is not installed{cost}.")

@@ -81,11 +81,26 @@ class Distribution:
     @cached_property
     def files(self) -> list[str]:
         """The paths in RECORD, relative to site-packages. Empty if there is no readable one."""
+        return [row[0] for row in self._rows()]
+
+    def _rows(self) -> list[list[str]]:
         # importlib.metadata's own list leaves out the files that are missing.
         try:
-            return [row[0] for row in csv.reader((self.read("RECORD") or "").splitlines()) if row]
+            return [row for row in csv.reader((self.read("RECORD") or "").splitlines()) if row]
         except csv.Error:
             return []
+
+    def altered_files(self) -> list[str]:
+        """Its files in site-packages that are not the size that RECORD gives."""
+        altered = []
+        for path, *rest in self._rows():
+            with suppress(OSError, ValueError, IndexError):
+                is_own = not path.startswith(("../", f"{self.info.name}/")) and not path.endswith(
+                    ".pyc"
+                )
+                if is_own and int(rest[1]) != (self.info.parent / path).stat().st_size:
+                    altered.append(path)
+        return altered
 
     def pending_files(self) -> list[str]:
         """The scripts, data and headers that an installer writes before it adds them to RECORD.

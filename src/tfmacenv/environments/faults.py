@@ -8,9 +8,10 @@ from dataclasses import replace
 
 from packaging.requirements import Requirement
 
+from tfmacenv.actions import Repair
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.errors import InputError
-from tfmacenv.findings import Finding, Severity
+from tfmacenv.findings import Finding, Fix, Severity
 from tfmacenv.matrix.judge import MACOS_TOO_OLD, conflict_id, judge, judge_installed
 from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.resolver.requirements import applying
@@ -21,6 +22,12 @@ def half_built(context: EnvironmentContext) -> Finding:
     summary = f"{path} is half built: its install was stopped, or is still running."
     advice = "Run the command that was building it again. The venv that it replaced is kept."
     return replace(context.fault("incomplete-install", summary), advice=(advice,))
+
+
+def half_changed(context: EnvironmentContext) -> Finding:
+    path = context.environment.path
+    summary = f"A change to {path} was killed, or is still running."
+    return Finding("incomplete-install", "error", summary, fix=(Fix(Repair(path), "Undo it"),))
 
 
 def broken_python(context: EnvironmentContext) -> Finding:

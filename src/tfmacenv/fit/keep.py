@@ -33,6 +33,7 @@ class Keeper:
     changed: Collection[str | Path] = ()  # URLs, by name, and folders that are to be read again
     preferred: Mapping[str, str] = field(default_factory=dict)  # for what moves or is new
     limits: Sequence[Requirement] = ()
+    ignored: Collection[str] = ()  # what these need does not count
 
     def prepare(self, plan: Plan) -> tuple[Plan, Mapping[str, str]]:
         """The plan with the installed packages, and the versions to prefer."""
@@ -106,7 +107,7 @@ class Keeper:
         else:
             rank = _DEPENDENCY if name in packages.needed_by else _CHOSEN
         lines = (self._need(name, line, plan) for line in dist.requirements)
-        requires = tuple(str(line) for line in lines if line)
+        requires = tuple(str(line) for line in lines if line and name not in self.ignored)
         source = origin.url if origin else None
         return Installed(name, self._versions[name], requires, rank, source, name in self.damaged)
 
@@ -117,10 +118,13 @@ class Keeper:
             line.url = None
         if pair and line.name in DISTRIBUTIONS and owner not in PAIR_NAMES:
             # Whichever name it asks for, the one that stays serves it.
-            line.name = (plan.pair if pair.distribution in self.optional else pair).distribution
+            stays = "tensorflow" in self._versions and "tensorflow" not in self.optional
+            line.name = "tensorflow" if plan.twin and stays else plan.pair.distribution
             is_met = line.specifier.contains(pair.tensorflow, prereleases=True)
         else:
             is_met = self.packages.is_met(line)
+        if owner in self.packages.conda and line.name not in self._versions:
+            return None  # conda has met it under another name
         return line if owner in self.needy or is_met or "extra" in str(line.marker) else None
 
     def _leaving_faults(self, plan: Plan) -> Plan:

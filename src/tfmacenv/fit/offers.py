@@ -67,6 +67,10 @@ class Offers:
             return error.amended(advice=(*error.cause.advice, advice))
         return error.amended(fix=tuple(fixes))
 
+    def nearest(self, fix: Fix) -> Fix | None:
+        """The fix, with whatever changes to its packages make it resolve."""
+        return self._changed(fix)
+
     def resolved(self, fixes: Iterable[Fix]) -> list[Fix]:
         """The fixes that resolve, with --build added where only that is missing."""
         return list(filter(None, (self._changed(fix, rounds=0) for fix in fixes)))

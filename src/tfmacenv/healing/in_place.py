@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from tfmacenv.environments.environment import Environment
+from tfmacenv.change import Change
+from tfmacenv.environments.environment import Environment, owns_tensorflow
 from tfmacenv.environments.journal import Journal
 from tfmacenv.environments.packages import InstalledPackages
 from tfmacenv.environments.scripts import requote_launchers
@@ -42,7 +43,9 @@ class InPlace:
     _failed_before: dict[str, bool] = field(default_factory=dict)
 
     def moves(self, fit: Fit) -> tuple[list[Package], list[str]]:
-        return moves(self.packages, fit, self.removable)
+        """Like the function, but without conda's packages, which are never touched."""
+        (new, gone), conda = moves(self.packages, fit, self.removable), self.packages.conda
+        return [p for p in new if p.name not in conda], [name for name in gone if name not in conda]
 
     def apply(self, fit: Fit) -> None:
         """Fetch all that the fit needs, and only then change the environment."""
@@ -138,4 +141,20 @@ def moves(
     solution = fit.solution
     new = [package for package in solution.packages if package.name not in solution.kept]
     unwanted = packages.versions.keys() & {*removable, *PAIR_NAMES}
-    return new, sorted(unwanted - solution.versions.keys())
+    stubs = {  # one of the same version does no harm, and packages ask for it by name
+        dist.name
+        for dist in packages.environment.tensorflows
+        if dist.has_version(str(fit.plan.pair.tensorflow)) and dist.files
+        if not owns_tensorflow(dist)
+    }
+    return new, sorted(unwanted - stubs - solution.versions.keys())
+
+
+def planned_changes(
+    packages: InstalledPackages, fit: Fit, removable: Collection[str]
+) -> list[Change]:
+    """What the fit changes. A package that is installed again has its version on both sides."""
+    new, gone = moves(packages, fit, removable)
+    found = [Change(p.name, packages.versions.get(p.name), p.version) for p in new]
+    found += [Change(name, packages.versions[name], None) for name in gone]
+    return sorted(found, key=lambda change: (change.name not in PAIR_NAMES, change.name))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -11,15 +12,17 @@ from typing import Any, NamedTuple
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from tfmacenv.actions import Create, folder_has_lock
+from tfmacenv.actions import Create, Repair, folder_has_lock
 from tfmacenv.diagnose.availability import live_catalogs, shipped_catalog
 from tfmacenv.diagnose.candidates import DiagnosisContext, is_from_elsewhere
 from tfmacenv.diagnose.explain import explain_log, first_cause
 from tfmacenv.diagnose.facts import LogFacts, read_facts
+from tfmacenv.diagnose.log import LogText
 from tfmacenv.diagnose.missing_wheel import judge_requirement
 from tfmacenv.diagnose.reading import read_log
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
+from tfmacenv.environments.mendable import IN_LOGS, has_stack, with_repair
 from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
@@ -28,6 +31,13 @@ from tfmacenv.project.load import project_matrix
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.suggest import spec_for_fixes
 from tfmacenv.target import PartialTarget, Target
+
+# The packages of Apple's, Homebrew's, python.org's and pyenv's own Pythons, and a user's for them.
+_SHARED_PYTHON = re.compile(
+    r"(?:/opt/homebrew|/usr/local|/versions/[\d.]+|/Library/Python/[\d.]+|/\.local)"
+    r"(?:/lib/python[\d.]*)?/site-packages/",
+    re.IGNORECASE,
+)
 
 
 class Diagnosis(NamedTuple):
@@ -66,7 +76,19 @@ def diagnose(
         asked = _parse_requirement(requirement, online)
         return Diagnosis(judge_requirement(asked, context), facts, [asked])
     unmet = read_unmet(log)
-    return Diagnosis(explain_log(log, unmet, context), facts, unmet, empty_log=not log.text)
+    findings = explain_log(log, unmet, context)
+    if _is_mendable(log, context):
+        repair = Repair(matrix=team_file)
+        findings = [with_repair(f, repair) if f.id in IN_LOGS else f for f in findings]
+    return Diagnosis(findings, facts, unmet, empty_log=not log.text)
+
+
+def _is_mendable(log: LogText, context: DiagnosisContext) -> bool:
+    """Whether the log is from an environment that repair may change, on a Python with a stack."""
+    target = context.fix_target()
+    if target is None or context.likeliest.rosetta or _SHARED_PYTHON.search(log.text):
+        return False
+    return has_stack(context.matrix, replace(target, python=context.python), gpu=True)
 
 
 def _folder_lock() -> tuple[Spec, tuple[Target, ...]]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmacenv.actions import DEFAULT_VENV, Create, Edit, Repair, WriteLock
+from tfmacenv.change import Change
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.journal import Journal
 from tfmacenv.environments.locate import locate
@@ -17,7 +18,7 @@ from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Finding, Fix, Reporter, Validation
 from tfmacenv.fit.changes import Changes, build_question
 from tfmacenv.installers.failure import InstallerFailed
-from tfmacenv.lockfile.compare import Change, changes
+from tfmacenv.lockfile.compare import changes
 from tfmacenv.lockfile.cures import with_cures
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.store import write_lock
@@ -85,7 +86,7 @@ def _our_venv(action: Edit, venv: VenvTransaction) -> Environment | None:
     if found.interpreter is None:
         raise InputError(
             f"The Python of {action.path} no longer runs.",
-            id="broken-python",
+            id="broken-interpreter",
             fix=[Fix(Repair(action.path), "Find out what to do")],
         )
     return found

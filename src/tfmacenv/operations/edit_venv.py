@@ -11,6 +11,7 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 
 from tfmacenv.actions import Create, Edit, Repair, SpecAction
+from tfmacenv.change import Change
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.journal import Journal
 from tfmacenv.environments.packages import InstalledPackages
@@ -23,7 +24,7 @@ from tfmacenv.fit.keep import Keeper
 from tfmacenv.fit.offers import Offers
 from tfmacenv.fit.outcome import Fit, Unsolved
 from tfmacenv.fit.search import PackageSearch
-from tfmacenv.healing.in_place import InPlace
+from tfmacenv.healing.in_place import InPlace, planned_changes
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.host.machine import complete_target
 from tfmacenv.installers.engine import Package
@@ -32,7 +33,6 @@ from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.installers.solve import Solution
 from tfmacenv.installers.venv import make_venv
-from tfmacenv.lockfile.compare import Change
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.targets import keeping_pair, locked_plan
@@ -43,7 +43,6 @@ from tfmacenv.operations.in_place import (
     keep_own_files,
     made_changes,
     moves_stack,
-    planned_changes,
     recorded_versions,
     require_valid,
 )
@@ -309,9 +308,7 @@ class VenvEditor:
         if moves_stack(changes) or (options and options.require_gpu):
             return validate_build(plan, python, self._ui.progress, result)
         skipped = Check("packages-import", "skipped", "--no-verify was given.")
-        gpu = Check(
-            "gpu-visible", "skipped", "The stack did not move. `tfmacenv verify` checks it."
-        )
+        gpu = Check("gpu-visible", "skipped", "The stack did not move.")
         return Validation((result[0] if result else skipped, gpu))
 
     def _broken_before(self, trial: InPlace) -> Iterator[Finding]:

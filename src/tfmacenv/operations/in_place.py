@@ -6,27 +6,14 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
+from tfmacenv.change import Change
 from tfmacenv.environments.environment import GUARD_MODULE, GUARD_PTH, Environment
 from tfmacenv.environments.journal import Journal
-from tfmacenv.environments.packages import InstalledPackages
 from tfmacenv.environments.protection import protection_files
 from tfmacenv.environments.record import RECORD, Record
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Finding, Fix, Validation
-from tfmacenv.fit.outcome import Fit
-from tfmacenv.healing.in_place import moves
-from tfmacenv.lockfile.compare import Change
 from tfmacenv.matrix.pair import PAIR_NAMES
-
-
-def planned_changes(
-    packages: InstalledPackages, fit: Fit, removable: Collection[str]
-) -> list[Change]:
-    """What the fit changes. A package that is installed again has its version on both sides."""
-    new, gone = moves(packages, fit, removable)
-    found = [Change(p.name, packages.versions.get(p.name), p.version) for p in new]
-    found += [Change(name, packages.versions[name], None) for name in gone]
-    return sorted(found, key=lambda change: (change.name not in PAIR_NAMES, change.name))
 
 
 def made_changes(planned: Iterable[Change], environment: Environment) -> list[Change]:

@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tfmacenv.actions import LOCK_NAMES, Edit, LockFormat, WriteLock, default_lock
+from tfmacenv.change import Change
 from tfmacenv.environments.journal import Journal
 from tfmacenv.environments.locate import default_path
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Reporter, any_failed
-from tfmacenv.lockfile.compare import Change, changes
+from tfmacenv.lockfile.compare import changes
 from tfmacenv.lockfile.cures import with_cures
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock

@@ -148,10 +148,8 @@ class Request:
         for text, group in zip(self._action.packages, keys):
             if group.isdisjoint((*found, *listed)):
                 _require_by_hand(text, group, packages)
-        summary = (
-            f"Another file of yours lists {join_names(listed)}, so `without` now leaves it out."
-        )
-        notes = [Finding("input-changed", "info", summary)] if listed else []
+        summary = "Another file of yours lists {}, so the `without` setting now leaves it out."
+        notes = [Finding("input-changed", "info", summary.format(name)) for name in listed]
         return Edited(removed=sorted(key for key in every if isinstance(key, str)), notes=notes)
 
     def _configure(self, given: Spec) -> None:

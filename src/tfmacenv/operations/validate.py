@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 
 from tfmacenv.actions import ValidationOptions, Verify
 from tfmacenv.environments.environment import Environment
@@ -10,7 +11,9 @@ from tfmacenv.environments.record import Record, write_record
 from tfmacenv.findings import Check, CheckResult, Finding, Fix, Progress, Validation
 from tfmacenv.host.interpreter import Interpreter
 from tfmacenv.linkcheck.check import check_links
+from tfmacenv.matrix.model import Matrix
 from tfmacenv.operations.plan import InstallPlan
+from tfmacenv.target import Arch
 from tfmacenv.verify.guards import installed_guards
 
 # The install and the diff both look for missing files, and do not get this far if they find any.
@@ -69,15 +72,29 @@ def _unvalidated_warnings(
     plan: InstallPlan, environment: Environment, python: Interpreter
 ) -> list[Finding]:
     """Warn of an earlier failed validation, and of each known issue that has no guard."""
-    path, pair, findings = plan.action.path, environment.pair, []
-    verify = Verify(path, ValidationOptions(fix=True), plan.matrix.team_file)
+    findings = unguarded_warnings(plan.matrix, environment, python.arch, plan.action.path)
     if environment.record and environment.record.validated is False:
-        summary, fix = f"{path} failed its last validation.", Fix(verify, "Run it again")
-        findings.append(Finding("validation-failed", "warning", summary, fix=(fix,)))
-    if pair and pair.metal and not installed_guards(python.site_packages):
-        fix = Fix(verify, "Test and guard it")
-        for issue in plan.matrix.issues_for(pair, python.arch):
-            if issue.guarded:
-                summary = f"This venv has no guard, because it was not validated. {issue.summary}"
-                findings.append(Finding(issue.finding, "warning", summary, fix=(fix,)))
+        summary = f"{plan.action.path} failed its last validation."
+        fix = Fix(_verify(plan.matrix, plan.action.path), "Run it again")
+        findings.insert(0, Finding("validation-failed", "warning", summary, fix=(fix,)))
     return findings
+
+
+def unguarded_warnings(
+    matrix: Matrix, environment: Environment, arch: Arch, path: Path | None = None
+) -> list[Finding]:
+    """A warning for each known issue that validation would have guarded against."""
+    pair = environment.pair
+    if not (pair and pair.metal) or installed_guards(environment.site_packages):
+        return []
+    fix = Fix(_verify(matrix, path or environment.path), "Test and guard it")
+    summary = "This venv has no guard, because it was not validated."
+    return [
+        Finding(issue.finding, "warning", f"{summary} {issue.summary}", fix=(fix,))
+        for issue in matrix.issues_for(pair, arch)
+        if issue.guarded
+    ]
+
+
+def _verify(matrix: Matrix, path: Path) -> Verify:
+    return Verify(path, ValidationOptions(fix=True), matrix.team_file)

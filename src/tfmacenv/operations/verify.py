@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 from tfmacenv.actions import Create, Verify
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.environments.environment import Environment
-from tfmacenv.environments.faults import broken_python, half_built
+from tfmacenv.environments.faults import broken_python, half_built, half_changed
 from tfmacenv.environments.locate import default_path, locate
+from tfmacenv.environments.mendable import offering_repair
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.files import free_name
 from tfmacenv.findings import Fix, Progress, Validation
@@ -42,7 +43,10 @@ def verify(action: Verify, progress: Progress) -> VerifyResult:
     environment, matrix = require_environment(action.path), project_matrix(action.matrix)
     python = _python_of(environment, matrix)
     packages = pair_packages(Environment.of(python).versions())
-    result = VerifyResult(python, packages, validate(python, matrix, action.options, progress))
+    validation = validate(python, matrix, action.options, progress)
+    target = replace(host_target(), arch=python.arch, python=python.minor, metal_gpu=None)
+    findings = offering_repair(validation.findings, EnvironmentContext(matrix, environment, target))
+    result = VerifyResult(python, packages, replace(validation, findings=tuple(findings)))
     try:
         if record:
             record.write(shareable_record(python, packages, result.validation))
@@ -67,6 +71,8 @@ def _python_of(environment: Environment, matrix: Matrix) -> Interpreter:
     if not (environment.python or environment.venv_settings or environment.unfinished):
         summary = f"{path} has no bin/python. Name the environment's folder, or its interpreter."
         raise InputError(summary, id="no-environment")
+    if environment.half_changed:
+        raise TfmacenvError.of(half_changed(EnvironmentContext(matrix, environment, host_target())))
     if python is None or environment.unfinished:
         target = replace(host_target(), python=environment.python_version)
         fault = half_built if environment.unfinished else broken_python

@@ -1,0 +1,79 @@
+"""Offering `repair` for the faults that it mends."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from tfmacenv.actions import Repair, Verify
+from tfmacenv.environments.context import EnvironmentContext
+from tfmacenv.findings import Finding, Fix
+from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
+from tfmacenv.matrix.model import Matrix
+from tfmacenv.matrix.pair import PLUGIN
+from tfmacenv.project.spec import Spec
+from tfmacenv.resolver.select import fits
+from tfmacenv.target import PartialTarget, Target
+
+# Those that a log shows as well as an environment does.
+IN_LOGS = (
+    CANNOT_LOAD,
+    "known-bad-pair",
+    "plugin-needs-newer-macos",
+    "installer-metadata-mismatch",
+    "numpy-abi",
+    "protobuf-too-new",
+    "missing-files",
+    "missing-dependency",
+    "damaged-binary",
+)
+_IN_ENVIRONMENTS = (
+    *IN_LOGS,
+    BOUND_BROKEN,
+    "keras3-incompatible",
+    "companion-mismatch",
+    "package-broken",
+    "import-failed",
+    "wrong-architecture-binary",
+    "wrong-python-binary",
+)
+_AS_ERRORS = ("files-owned-twice", "no-tensorflow")
+_LABEL = "Mend it in place, and keep your packages"
+
+
+def has_stack(matrix: Matrix, target: Target, gpu: bool) -> bool:
+    """Whether an environment on this machine and Python can be brought to some stack."""
+    spec = Spec(None if gpu else "cpu", "2")
+    return not target.rosetta and fits(matrix, target, spec) is not None
+
+
+def with_repair(finding: Finding, action: Repair) -> Finding:
+    return replace(finding, fix=(Fix(action, _LABEL), *finding.fix))
+
+
+def offering_repair(
+    findings: Iterable[Finding], context: EnvironmentContext, flags: PartialTarget | None = None
+) -> list[Finding]:
+    """The findings, with `repair` among the fixes of each that it would mend."""
+    environment, matrix = context.environment, context.matrix
+    is_own = environment.venv_settings or environment.is_conda
+    runs = environment.interpreter and not environment.unfinished
+    has_plugin = PLUGIN in environment.versions()
+    if not (is_own and runs and has_stack(matrix, context.target, has_plugin)):
+        return list(findings)
+    action = Repair(environment.path, flags or PartialTarget(), matrix.team_file)
+
+    def offering(finding: Finding) -> Finding:
+        is_error = finding.severity == "error"
+        if finding.id in _IN_ENVIRONMENTS or (finding.id in _AS_ERRORS and is_error):
+            return with_repair(finding, action)
+        if asks_for_guard(finding):
+            return replace(finding, fix=(*finding.fix, Fix(action, "Or")))
+        return finding
+
+    return [offering(finding) if finding.severity != "info" else finding for finding in findings]
+
+
+def asks_for_guard(finding: Finding) -> bool:
+    """Whether it is a wrong result that a guard has been seen to cure."""
+    return any(isinstance(fix.action, Verify) and fix.action.options.fix for fix in finding.fix)
