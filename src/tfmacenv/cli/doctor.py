@@ -19,21 +19,24 @@ from tfmacenv.target import PartialTarget
 @subcommand(
     "tfmacenv doctor",
     "tfmacenv doctor ~/miniforge3/envs/tf --report",
+    "tfmacenv doctor uv.lock",
     "tfmacenv doctor copied/site-packages --macos 12.6 --hardware arm64",
 )
-@click.argument("path", required=False, type=FILE)
+@click.argument("paths", nargs=-1, type=FILE, metavar="[PATH]")
 @switch("--report", "Print Markdown that is safe for a bug report.")
 @matrix_option
 @machine_options
 def command(
-    out: Output, path: Path | None, report: bool, matrix: Path | None, machine: PartialTarget
+    out: Output, paths: tuple[Path, ...], report: bool, matrix: Path | None, machine: PartialTarget
 ) -> CommandResult:
     """Examine this machine and an environment. Read-only and offline.
 
     PATH is a venv, a conda prefix or a site-packages folder, from any OS. The default is .venv, or
-    else the active environment. TensorFlow is not imported.
+    else the active environment, and this folder's locks. TensorFlow is not imported.
+
+    PATH may instead be locks: a uv.lock, a poetry.lock, a Pipfile.lock or a pylock.
     """
-    examination = examine(project_matrix(matrix), machine, path)
+    examination = examine(project_matrix(matrix), machine, paths)
     result, code = examination.to_json(), int(examination.failed)
     if not report:
         _show(out, examination)

@@ -37,6 +37,7 @@ COMMANDS = (
     "lock",
     "sync",
     "bundle",
+    "constraints",
 )
 INTERRUPTED = 130
 

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tfmacenv.actions import DEFAULT_VENV
 from tfmacenv.doctor import binaries, contents, machine, plugin, stack
 from tfmacenv.doctor.context import DoctorContext, MachineContext
-from tfmacenv.environments.locate import default_path, locate
+from tfmacenv.doctor.locks import check_locks, is_lock
+from tfmacenv.environments.locate import default_path, find_environment, locate
 from tfmacenv.environments.mendable import offering_repair
+from tfmacenv.errors import UsageError
 from tfmacenv.findings import Check, CheckResult, Finding, any_failed, by_importance, skipped
 from tfmacenv.host.machine import complete_target
 from tfmacenv.matrix.model import Matrix
+from tfmacenv.project.folder import locks_in
 from tfmacenv.target import PartialTarget, Target
 
 
@@ -45,9 +49,15 @@ class Examination(NamedTuple):
         }
 
 
-def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examination:
-    """Run every check on the machine, and on the environment at `path` or the default one."""
-    host, path = MachineContext(matrix, flags, complete_target(flags)), path or default_path()
+def examine(matrix: Matrix, flags: PartialTarget, paths: Sequence[Path]) -> Examination:
+    """Judge the locks that are named, or else the machine, an environment and a project's locks."""
+    host = MachineContext(matrix, flags, complete_target(flags))
+    if paths and all(map(is_lock, paths)):
+        check, findings = check_locks(host, paths, named=True)
+        return Examination(host.target, None, [check], by_importance(findings))
+    if paths[1:]:
+        raise UsageError("doctor takes one environment, or any number of locks.")
+    path, locks = _environment_and_locks(paths[0] if paths else None)
     context = DoctorContext.of(host, locate(path)) if path else None
     results = [
         _run("machine", machine.check_machine, host),
@@ -60,9 +70,21 @@ def examine(matrix: Matrix, flags: PartialTarget, path: Path | None) -> Examinat
         results += _examine_environment(context)
     else:
         results.append(skipped("environment", "There is no .venv here, and none is active."))
-    findings = by_importance(finding for _, found in results for finding in found)
+    findings = [finding for _, found in results for finding in found]
     findings = offering_repair(findings, context, flags) if context else findings
-    return Examination(host.target, context, [check for check, _ in results], findings)
+    if locks:
+        results.append(_run("lock", check_locks, host, locks, False))
+        findings += results[-1][1]
+    checks = [check for check, _ in results]
+    return Examination(host.target, context, checks, by_importance(findings))
+
+
+def _environment_and_locks(path: Path | None) -> tuple[Path | None, list[Path]]:
+    """A project's folder may have locks and no environment yet."""
+    if path is None:
+        return default_path(), locks_in(Path())
+    locks = locks_in(path) if path.is_dir() and not find_environment(path) else []
+    return None if locks and not (path / DEFAULT_VENV).is_dir() else path, locks
 
 
 def _examine_environment(context: DoctorContext) -> list[CheckResult]:

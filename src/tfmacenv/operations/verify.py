@@ -46,7 +46,7 @@ def verify(action: Verify, progress: Progress) -> VerifyResult:
     validation = validate(python, matrix, action.options, progress)
     target = replace(host_target(), arch=python.arch, python=python.minor, metal_gpu=None)
     findings = offering_repair(validation.findings, EnvironmentContext(matrix, environment, target))
-    result = VerifyResult(python, packages, replace(validation, findings=tuple(findings)))
+    result = VerifyResult(python, packages, validation._replace(findings=tuple(findings)))
     try:
         if record:
             record.write(shareable_record(python, packages, result.validation))

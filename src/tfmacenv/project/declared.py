@@ -85,6 +85,7 @@ class LockedPackage(NamedTuple):
     editable: bool = False
     needs: Sequence[Dependency] = ()
     optional: Mapping[str, Sequence[Dependency]] = {}  # what each of its extras needs
+    files: Sequence[str] = ()  # the names of its wheels; read only for TensorFlow and the plugin
 
 
 @dataclass
@@ -103,6 +104,7 @@ class Declared:
     hidden_extras: bool = False  # only its build backend knows its extras
     packages: Sequence[LockedPackage] = ()
     default_groups: tuple[str, ...] = ()  # those that a lock always installs
+    environments: str = ""  # a marker for the machines that a lock is for
 
     def add_extra(self, name: str, part: Part) -> None:
         self.extras.setdefault(canonicalize_name(name), []).append(part)

@@ -29,11 +29,15 @@ def locks_in(folder: Path) -> list[Path]:
     return [path for name, path in files.items() if name in _LOCKS or _PYLOCK.fullmatch(name)]
 
 
+def is_our_lock(text: str) -> bool:
+    return bool(_OUR_TABLE.search(text))
+
+
 def _is_input(name: str, path: Path) -> bool:
     """Whether it is a file, and no lock of our own."""
     if not path.is_file():
         return False
     if name == "requirements.txt" or _PYLOCK.fullmatch(name):
         with suppress(OSError), path.open("rb") as file:
-            return not _OUR_TABLE.search(decode(file.read(16 * TEXT_LIMIT)))
+            return not is_our_lock(decode(file.read(16 * TEXT_LIMIT)))
     return True

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
+from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -12,6 +13,7 @@ from packaging.version import Version
 
 from tfmacenv.matrix.pair import PAIR_NAMES, parse_version
 from tfmacenv.project.declared import Declared, Dependency, LockedPackage
+from tfmacenv.project.document import Document
 from tfmacenv.project.markers import Selection, all_of, any_of, decide
 from tfmacenv.project.platform_packages import platform_marker
 from tfmacenv.project.target_markers import marker_for, parse_marker, targets_of
@@ -46,7 +48,7 @@ def apply_lock(
     declared: Declared, direct: list[Dependency], taken: Selection
 ) -> tuple[list[Dependency], list[Requirement]]:
     """Return the dependencies with the lock's own URLs and paths, and the lock's pins."""
-    by_name, selection = _by_name(declared.packages), _in_markers(declared, taken)
+    by_name, selection = packages_by_name(declared.packages), in_markers(declared, taken)
     whole = any(package.optional for package in by_name.get(declared.name, ()))
     start = [Dependency(declared.name, (*taken.extras, *map(group_key, taken.groups)))]
     reached = _reached(by_name, start if whole else direct, selection)
@@ -72,7 +74,7 @@ def _not_replaced(
     return [d for d in direct if d.name not in placed or (d.name in indexed and not d.place)]
 
 
-def _by_name(packages: Sequence[LockedPackage]) -> dict[str, list[LockedPackage]]:
+def packages_by_name(packages: Sequence[LockedPackage]) -> dict[str, list[LockedPackage]]:
     by_name: dict[str, list[LockedPackage]] = {}
     for package in (package for package in packages if package.name):
         by_name.setdefault(package.name, []).append(package)
@@ -81,12 +83,23 @@ def _by_name(packages: Sequence[LockedPackage]) -> dict[str, list[LockedPackage]
     return by_name
 
 
+def wheel_names(name: str, tables: Callable[[], Iterable[Document]]) -> list[str]:
+    """The file names in a locked package's tables of files, if it is one of the pair."""
+    keys = ("name", "file", "filename", "url", "path")
+    places = (
+        (next(filter(None, (t.text(key, "") for key in keys)), "") for t in tables())
+        if name in PAIR_NAMES
+        else ()
+    )
+    return [unquote(place.partition("#")[0].rpartition("/")[2]) for place in places]
+
+
 def group_key(name: str) -> str:
     """A group's key among the extras of the project's own LockedPackage."""
     return f"group {name}"
 
 
-def _in_markers(declared: Declared, taken: Selection) -> Selection:
+def in_markers(declared: Declared, taken: Selection) -> Selection:
     """The selection with the names by which uv's markers tell conflicting parts apart."""
     project = f"{len(declared.name)}-{declared.name}"
     names = [f"extra-{project}-{name}" for name in taken.extras]
@@ -107,7 +120,7 @@ def _reached(
         if (marker := decided(line.marker)) is None:
             continue
         candidates = by_name.get(line.name, [])
-        for package in (p for p in candidates if len(candidates) == 1 or _meets(p, line)):
+        for package in (p for p in candidates if len(candidates) == 1 or meets(p, line)):
             markers.setdefault(id(package), []).append(marker)
             for extra in ("", *line.extras):
                 if (id(package), extra) not in seen:
@@ -116,7 +129,7 @@ def _reached(
     return markers
 
 
-def _meets(package: LockedPackage, line: Dependency) -> bool:
+def meets(package: LockedPackage, line: Dependency) -> bool:
     if line.place and not package.place:
         return False
     with suppress(InvalidSpecifier):
@@ -132,7 +145,7 @@ def _applying(
     chosen = [p for p in packages if decide(p.marker, selection) is not None] or packages
     chosen = [package for package in chosen if id(package) in reached] or chosen
     found = []
-    for package in sorted(chosen, key=_newness, reverse=True):
+    for package in sorted(chosen, key=newness, reverse=True):
         own = decide(package.marker, selection)
         own = decide(package.marker, None) or "" if own is None else own
         needed = any_of(sorted(reached.get(id(package), ())))
@@ -144,7 +157,7 @@ def _applying(
     return found
 
 
-def _newness(package: LockedPackage) -> Version:
+def newness(package: LockedPackage) -> Version:
     return parse_version(package.version) or Version("0")
 
 

@@ -116,16 +116,18 @@ class PoetryDependencies:
             return False
         old = self.table[key]
         if isinstance(old, MutableMapping) and "version" in old:
-            old.update(self._entry(new))
+            old.update(poetry_entry(new))
             old.pop("optional", None)
-        elif entry := self._entry(new):
-            self._write(key, {"version": old, **entry} if isinstance(old, str) else entry)
+        elif entry := poetry_entry(new):
+            self.table[key] = poetry_value(
+                {"version": old, **entry} if isinstance(old, str) else entry
+            )
         return True
 
     def append(self, line: Line) -> bool:
         if line.requirement is None or line.requirement.url:
             return False
-        self._write(line.requirement.name, self._entry(line.requirement))
+        self.table[line.requirement.name] = poetry_value(poetry_entry(line.requirement))
         return True
 
     def remove(self, keys: Collection[Key]) -> set[Key]:
@@ -138,16 +140,19 @@ class PoetryDependencies:
         names = (name for name in self.table if name != "python")
         return next((name for name in names if canonicalize_name(name) == key), None)
 
-    def _write(self, name: str, entry: Mapping[str, Any]) -> None:
-        table = tomlkit.inline_table()
-        table.update({"version": "*", **entry})
-        self.table[name] = table if len(table) > 1 else table["version"]
 
-    @staticmethod
-    def _entry(line: Requirement) -> dict[str, Any]:
-        marker = str(line.marker or "").replace('"', "'")
-        entry = {"version": str(line.specifier), "extras": sorted(line.extras), "markers": marker}
-        return {key: value for key, value in entry.items() if value}
+def poetry_entry(line: Requirement) -> dict[str, Any]:
+    """What a requirement says, in Poetry's words."""
+    marker = str(line.marker or "").replace('"', "'")
+    entry = {"version": str(line.specifier), "extras": sorted(line.extras), "markers": marker}
+    return {key: value for key, value in entry.items() if value}
+
+
+def poetry_value(entry: Mapping[str, Any]) -> Any:
+    """An entry as Poetry's files write it: the version alone, if that is all."""
+    table = tomlkit.inline_table()
+    table.update({"version": "*", **entry})
+    return table if len(table) > 1 else table["version"]
 
 
 def dependencies_in(document: MutableMapping[str, Any], folder: Path) -> Place | None:

@@ -19,7 +19,7 @@ from tfmacenv.project.declared import (
 from tfmacenv.project.document import Document
 from tfmacenv.project.entries import Entries
 from tfmacenv.project.markers import Selection, any_of, decide
-from tfmacenv.project.pins import top_level
+from tfmacenv.project.pins import top_level, wheel_names
 from tfmacenv.project.poetry import marker_of, pep_440, python_marker
 from tfmacenv.tables import parse_name
 
@@ -70,8 +70,9 @@ def _package(table: Document, counts: Counter[str]) -> LockedPackage:
     else:
         place = in_subdirectory(url, subdirectory) if kind in ("url", "file", "directory") else ""
     needs = list(_needs(table.table("dependencies"), counts))
+    files = wheel_names(name, lambda: table.entries("files"))
     return LockedPackage(
-        name, table.text("version", ""), marker, place, table.flag("develop"), needs
+        name, table.text("version", ""), marker, place, table.flag("develop"), needs, files=files
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from tfmacenv.project.document import Document, json_document, toml_document
 from tfmacenv.project.entries import Entries, bad_requirement
 from tfmacenv.project.folder import files_in
 from tfmacenv.project.formats import LOCKS, Format
+from tfmacenv.project.markers import any_of
 from tfmacenv.project.pipfile import read_pipfile, read_pipfile_lock
 from tfmacenv.project.poetry_lock import read_poetry_lock
 from tfmacenv.project.pylock import read_pylock
@@ -55,6 +57,20 @@ def read_declared(path: Path, format: Format, text: str, entries: Entries) -> De
         return own
     problem = "declares no dependencies" if own else "is not the setup.py of a package"
     raise no_dependencies(f"{path} {problem}.", path.parent)
+
+
+def read_other_lock(path: Path, format: Format, text: str) -> Declared:
+    """Read a lock for what it installs itself, whatever the project beside it asks for now."""
+    entries = Entries(fetching=False)
+    declared = _read(path, format, text, entries)
+    if format == "poetry.lock":  # before Poetry 2, only the project has its own lines' markers
+        with suppress(InputError):
+            asked = _with_project(_read(path, format, text, entries), format, entries).main
+            declared.main = [
+                line.only_if(any_of(own.marker for own in asked if own.name == line.name))
+                for line in declared.main
+            ]
+    return declared
 
 
 def _is_static(declared: Declared, format: Format) -> bool:

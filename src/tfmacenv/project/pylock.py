@@ -16,8 +16,8 @@ from tfmacenv.project.declared import (
 )
 from tfmacenv.project.document import Document
 from tfmacenv.project.entries import Entries
-from tfmacenv.project.markers import Selection, decide
-from tfmacenv.project.pins import top_level
+from tfmacenv.project.markers import Selection, any_of, decide
+from tfmacenv.project.pins import top_level, wheel_names
 from tfmacenv.tables import parse_name
 
 
@@ -35,6 +35,7 @@ def read_pylock(path: Path, document: Document, entries: Entries) -> Declared:
     packages = [_package(table) for table in tables]
     always = document.values("default-groups", parse_name)
     declared = Declared(path, packages=packages, default_groups=always)
+    declared.environments = any_of(document.values("environments", str))
     declared.requires_python += filter(None, [document.optional("requires-python", parse_pythons)])
     for url in dict.fromkeys(table.text("index", "") for table in tables):
         entries.other_index(url, str(path))
@@ -70,4 +71,5 @@ def _package(table: Document) -> LockedPackage:
         place,
         source.flag("editable"),
         [Dependency(need.value("name", parse_name)) for need in table.entries("dependencies")],
+        files=wheel_names(table.value("name", parse_name), lambda: table.entries("wheels")),
     )

@@ -18,7 +18,7 @@ from tfmacenv.project.declared import (
 from tfmacenv.project.document import Document
 from tfmacenv.project.entries import Entries
 from tfmacenv.project.markers import Selection, any_of, decide
-from tfmacenv.project.pins import group_key, top_level
+from tfmacenv.project.pins import group_key, top_level, wheel_names
 from tfmacenv.tables import parse_name
 
 _PATH_KEYS = ("editable", "directory", "virtual", "path")
@@ -35,6 +35,7 @@ def read_uv_lock(path: Path, document: Document, entries: Entries) -> Declared:
     packages = [_package(table) for table in tables]
     declared, manifest = Declared(path, packages=packages), document.table("manifest")
     declared.requires_python += filter(None, [document.optional("requires-python", parse_pythons)])
+    declared.environments = any_of(document.values("supported-markers", str))
     declared.constraints = [line.line for line in _declared(manifest, "constraints")]
     for url in dict.fromkeys(table.table("source").text("registry", "") for table in tables):
         entries.other_index(url, str(path))
@@ -92,6 +93,7 @@ def _package(table: Document) -> LockedPackage:
         "editable" in source,
         needs,
         {**optional, "": needs},
+        wheel_names(table.value("name", parse_name), lambda: table.entries("wheels")),
     )
 
 
