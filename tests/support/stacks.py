@@ -12,9 +12,9 @@ RELEASES = {
 }
 
 
-def serve_stacks(index, dated=False):
+def serve_stacks(index, dated=False, source=MINIMAL):
     for version, (date, requires) in RELEASES.items():
-        files = {"tensorflow/__init__.py": MINIMAL.replace("2.18.1", version)}
+        files = {"tensorflow/__init__.py": source.replace("2.18.1", version)}
         for name in ("tensorflow", "tensorflow-cpu", "tensorflow-macos"):
             index.add(name, version, requires, files, date=date if dated else None)
     for name, versions in {"tensorflow-metal": "0.5.0 1.1.0 1.2.0", "shared": "1.0 2.0"}.items():

@@ -50,8 +50,8 @@ def _closing(result: ConstraintsResult) -> list[str | Fix]:
     if not result.files:
         return [f"The project is already held to {pair}."]
     files = join_names([*map(str, result.files)])
-    wrote = f"Wrote the limits of {pair} in {files}."
+    wrote = [f"Wrote the limits of {pair}", f"in {files}. To apply them:"]
     if result.format != "pip":
-        return [f"{wrote} To apply that:", Fix.of(result.format, "lock")]
+        return [*wrote, Fix.of(result.format, "lock")]
     packages = ("-r", REQUIREMENTS) if REQUIREMENTS.exists() else result.plan.pair.packages
-    return [f"{wrote} To apply that:", Fix.of("pip", "install", "-c", CONSTRAINTS, *packages)]
+    return [*wrote, Fix.of("pip", "install", "-c", CONSTRAINTS, *packages)]

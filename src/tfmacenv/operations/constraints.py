@@ -244,6 +244,11 @@ def _notes(plan: Plan, format: ConstraintFormat) -> Iterator[Finding]:
         fix = (Fix.of(format, "add", *lines, label="Add it"),) if format != "pip" else ()
         summary = f"A Mac also needs {join_names(missing)}, which your project does not ask for."
         yield Finding("missing-dependency", "warning", summary, fix=fix)
+    newest = max(plan.stack.pythons)
+    if plan.spec.python_limit and plan.spec.allows_python((3, newest[1] + 1)):
+        summary = f"{plan.pair} has no wheels for a Python after {dotted(newest)}."
+        advice = ("Your project allows one. Narrow its requires-python, or pin a Python.",)
+        yield Finding("python-too-new", "info", summary, advice=advice)
     test = (
         Fix(Verify(options=ValidationOptions(fix=True)), "Once it is installed, test and guard it"),
     )
