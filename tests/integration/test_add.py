@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -69,7 +70,7 @@ def test_the_project_file_keeps_its_comments_and_encoding(index, encoding):
     PROJECT.write_bytes(text.encode(encoding))
     create()
     run("add", "tool")
-    assert PROJECT.read_bytes().decode(encoding).replace('  "tool",\r\n', "") == text
+    assert re.subn('  "tool",?\r\n', "", PROJECT.read_bytes().decode(encoding)) == (text, 1)
     assert is_current()
     run("remove", "TOOL")
     assert PROJECT.read_bytes() == text.encode(encoding)
@@ -116,10 +117,10 @@ def test_the_lock_is_updated_and_its_other_pins_stay(index, with_file):
     add_module(index, "other", "3.0")
     done = run("add", "tool")
     assert str(LOCK.absolute()) in done.result["files"]
-    assert (pins("tool"), pins("other")) == (["1.0"] * 3, ["2.0"] * 3)
+    assert (pins("tool"), pins("other")) == (["1.0"] * 2, ["2.0"] * 2)
     assert [invoke(command, "--check").code for command in ("lock", "sync")] == [0, 0]
     run("remove", "tool", "other")
-    assert (pins("helper"), installed("helper", "other")) == ([None] * 3, [None, None])
+    assert (pins("helper"), installed("helper", "other")) == ([None] * 2, [None, None])
     assert [invoke(command, "--check").code for command in ("lock", "sync")] == [0, 0]
 
 

@@ -118,7 +118,7 @@ def test_a_package_that_was_asked_for_comes_back(index):
 
 def test_a_companion_gets_the_version_for_this_tensorflow(venv, index):
     for minor in ("2.18", "2.20"):
-        add_module(index, "tf-keras", f"{minor}.0", requires=[f"tensorflow=={minor}.*"])
+        add_module(index, "tf-keras", f"{minor}.0", requires=[f"tensorflow-cpu=={minor}.*"])
     pip("install", "--no-deps", "tf-keras")
     assert changes(repair()) == {"tf-keras": ("2.20.0", "2.18.0")}
 
@@ -212,7 +212,7 @@ def test_what_conda_installed_is_left_to_conda(venv):
 
 def test_a_python_that_is_not_an_environment_is_never_touched(index):
     python = find_python([(3, 11)], "x86_64").path
-    done = repair(os.path.realpath(python), code=2)
+    done = run("repair", os.path.realpath(python), "--dry-run", code=2)
     assert done.ids == ["system-python"]
 
 

@@ -47,6 +47,14 @@ def has_stack(matrix: Matrix, target: Target, gpu: bool) -> bool:
     return not target.rosetta and fits(matrix, target, spec) is not None
 
 
+def under_rosetta(context: EnvironmentContext) -> bool:
+    """Whether it is an Intel Mac's environment on Apple silicon, whatever the flags assume."""
+    environment, target = context.environment, context.target
+    own = environment.interpreter
+    is_intel = own and environment.system == "macOS" and own.arch == environment.arch == "x86_64"
+    return target.rosetta or bool(is_intel and target.is_mac and target.hardware == "arm64")
+
+
 def with_repair(finding: Finding, action: Repair) -> Finding:
     return replace(finding, fix=(Fix(action, _LABEL), *finding.fix))
 
@@ -57,7 +65,7 @@ def offering_repair(
     """The findings, with `repair` among the fixes of each that it would mend."""
     environment, matrix = context.environment, context.matrix
     is_own = environment.venv_settings or environment.is_conda
-    runs = environment.interpreter and not environment.unfinished
+    runs = environment.interpreter and not (environment.unfinished or under_rosetta(context))
     has_plugin = PLUGIN in environment.versions()
     if not (is_own and runs and has_stack(matrix, context.target, has_plugin)):
         return list(findings)

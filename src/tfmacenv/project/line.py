@@ -34,7 +34,7 @@ class Line(NamedTuple):
         """Raises InputError unless it names exactly one package. Paths are from `folder`."""
         text = text.strip()
         found = read_requirements([text], [], folder.absolute(), "the command", fetching=False)
-        if len(found.local) == 1 and not found.files:
+        if len(found.local) == 1 and found.files[0] == found.local[0].path:
             return cls(text, project=found.local[0])
         if len(found.requirements) == 1 and not found.files:
             return cls(text, found.requirements[0])

@@ -103,6 +103,7 @@ class Spec:
     # What tfmacenv found out about the packages, in this run or an earlier one.
     chosen_tensorflow: str | None = field(default=None, compare=False)
     cures: tuple[Companion, ...] = field(default=(), compare=False)
+    has_installed: bool = field(default=False, compare=False)  # packages that no setting names
 
     def settings(self) -> dict[str, Any]:
         """The settings that are given, by name."""

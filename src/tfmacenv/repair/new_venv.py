@@ -11,6 +11,7 @@ from tfmacenv.actions import DEFAULT_ENGINE, DEFAULT_VENV, Create, Repair, SpecA
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.context import THIRD_PARTY_PLUGIN
 from tfmacenv.environments.faults import broken_python, half_built
+from tfmacenv.environments.mendable import under_rosetta
 from tfmacenv.environments.packages import InstalledPackages
 from tfmacenv.errors import InputError, NoFitError, TfmacenvError, UsageError
 from tfmacenv.files import free_name
@@ -40,7 +41,7 @@ def require_mendable(context: DoctorContext, action: Repair, dry_run: bool) -> N
     if environment.python and not (environment.venv_settings or environment.is_conda):
         summary = f"{path} is not a venv or a conda prefix, and other programs may rely on it."
         raise InputError(summary, id="system-python", advice=["It was left alone."])
-    if target.rosetta:
+    if under_rosetta(context):
         summary = f"{path} has an Intel Python, which runs under Rosetta and cannot use the GPU."
         raise NoFitError(summary, id="rosetta-python")
     if environment.system == "Windows":

@@ -25,7 +25,7 @@ from tfmacenv.installers.engines import open_engine
 from tfmacenv.installers.log import InstallLog
 from tfmacenv.installers.pip_config import read_settings
 from tfmacenv.linkcheck.check import check_links
-from tfmacenv.linkcheck.dyld import plugins
+from tfmacenv.linkcheck.dyld import PLUGIN_FOLDER
 from tfmacenv.matrix.pair import PAIR_NAMES, PLUGIN
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.user_requirements import read_requirements
@@ -93,7 +93,7 @@ def _plans(
     environment, record = context.environment, context.environment.record
     if not (environment.tensorflows or record or PLUGIN in packages.versions):
         raise NoFitError(f"{environment.path} has no TensorFlow to repair.", id="no-tensorflow")
-    spec = Spec(matrix=context.matrix.team_file, build=action.build)
+    spec = Spec(matrix=context.matrix.team_file, build=action.build, has_installed=True)
     if record:
         built = (*context.spec.build, *action.build)
         spec = replace(spec, build=built, cures=recorded_cures(record, Spec()))
@@ -130,9 +130,8 @@ def _try_gpu(plan: RepairPlan, action: Repair, python: Interpreter) -> RepairPla
     from tfmacenv.verify.validate import validate  # slow to import
 
     assert action.validation
-    unguarded = plugins(plan.context.environment.tree) and not installed_guards(
-        python.site_packages
-    )
+    has_plugin = plan.context.environment.tree.listing(PLUGIN_FOLDER)
+    unguarded = has_plugin and not installed_guards(python.site_packages)
     if not (unguarded or action.validation.require_gpu):
         return plan
     options = action.validation._replace(leak_seconds=0, fix=False)

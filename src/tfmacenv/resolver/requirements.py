@@ -105,7 +105,7 @@ def _published(lines: Iterable[Requirement], target: Target) -> bool:
 
 def rules_for(matrix: Matrix, stack: Stack, spec: Spec) -> tuple[Companion, ...]:
     """The companion rules for a stack: the matrix's, the catalogue's and the spec's cures."""
-    more = (*catalogue_rules(), *spec.cures) if spec.has_packages else ()
+    more = (*catalogue_rules(), *spec.cures) if spec.has_packages or spec.has_installed else ()
     own = (rule for rule in more if rule.scope.covers(stack, stack.arch))
     return (*matrix.companions_for(stack, stack.arch), *own)
 
