@@ -1,4 +1,4 @@
-"""create and the offline commands, each against the plain tools that do the same job."""
+"""create, add and the offline commands, each against the plain tools that do the same job."""
 
 from __future__ import annotations
 
@@ -109,10 +109,36 @@ def create() -> None:
     print("pip also compiles bytecode, which uv leaves to the first import.")
 
 
+def add() -> None:
+    """One small package, into our venv and into a uv project that has the same pins."""
+    run(TOOL, "create", "ours", "--no-verify")
+    plan = subprocess.run([TOOL, "create", "--dry-run", "--json"], capture_output=True, check=True)
+    result = json.loads(plan.stdout)["result"]
+    pins = json.dumps([f"{name}=={version}" for name, version in result["pins"].items()])
+    Path("theirs").mkdir()
+    Path("theirs/pyproject.toml").write_text(
+        f'[project]\nname = "demo"\nversion = "1"\nrequires-python = "=={result["python"]}.*"\n'
+        f"dependencies = {pins}\n"
+        f"[tool.uv]\nenvironments = [\"sys_platform == '{sys.platform}'\"]\n"
+    )
+    uv = (find_uv_bin(), "--project", "theirs")
+    run(*uv, "sync", "--python", result["interpreter"])
+
+    def timed(command, *flags) -> float:
+        seconds = run(*command, "add", "toolz", *flags)[0]
+        run(*command, "remove", "toolz", *flags)
+        return seconds
+
+    seconds = medians(
+        9, ours=lambda: timed([TOOL], "--venv", "ours", "--no-verify"), uv=lambda: timed(uv)
+    )
+    ratio("add --no-verify / uv add", seconds["ours"], seconds["uv"], 3)
+
+
 def main() -> int:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.environ["UV_PYTHON_DOWNLOADS"] = "never"
-    parts = {part.__name__: part for part in (offline_commands, more_rows, create)}
+    parts = {part.__name__: part for part in (offline_commands, more_rows, create, add)}
     with TemporaryDirectory() as folder:
         os.chdir(folder)
         for name in sys.argv[1:] or parts:

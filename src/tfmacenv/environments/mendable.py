@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tfmacenv.actions import Repair, Verify
+from tfmacenv.actions import Create, Repair, Verify
 from tfmacenv.environments.context import EnvironmentContext
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
@@ -16,7 +16,7 @@ from tfmacenv.resolver.select import fits
 from tfmacenv.target import PartialTarget, Target
 
 # Those that a log shows as well as an environment does.
-IN_LOGS = (
+_IN_LOGS = (
     CANNOT_LOAD,
     "known-bad-pair",
     "plugin-needs-newer-macos",
@@ -28,7 +28,7 @@ IN_LOGS = (
     "damaged-binary",
 )
 _IN_ENVIRONMENTS = (
-    *IN_LOGS,
+    *_IN_LOGS,
     BOUND_BROKEN,
     "keras3-incompatible",
     "companion-mismatch",
@@ -55,8 +55,13 @@ def under_rosetta(context: EnvironmentContext) -> bool:
     return target.rosetta or bool(is_intel and target.is_mac and target.hardware == "arm64")
 
 
-def with_repair(finding: Finding, action: Repair) -> Finding:
-    return replace(finding, fix=(Fix(action, _LABEL), *finding.fix))
+def with_repair_from_log(finding: Finding, action: Repair) -> Finding:
+    """A log's own fix is for the user's installer, and so comes first unless it builds anew."""
+    if finding.id not in _IN_LOGS:
+        return finding
+    fixes = finding.fix
+    place = next((n for n, fix in enumerate(fixes) if isinstance(fix.action, Create)), len(fixes))
+    return replace(finding, fix=(*fixes[:place], Fix(action, _LABEL), *fixes[place:]))
 
 
 def offering_repair(
@@ -74,7 +79,7 @@ def offering_repair(
     def offering(finding: Finding) -> Finding:
         is_error = finding.severity == "error"
         if finding.id in _IN_ENVIRONMENTS or (finding.id in _AS_ERRORS and is_error):
-            return with_repair(finding, action)
+            return replace(finding, fix=(Fix(action, _LABEL), *finding.fix))
         if asks_for_guard(finding):
             return replace(finding, fix=(*finding.fix, Fix(action, "Or")))
         return finding

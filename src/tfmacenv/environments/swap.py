@@ -66,12 +66,12 @@ class Swap:
         listed = {name: _Moves(**one) for name, one in journal["packages"].items()}
         moves = [one for name, one in listed.items() if self._as_left(name, one, present)]
         # While the old files are away, whatever is in a new file's place is that file.
-        new = [path for one in moves for path in (*one.new_info, *one.new_files)]
-        new = [path for path in self._inside(new) if not os.path.lexists(self.stage / path)]
+        listed_new = self._inside(p for one in moves for p in (*one.new_info, *one.new_files))
+        new = [path for path in listed_new if not os.path.lexists(self.stage / path)]
         for path in _bytecode(self._prefix, new):
             (self._prefix / path).unlink(missing_ok=True)
         _move(new, self._prefix, self.stage)
-        self._prune(new, site)
+        self._prune(listed_new, site)  # a folder is made before its first file moves
         old = [path for one in moves for path in (*one.old_files, *one.old_info)]
         _move(self._inside(old), self.removed, self._prefix)
         self._list.unlink()

@@ -22,7 +22,7 @@ from tfmacenv.diagnose.missing_wheel import judge_requirement
 from tfmacenv.diagnose.reading import read_log
 from tfmacenv.diagnose.signatures import load_signatures
 from tfmacenv.diagnose.unmet import UnmetRequirement, read_unmet
-from tfmacenv.environments.mendable import IN_LOGS, has_stack, with_repair
+from tfmacenv.environments.mendable import has_stack, with_repair_from_log
 from tfmacenv.errors import InputError, TfmacenvError, UsageError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.host import machine
@@ -79,7 +79,7 @@ def diagnose(
     findings = explain_log(log, unmet, context)
     if _is_mendable(log, context):
         repair = Repair(matrix=team_file)
-        findings = [with_repair(f, repair) if f.id in IN_LOGS else f for f in findings]
+        findings = [with_repair_from_log(finding, repair) for finding in findings]
     return Diagnosis(findings, facts, unmet, empty_log=not log.text)
 
 
