@@ -53,9 +53,15 @@ def integration(session):
 def real(session):
     """The tests on real wheels and real TensorFlow. Downloads several GB."""
     session.install("-e", ".[test]")
-    session.run(
-        "pytest", "-q", "-n", "2", "--dist", "loadfile", *(session.posargs or ["tests/real"])
-    )
+    tests = session.posargs or ["tests/real", "-m", "not long"]
+    session.run("pytest", "-q", "-n", "2", "--dist", "loadfile", *tests)
+
+
+@nox.session(venv_backend=UV_IF_PRESENT)
+def repairs(session):
+    """Repair real environments that are broken in every way. One needs micromamba."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-q", "-n", "2", "tests/real/test_repair_real.py")
 
 
 @nox.session(python=find_python("3.9"), venv_backend=UV_IF_PRESENT)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -41,3 +42,17 @@ def in_parallel(job: Callable[[T], R], items: Iterable[T], workers: int = 8) -> 
     if errors:
         raise errors[min(errors)]
     return [results[index] for index in sorted(results)]
+
+
+@contextmanager
+def meanwhile(fill_cache: Callable[[], object]) -> Iterator[None]:
+    """Fill a cache while the block runs. An error is left for the cache's next user to meet."""
+
+    def work() -> None:
+        with suppress(Exception):
+            fill_cache()
+
+    thread = threading.Thread(target=work, daemon=True)
+    thread.start()
+    yield
+    thread.join()

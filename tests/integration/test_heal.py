@@ -128,7 +128,8 @@ def test_no_verify_imports_nothing_and_a_later_create_cures_it(drifted):
     assert create("--with", "tool", "--no-verify").checks["packages-import"] == "skipped"
     checked = invoke("verify", "--json")
     assert (checked.checks["packages-import"], installed("helper")) == ("fail", ["3.0"])
-    assert "--with tool" in checked.finding("package-broken")["fix"][0]
+    in_place, anew = checked.finding("package-broken")["fix"]
+    assert (in_place, "--with tool" in anew) == ("tfmacenv repair .venv", True)
     assert (create("--with", "tool").result["changed"], installed("helper")) == (True, ["1.0"])
 
 

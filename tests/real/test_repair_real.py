@@ -41,8 +41,7 @@ def faults(done):
     return {fault["id"] for fault in done.result["faults"]}
 
 
-def imports(venv, *modules):
-    code = f"import {', '.join(modules)}"
+def runs(venv, code):
     return subprocess.run([venv / "bin/python", "-c", code], capture_output=True).returncode == 0
 
 
@@ -50,7 +49,7 @@ def test_broken_bounds_and_missing_files(venv):
     before = versions(venv)
     force(venv, "numpy==2.3.0", "protobuf==6.31.0")
     shutil.rmtree(site_packages(venv) / "absl/logging")
-    assert not imports(venv, "tensorflow")
+    assert not runs(venv, "import tensorflow")
     done = repair(venv)
     assert changes(done).keys() == {"numpy", "protobuf", "absl-py"}
     assert (done.checks["import"], done.checks["matmul"]) == ("pass", "pass")
@@ -60,7 +59,7 @@ def test_broken_bounds_and_missing_files(venv):
 def test_a_companion_that_does_not_import(venv):
     before = versions(venv)
     pip("install", "--no-compile", "tensorflow-probability==0.25.0", venv=venv)
-    assert not imports(venv, "tensorflow_probability")
+    assert not runs(venv, "from tensorflow_probability import distributions as d; d.Normal")
     done = repair(venv)
     assert (faults(done), done.checks["packages-import"]) == ({"companion-mismatch"}, "pass")
     assert changes(done)["tf-keras"] == (None, "2.18.0")
@@ -68,6 +67,7 @@ def test_a_companion_that_does_not_import(venv):
     pip("uninstall", "--yes", "tensorflow-probability", venv=venv)
 
 
+@pytest.mark.long
 def test_a_missing_guard(make_twin, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("the stand-in GPU needs a C compiler")
@@ -80,13 +80,14 @@ def test_a_missing_guard(make_twin, monkeypatch):
     assert done.result["guards"] == ["no-plugin-optimizers"]
 
 
+@pytest.mark.long
 def test_a_pair_that_cannot_load_and_two_owners_of_one_folder(make_twin):
     venv = make_twin("--profile", "stable", "--no-protect", "--with", "tqdm==4.66.0")
     before = versions(venv)
     force(venv, "tensorflow-cpu==2.20.0")
     done = repair(venv, "--no-verify")
     assert (faults(done), versions(venv)) == ({"plugin-abi-mismatch"}, before)
-    force(venv, "tensorflow==2.15.1")
+    force(venv, "tensorflow==2.16.2")
     done = repair(venv)
     assert ("files-owned-twice" in faults(done), versions(venv)) == (True, before)
     assert done.checks["matmul"] == "pass"
@@ -116,6 +117,7 @@ def test_a_macs_pair_and_a_stub_without_its_code(tmp_path, pins, planned):
     shutil.rmtree(venv)
 
 
+@pytest.mark.long
 def test_a_conda_prefix(tmp_path, monkeypatch):
     if not shutil.which("micromamba"):
         pytest.skip("needs micromamba")
@@ -134,5 +136,5 @@ def test_a_conda_prefix(tmp_path, monkeypatch):
     assert before.items() <= versions(prefix).items()
     subprocess.run(shlex.split(done.finding("conda-package")["fix"][0]), check=True)
     assert repair(prefix).checks["packages-import"] == "pass"
-    assert (imports(prefix, "tensorflow"), versions(prefix)["tqdm"]) == (True, "4.66.0")
+    assert (runs(prefix, "import tensorflow"), versions(prefix)["tqdm"]) == (True, "4.66.0")
     shutil.rmtree(prefix)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from tfmacenv.actions import Create, Repair, Verify
 from tfmacenv.environments.context import EnvironmentContext
+from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
@@ -47,6 +48,11 @@ def has_stack(matrix: Matrix, target: Target, gpu: bool) -> bool:
     return not target.rosetta and fits(matrix, target, spec) is not None
 
 
+def had_tensorflow(environment: Environment) -> bool:
+    """Whether anything shows that the environment is meant to have TensorFlow."""
+    return bool(environment.tensorflows or environment.record or PLUGIN in environment.versions())
+
+
 def under_rosetta(context: EnvironmentContext) -> bool:
     """Whether it is an Intel Mac's environment on Apple silicon, whatever the flags assume."""
     environment, target = context.environment, context.target
@@ -72,7 +78,8 @@ def offering_repair(
     is_own = environment.venv_settings or environment.is_conda
     runs = environment.interpreter and not (environment.unfinished or under_rosetta(context))
     has_plugin = PLUGIN in environment.versions()
-    if not (is_own and runs and has_stack(matrix, context.target, has_plugin)):
+    mendable = is_own and runs and had_tensorflow(environment)
+    if not (mendable and has_stack(matrix, context.target, has_plugin)):
         return list(findings)
     action = Repair(environment.path, flags or PartialTarget(), matrix.team_file)
 

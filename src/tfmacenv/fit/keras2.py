@@ -10,6 +10,7 @@ import zipfile
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
 from tfmacenv.errors import InstallError
 from tfmacenv.files import TEXT_LIMIT
@@ -17,11 +18,13 @@ from tfmacenv.findings import Finding
 from tfmacenv.fit.outcome import Fit, moved
 from tfmacenv.fit.search import Choices, PackageSearch
 from tfmacenv.installers.engine import Package, scratch
-from tfmacenv.installers.releases import Releases
 from tfmacenv.matrix.packages import catalogue_names
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.requirements import pinned_version, requirements_for
 from tfmacenv.units import MB, join_names
+
+if TYPE_CHECKING:  # slow to import
+    from tfmacenv.installers.releases import Releases
 
 # TensorFlow 2.16 made Keras 3 its Keras.
 FIRST_WITH_KERAS_3 = (2, 16)

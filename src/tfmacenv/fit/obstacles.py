@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from tfmacenv.installers.failure import InstallFailure
-from tfmacenv.installers.releases import Release, Releases
 from tfmacenv.matrix.packages import trusted_sources
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import NEWEST_MACOS, PYTHONS, Minor, Target, dotted, span
 from tfmacenv.units import join_names
+
+if TYPE_CHECKING:  # slow to import
+    from tfmacenv.installers.releases import Release, Releases
 
 CONFLICT = "dependency-conflict"
 NO_WHEEL = "no-wheel-for-target"

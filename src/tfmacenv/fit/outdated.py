@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from tfmacenv.errors import InstallError
-from tfmacenv.installers.releases import Release, Releases
 from tfmacenv.installers.solve import Solution
 from tfmacenv.parallel import in_parallel
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.target import PYTHONS
+
+if TYPE_CHECKING:  # slow to import
+    from tfmacenv.installers.releases import Release, Releases
 
 # A release is old once the newest is this much later, or twice that if it needs a newer Python.
 CURRENT_FOR = timedelta(days=365)

@@ -50,6 +50,7 @@ from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.operations.record import make_record, store
 from tfmacenv.operations.request import Edited, Relock
 from tfmacenv.operations.validate import validate_build
+from tfmacenv.parallel import meanwhile
 from tfmacenv.project.line import Line
 from tfmacenv.project.load import load_spec
 from tfmacenv.project.spec import Spec
@@ -163,7 +164,12 @@ class VenvEditor:
         def others() -> Iterator[Selection]:
             yield from choices(search.matrix, self._machine, plan.spec)
 
-        return prefer_current(search, search.find(plan, others()), others)
+        new = [
+            x.name for x in plan.requirements if not (x.url or x.name in self._packages.versions)
+        ]
+        with meanwhile(lambda: [search.engine.releases.of(name) for name in new]):
+            fit = search.find(plan, others())
+        return prefer_current(search, fit, others)
 
     def _first_plan(self) -> Plan:
         """The plan on the stack that is installed, if the request still allows that one."""

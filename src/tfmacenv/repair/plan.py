@@ -11,7 +11,7 @@ from tfmacenv.actions import Repair
 from tfmacenv.change import Change
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.environment import owns_tensorflow
-from tfmacenv.environments.mendable import asks_for_guard
+from tfmacenv.environments.mendable import asks_for_guard, had_tensorflow
 from tfmacenv.environments.packages import InstalledPackages
 from tfmacenv.environments.record import RECORD, recorded_cures
 from tfmacenv.errors import InstallError, NoFitError
@@ -91,7 +91,7 @@ def _plans(
     action: Repair, context: DoctorContext, packages: InstalledPackages, faults: Faults
 ) -> list[Plan]:
     environment, record = context.environment, context.environment.record
-    if not (environment.tensorflows or record or PLUGIN in packages.versions):
+    if not had_tensorflow(environment):
         raise NoFitError(f"{environment.path} has no TensorFlow to repair.", id="no-tensorflow")
     spec = Spec(matrix=context.matrix.team_file, build=action.build, has_installed=True)
     if record:
