@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 
@@ -23,8 +23,9 @@ from tfmacenv.installers.failure import InstallerFailed, InstallFailure
 from tfmacenv.installers.solve import NOTHING_ASSUMED, Assumed, resolve_dependencies
 from tfmacenv.matrix.model import Matrix
 from tfmacenv.matrix.pair import PAIR_NAMES
-from tfmacenv.parallel import in_parallel
+from tfmacenv.parallel import in_parallel, meanwhile
 from tfmacenv.resolver.plan import Plan
+from tfmacenv.resolver.requirements import pinned_version
 from tfmacenv.resolver.resolve import make_plan, profile_for
 from tfmacenv.resolver.select import Selection
 from tfmacenv.target import Minor, Target, dotted
@@ -73,6 +74,21 @@ class PackageSearch:
                 raise
             return Blocked(plan, error, explain(error.failure, prepared, self.engine.releases))
         return Fit(plan, found)
+
+    def reading_releases(self, plan: Plan) -> AbstractContextManager[None]:
+        """During the block, read the index pages that `prefer_current` is going to need."""
+
+        def read() -> None:
+            prepared, preferred = self.prepare(plan)
+            known = {
+                *preferred,
+                *(x.name for x in prepared.installed),
+                *(x.name for x in plan.locked),
+            }
+            free = (x for x in plan.requirements if not (x.url or pinned_version(x.specifier)))
+            in_parallel(self.engine.releases.of, {line.name for line in free} - known)
+
+        return meanwhile(read)
 
     def local_needs(self, plan: Plan) -> list[Requirement]:
         """What the local projects require, each up to the release that they would get alone."""

@@ -23,6 +23,7 @@ INTEL = "macos-x86_64"
 class TargetFitter:
     search: PackageSearch
     current: bool  # whether to look for current releases, which an offer does without
+    known: Sequence[Fit] = ()  # plans that have been resolved already
     _unbuilt: list[Unsolved] = field(default_factory=list)  # those that only need --build
 
     def fit(self, groups: Sequence[Sequence[Plan]], offers: NewerOffers) -> list[Plan]:
@@ -30,7 +31,8 @@ class TargetFitter:
         fitted = []
         try:
             for first, *rest in groups:
-                self.search.progress(f"Resolving your packages for {first.target.platform}")
+                if not self.known:
+                    self.search.progress(f"Resolving your packages for {first.target.platform}")
                 fit = self._find(first, self._choices(first))
                 if self.current and not self._unbuilt:
                     fit = prefer_current(self.search, fit, partial(self._choices, fit.plan), offers)
@@ -62,6 +64,8 @@ class TargetFitter:
 
     def _find(self, plan: Plan, others: Iterable[Selection]) -> Fit:
         """Go on past what only needs --build, so that one command can cover every target."""
+        if found := next((fit for fit in self.known if fit.plan is plan), None):
+            return found
         try:
             return self.search.find(plan, others)
         except Unsolved as unsolved:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,10 +13,12 @@ from tfmacenv.errors import InputError, InstallError, NoFitError, TfmacenvError
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.fit.obstacles import NO_WHEEL
 from tfmacenv.fit.offers import Offers, as_findings
-from tfmacenv.fit.outcome import Unsolved
+from tfmacenv.fit.outcome import Fit, Unsolved
 from tfmacenv.fit.search import PackageSearch, default_preferences
 from tfmacenv.host.machine import host_target
+from tfmacenv.installers.failure import InstallerFailed
 from tfmacenv.installers.python import pick_python
+from tfmacenv.installers.solve import Solution
 from tfmacenv.lockfile.fit_targets import INTEL, TargetFitter
 from tfmacenv.lockfile.inputs import platforms_of
 from tfmacenv.lockfile.model import Lock, describe_target
@@ -38,6 +40,7 @@ class BuildsNeeded(NoFitError):
 class TeamFitter:
     search: PackageSearch
     keep: Lock | None  # whose Python and pairs stay, where they still fit
+    solve: Callable[[Sequence[Plan]], list[Solution]]  # all of a lock's targets together
 
     def plans(self, action: WriteLock) -> Plans:
         """Plan every target. The error for one that nothing fits offers commands that resolve."""
@@ -102,7 +105,8 @@ class TeamFitter:
             _require_own_platform(action, plans)
         if not action.spec.has_packages:
             return plans, findings
-        pythons, fitter = action.spec.named_pythons, TargetFitter(self.search, current)
+        known = self._as_planned(plans) if current and self.search.engine.name != "pip" else []
+        pythons, fitter = action.spec.named_pythons, TargetFitter(self.search, current, known)
         groups = [[plan for plan in plans if plan.target.python == each] for each in pythons]
         offers = self.offers(action, plans[0].target.platform)
         fitted = fitter.fit(groups or [plans], offers.wider)
@@ -112,6 +116,19 @@ class TeamFitter:
             summary = "The platforms have no Python in common that holds your packages."
             findings.append(Finding("pythons-differ", "warning", summary))
         return fitted, findings
+
+    def _as_planned(self, plans: Sequence[Plan]) -> list[Fit]:
+        """Solve the lock before any search, since most need none. Empty if that fails."""
+        try:
+            with self.search.reading_releases(plans[0]):
+                solutions = self.solve([plan.on_oldest_macos() for plan in plans])
+        except InstallerFailed as error:
+            if not error.failure.unsolvable:
+                raise
+            return []
+        except NoFitError:
+            return []
+        return [*map(Fit, plans, solutions)]
 
     def _error(self, action: WriteLock, unsolved: Unsolved) -> TfmacenvError:
         first, target = unsolved.obstacles[0], unsolved.first.plan.target

@@ -14,6 +14,7 @@ from tfmacenv.actions import Create, LockFormat, WriteLock
 from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Progress
 from tfmacenv.fit.obstacles import NO_WHEEL
+from tfmacenv.fit.outcome import Fit
 from tfmacenv.fit.search import PackageSearch
 from tfmacenv.installers.engine import Engine
 from tfmacenv.installers.engines import open_engine
@@ -45,6 +46,7 @@ class LockMaker:
     progress: Progress
     keep_stack: bool = False  # also one that was chosen for packages which have since changed
     installed: Mapping[str, str] = field(default_factory=dict)  # preferred for what has no pin
+    _solved: Sequence[Fit] = field(default=(), init=False)  # the last time
 
     def make(self) -> tuple[Lock, list[Finding]]:
         """Make the lock, without writing it. Returns `previous` itself if that needs no change."""
@@ -87,7 +89,7 @@ class LockMaker:
         if valid and valid.chosen and not self.keep_stack and staleness(valid, self.action):
             same_stack = False  # the reason for its stack may have gone
         keep_pair = same_stack and not any(_upgrades(self.action, name) for name in PAIR_NAMES)
-        return TeamFitter(self.search, valid if keep_pair else None)
+        return TeamFitter(self.search, valid if keep_pair else None, self._solve)
 
     @cached_property
     def _engine(self) -> tuple[Engine, list[Finding]]:
@@ -105,6 +107,9 @@ class LockMaker:
 
     def _solve(self, plans: Sequence[Plan]) -> list[Solution]:
         engine, via = self.search.engine, self.format == "requirements"
+        earlier = [fit.solution for plan in plans for fit in self._solved if _serves(fit, plan)]
+        if len(earlier) == len(plans) == len(self._solved):
+            return earlier
 
         def solver(plan: Plan, preferences: Mapping[str, str]) -> Solution:
             target = plan.target
@@ -118,10 +123,20 @@ class LockMaker:
 
         platforms = dict.fromkeys(plan.target.platform for plan in plans)
         self.progress(f"Resolving for {', '.join(platforms)}")
-        return solve_together([*map(self._job, plans)], solver)
+        solutions = solve_together([*map(self._job, plans)], solver)
+        self._solved = [*map(Fit, plans, solutions)]
+        return solutions
 
     def _job(self, plan: Plan) -> TargetJob:
         return _job(self.action, self.previous, plan, self.installed)
+
+
+def _serves(fit: Fit, plan: Plan) -> bool:
+    """Whether the plan adds nothing to the fit's own but notes, and floors that it meets."""
+    versions = fit.solution.versions
+    floors = (floor for floor in plan.floors if versions.get(floor.name))
+    same = replace(plan, floors=fit.plan.floors, findings=fit.plan.findings) == fit.plan
+    return same and all(floor.specifier.contains(versions[floor.name], True) for floor in floors)
 
 
 def _upgrades(action: WriteLock, name: str) -> bool:

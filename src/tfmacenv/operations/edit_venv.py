@@ -50,7 +50,6 @@ from tfmacenv.operations.plan import InstallPlan
 from tfmacenv.operations.record import make_record, store
 from tfmacenv.operations.request import Edited, Relock
 from tfmacenv.operations.validate import validate_build
-from tfmacenv.parallel import meanwhile
 from tfmacenv.project.line import Line
 from tfmacenv.project.load import load_spec
 from tfmacenv.project.spec import Spec
@@ -164,10 +163,7 @@ class VenvEditor:
         def others() -> Iterator[Selection]:
             yield from choices(search.matrix, self._machine, plan.spec)
 
-        new = [
-            x.name for x in plan.requirements if not (x.url or x.name in self._packages.versions)
-        ]
-        with meanwhile(lambda: [search.engine.releases.of(name) for name in new]):
+        with search.reading_releases(plan):
             fit = search.find(plan, others())
         return prefer_current(search, fit, others)
 

@@ -11,12 +11,9 @@ from typing import Any, NamedTuple
 
 from tfmacenv.actions import LOCK_NAMES, Edit, LockFormat, WriteLock, default_lock
 from tfmacenv.change import Change
-from tfmacenv.environments.journal import Journal
-from tfmacenv.environments.locate import default_path
 from tfmacenv.errors import InputError, TfmacenvError
 from tfmacenv.findings import Check, Finding, Fix, Reporter, any_failed
 from tfmacenv.lockfile.compare import changes
-from tfmacenv.lockfile.cures import with_cures
 from tfmacenv.lockfile.inputs import load_lock_spec
 from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.staleness import faults, staleness, stored_values
@@ -56,7 +53,11 @@ class LockResult(NamedTuple):
 
 def update_lock(action: WriteLock, ui: Reporter, convert: bool = False) -> LockResult:
     """Write the lock. With `convert`, a new file starts from the lock in the other format."""
-    from tfmacenv.lockfile.destination import check_destination  # --check does without it
+    # --check does without these, and they are slow to import.
+    from tfmacenv.environments.journal import Journal
+    from tfmacenv.environments.locate import default_path
+    from tfmacenv.lockfile.cures import with_cures
+    from tfmacenv.lockfile.destination import check_destination
 
     path = action.path
     require_writable(path)
