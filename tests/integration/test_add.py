@@ -30,11 +30,7 @@ from tests.support.team import LOCK, lock, pins, run_fix
 from tests.support.venvs import snapshot
 
 pytestmark = on_linux
-
-
-@pytest.fixture
-def index(index):
-    return serve(index)
+index = pytest.fixture(serve, name="index")
 
 
 def is_current():

@@ -26,11 +26,7 @@ from tests.support.team import lock
 from tests.support.venvs import is_whole, start, survivors, versions
 
 pytestmark = on_linux
-
-
-@pytest.fixture
-def index(index):
-    return serve(index)
+index = pytest.fixture(serve, name="index")
 
 
 KILLS = 20

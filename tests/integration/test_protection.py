@@ -20,11 +20,7 @@ from tests.support.in_place import (
 )
 
 pytestmark = on_linux
-
-
-@pytest.fixture
-def index(index):
-    return serve(index)
+index = pytest.fixture(serve, name="index")
 
 
 ODD = Path("Ana's my venv")

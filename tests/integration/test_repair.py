@@ -31,11 +31,7 @@ from tests.support.venvs import is_whole, versions
 from tfmacenv.host.pythons import find_python
 
 pytestmark = on_linux
-
-
-@pytest.fixture
-def index(index):
-    return serve(index)
+index = pytest.fixture(serve, name="index")
 
 
 @pytest.fixture(params=["ours", "foreign"])

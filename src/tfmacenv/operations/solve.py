@@ -51,7 +51,8 @@ class Solver:
         assert plan.resolution
         self._ui.progress("Resolving the packages")
         try:
-            fit = self.search.find(plan.resolution, self._choices(plan.resolution))
+            with self.search.reading_releases(plan.resolution):
+                fit = self.search.find(plan.resolution, self._choices(plan.resolution))
         except Unsolved as unsolved:
             names = unsolved.builds
             if not (ask and names and self._ui.confirm(build_question(names), plan.action.yes)):
