@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -309,3 +310,65 @@ def test_a_venv_of_the_first_release_keeps_its_stack_and_packages(index):
     path.write_text(json.dumps({key: record[key] for key in kept}))
     assert changes(run("add", "plain")).keys() == {"plain"}
     assert not create("--profile", "keras2", "--with", "tool", "--with", "plain").result["changed"]
+
+
+@pytest.mark.parametrize("kind", ["wheel", "folder"])
+def test_a_version_takes_the_place_of_a_local_copy(index, kind):
+    name, wheel = make_wheel("other", "0.1")
+    Path(name).write_bytes(wheel)
+    make_project(Path("other"), "other", "0.1")
+    PROJECT.write_text("")
+    create()
+    run("add", name if kind == "wheel" else "./other")
+    assert changes(run("add", "other>=2")) == {"other": ("0.1", "2.0")}
+    assert PROJECT.read_text() == 'requirements = ["other>=2"]\n'
+
+
+def test_a_copy_of_a_project_leaves_the_original_alone(index, monkeypatch):
+    Path("first").mkdir()
+    monkeypatch.chdir("first")
+    PROJECT.write_text("")
+    lock(*HERE)
+    assert invoke("sync", "--no-verify").code == 0
+    shutil.copytree(".", "../copy", symlinks=True)
+    monkeypatch.chdir("../copy")
+    before = contents(Path("../first"))
+    run("add", "plain")
+    assert (pins("plain"), installed("plain")) == (["1.0"], ["1.0"])
+    assert contents(Path("../first")) == before
+
+
+def test_what_an_extra_or_a_cure_brought_goes_with_its_package(index):
+    add_module(index, "rich", "1.0", "import plain", ['other; extra == "more"'])
+    create()
+    assert changes(run("add", "rich[more]")).keys() == {"rich", "other", "plain"}
+    assert changes(run("remove", "rich")).keys() == {"rich", "other", "plain"}
+
+
+def test_an_offer_does_not_write_the_tensorflow_that_was_refused(index):
+    PROJECT.write_text("")
+    create()
+    done = run("add", "tensorflow==2.20.0", code=3)
+    assert run_fix(done, done.ids[0]).code == 0
+    assert (installed("tensorflow-cpu"), "2.20" in PROJECT.read_text()) == (["2.19.1"], False)
+
+
+def test_a_file_that_is_not_edited_is_named(index):
+    Path("needs.txt").write_text("other==1.0\n")
+    create("-r", "needs.txt")
+    assert "Change `other==1.0` in needs.txt" in run("add", "other>=2", code=4).text
+    assert "needs.txt was not edited" in run("add", "plain").text
+    assert "-r" in run("add", "needs.txt", code=2).json["findings"][0]["advice"][0]
+
+
+def test_a_line_for_other_machines_is_pointed_out(index):
+    PROJECT.write_text("requirements = ['plain; sys_platform == \"darwin\"']\n")
+    create()
+    assert "this machine" in run("add", "plain").finding("requirement-dropped")["summary"]
+
+
+def test_a_subfolder_is_sent_to_its_project(index, monkeypatch):
+    create()
+    Path("src").mkdir()
+    monkeypatch.chdir("src")
+    assert run("add", "plain", code=2).finding("no-environment")["fix"] == ["cd .."]

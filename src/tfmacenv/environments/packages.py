@@ -17,7 +17,9 @@ from packaging.utils import canonicalize_name
 from tfmacenv.environments.conda import conda_packages
 from tfmacenv.environments.distribution import Distribution
 from tfmacenv.environments.environment import Environment
+from tfmacenv.environments.record import Record
 from tfmacenv.matrix.pair import PAIR_NAMES
+from tfmacenv.project.line import Line, one_package_lines
 from tfmacenv.project.spec import LocalProject
 from tfmacenv.resolver.requirements import applying
 from tfmacenv.target import Target
@@ -117,3 +119,9 @@ class InstalledPackages:
         if origin and origin.path:
             return LocalProject(origin.path, origin.editable).written(Path())
         return f"{name} @ {origin.url}" if origin else name
+
+
+def recorded_lines(record: Record | None, key: str = "extras") -> list[Line]:
+    """The user's requirements or constraints, as they applied to the venv."""
+    lines = record.inputs.get(key) if record else None
+    return one_package_lines(lines, Path()) if isinstance(lines, list) else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tfmacenv.actions import Create, Edit, SpecAction, WriteLock
 from tfmacenv.errors import TfmacenvError
 from tfmacenv.findings import Fix
 from tfmacenv.fit.changes import Changes
+from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.project.line import Line
 from tfmacenv.project.loosen import loosen
 from tfmacenv.project.spec import STACK_SETTINGS, Spec
@@ -24,7 +26,18 @@ def with_edit_offers(
     """The error with its offers translated. They were made from the edited request, `base`."""
     fixes = (_translated(fix, action, base, python) for fix in error.cause.fix)
     found = {fix.action.command: fix for fix in fixes if fix and fix.action != action}
-    return error.amended(fix=tuple(found.values()))
+    advice = (*error.cause.advice, *_listed_elsewhere(action, base))
+    return error.amended(fix=tuple(found.values()), advice=advice)
+
+
+def _listed_elsewhere(action: Edit, base: Spec) -> Iterator[str]:
+    """Advice for a new version that a line rules out, in a file or a group that is not edited."""
+    places = [*map(str, base.requirements_files), *(f"the group {name}" for name in base.groups)]
+    for new in filter(None, (Line.parse(text, Path()).requirement for text in action.packages)):
+        for old in (*base.parsed.requirements, *base.parsed.constraints):
+            same = canonicalize_name(old.name) == canonicalize_name(new.name)
+            if places and same and (old.specifier & new.specifier).is_unsatisfiable():
+                yield f"Change `{old}` in {' or '.join(places)}, which add does not edit."
 
 
 def needed_builds(error: TfmacenvError, action: Edit) -> list[str]:
@@ -63,6 +76,7 @@ def _as_add(
         return Fix(removal, "Or remove what is in the way, and then try again")
     unpin = [name for name in before if before[name] and not after[name]]
     packages = [Changes(unpin=(*unpin,)).line(text) for text in action.packages]
+    packages = [_on_stack(text, spec) for text in packages]
     packages += [name for name in after if name not in before]
     settings = replace(
         _with_stack_and_python(action.settings, offer, base, python),
@@ -70,6 +84,18 @@ def _as_add(
         unpin=(*action.settings.unpin, *(name for name in unpin if name not in own)),
     )
     return Fix(replace(action, packages=tuple(packages), settings=settings), label)
+
+
+def _on_stack(text: str, spec: Spec) -> str:
+    """The line, without a TensorFlow version that the offer's own stack would overrule."""
+    line = Line.parse(text, Path())
+    if line.key not in DISTRIBUTIONS or not line.requirement:
+        return text
+    if spec.tensorflow:
+        overruled = not line.requirement.specifier.contains(spec.tensorflow)
+    else:
+        overruled = spec.profile not in (None, "cpu")
+    return line.requirement.name if overruled else text
 
 
 def _with_stack_and_python(

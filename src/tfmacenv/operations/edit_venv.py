@@ -14,7 +14,7 @@ from tfmacenv.actions import Create, Edit, Repair, SpecAction
 from tfmacenv.change import Change
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.journal import Journal
-from tfmacenv.environments.packages import InstalledPackages
+from tfmacenv.environments.packages import InstalledPackages, recorded_lines
 from tfmacenv.environments.record import Record, recorded_cures
 from tfmacenv.environments.transaction import VenvTransaction
 from tfmacenv.errors import NoFitError
@@ -37,6 +37,7 @@ from tfmacenv.lockfile.model import Lock
 from tfmacenv.lockfile.select_target import targets_for
 from tfmacenv.lockfile.targets import keeping_pair, locked_plan
 from tfmacenv.matrix.load import load_matrix
+from tfmacenv.matrix.packages import catalogue_rules
 from tfmacenv.matrix.pair import PAIR_NAMES
 from tfmacenv.operations.in_place import (
     about,
@@ -116,14 +117,16 @@ class VenvEditor:
 
     def _keeper_for(self, edited: Edited) -> Keeper:
         packages, recorded = self._packages, self._record.installed.keys()
-        freed = packages.closure(edited.removed)
-        rules = (*self._search.matrix.companions, *self._spec.cures)
+        before = (x.requirement for x in recorded_lines(self._record) if x.key in edited.removed)
+        freed = packages.closure((*edited.removed, *filter(None, before)))
+        cures = recorded_cures(self._record, self._spec)
+        rules = (*self._search.matrix.companions, *catalogue_rules(), *cures) if freed else ()
         adds = [name for rule in rules if rule.package in freed for name in rule.adds]
         optional = (packages.closure(adds) | freed | packages.of_tensorflow) & recorded
         optional = (optional | {*edited.removed}) - {*PAIR_NAMES, "pip"}
         if self._lock and edited.previous:
-            before, after = (lock.versions(self._machine) for lock in (edited.previous, self._lock))
-            optional |= (before.keys() & recorded) - {*after, "pip"}
+            old, new = (lock.versions(self._machine) for lock in (edited.previous, self._lock))
+            optional |= (old.keys() & recorded) - {*new, "pip"}
         added = [line.requirement for line in edited.added if line.requirement]
         needy = packages.closure(added)
         present = (packages.by_name[name] for name in needy & packages.versions.keys())

@@ -12,10 +12,10 @@ from typing import Any, Literal, NamedTuple, Optional
 from packaging.utils import canonicalize_name
 from tomlkit import TOMLDocument
 
-from tfmacenv.actions import Create, Edit
+from tfmacenv.actions import DEFAULT_VENV, Create, Edit
 from tfmacenv.environments.environment import Environment
 from tfmacenv.environments.packages import InstalledPackages
-from tfmacenv.environments.record import Record, recorded_config, recorded_flags
+from tfmacenv.environments.record import RECORD, recorded_config, recorded_flags
 from tfmacenv.environments.saved_files import SavedFiles
 from tfmacenv.errors import InputError
 from tfmacenv.files import short_path
@@ -32,6 +32,7 @@ from tfmacenv.project.line import Key, Line
 from tfmacenv.project.load import load_spec, read_project_file
 from tfmacenv.project.places import Place, Settings, dependencies_in
 from tfmacenv.project.spec import LIST_SETTINGS, STACK_SETTINGS, Spec
+from tfmacenv.resolver.requirements import applying
 from tfmacenv.target import Target, dotted
 from tfmacenv.units import join_names
 from tfmacenv.variables import portable
@@ -59,9 +60,14 @@ class Request:
     """The project's files, and the flags of its lock and of its venv, as they are edited."""
 
     def __init__(self, action: Edit, venv: Environment | None) -> None:
-        self._action, self._venv, record = action, venv, venv.record if venv else None
-        self.lock = _find_lock(action, record)
-        self.follows_lock = bool(self.lock and record and _is_lock_of(record, self.lock))
+        self._action, record = action, venv.record if venv else None
+        self._packages = InstalledPackages(venv, host_target()) if venv else None
+        own = _recorded_lock(venv)
+        self.lock = _find_lock(action, own)
+        # A project that was moved takes its lock along.
+        self.follows_lock = bool(
+            self.lock and own and (not own.exists() or self.lock.path.samefile(own))
+        )
         configs = [
             self.lock and self.lock.config,
             venv and record and recorded_config(record, venv.path),
@@ -99,7 +105,7 @@ class Request:
         """Make the command's changes, and write the files."""
         action = self._action
         if action.verb == "add":
-            edited = Edited(added=[Line.parse(text, Path()) for text in action.packages])
+            edited = Edited(added=[*map(_added_line, action.packages)])
             self._add(edited.added)
         else:
             edited = self._remove(files)
@@ -107,10 +113,32 @@ class Request:
         self._save(files)
         pyprojects = (path for path in self.edited if path.name == "pyproject.toml")
         folders = [Path(os.path.realpath(path)).parent for path in pyprojects]
-        return edited._replace(folders=folders, previous=self.lock)
+        notes = (*edited.notes, *self._notes(edited.added))
+        return edited._replace(folders=folders, notes=notes, previous=self.lock)
+
+    def _notes(self, added: Sequence[Line]) -> Iterator[Finding]:
+        """Say where an added line does less than the user may expect."""
+        spec = self.specs()[-1] if added else Spec()
+        if self._packages and added:
+            python = self._packages.environment.python_version
+            here = applying(spec.parsed.requirements, replace(host_target(), python=python))
+            absent = {line.key for line in added} - {line.name for line in here}
+            for line in spec.parsed.requirements:
+                if canonicalize_name(line.name) in absent:
+                    summary = f"Your line is `{line}`, which does not apply to this machine."
+                    yield Finding("requirement-dropped", "warning", summary)
+        if spec.requirements_files and not self._in_files:
+            files = join_names([str(path) for path in spec.requirements_files])
+            where = self.lock.path if self.lock else self._action.path
+            summary = f"{files} was not edited: {where} remembers what you added."
+            yield Finding("input-changed", "info", summary)
 
     def _add(self, lines: Sequence[Line]) -> None:
         for line in lines:
+            # One package cannot come from two places.
+            others = () if line.is_bare else _keys(line, self._packages) - {line.key}
+            for settings in self._all_settings:
+                settings.remove(others)
             if self._add_to_files(line):
                 for table in self._tables.values():
                     table.remove([line.key])
@@ -118,9 +146,7 @@ class Request:
                 for table in self._tables.values():
                     if not table.replace(line):
                         table.append(line)
-        limited = [
-            x for x in lines if x.requirement and (x.requirement.specifier or x.requirement.url)
-        ]
+        limited = [line for line in lines if line.requirement and not line.is_bare]
         for settings in self._all_settings:
             settings.exclude("without", [line.key for line in lines])
             settings.exclude("unpin", [line.key for line in limited])
@@ -128,8 +154,8 @@ class Request:
                 settings.assign({"tensorflow": None, "metal": None})
 
     def _remove(self, files: SavedFiles) -> Edited:
-        packages = InstalledPackages(self._venv, host_target()) if self._venv else None
-        keys = [_keys(text, packages) for text in self._action.packages]
+        packages = self._packages
+        keys = [_keys(Line.parse(text, Path()), packages) for text in self._action.packages]
         every = {key for group in keys for key in group}
         for settings in self._all_settings:
             settings.exclude("unpin", every)
@@ -148,7 +174,9 @@ class Request:
         for text, group in zip(self._action.packages, keys):
             if group.isdisjoint((*found, *listed)):
                 _require_by_hand(text, group, packages)
-        summary = "Another file of yours lists {}, so the `without` setting now leaves it out."
+        summary = (
+            "A file or a group of yours still lists {}, so the `without` setting leaves it out."
+        )
         notes = [Finding("input-changed", "info", summary.format(name)) for name in listed]
         return Edited(removed=sorted(key for key in every if isinstance(key, str)), notes=notes)
 
@@ -217,9 +245,16 @@ class Request:
                 yield from filter(None, [dependencies_in(self._document(path), path.parent)])
 
 
-def _keys(text: str, packages: InstalledPackages | None) -> set[Key]:
-    """What a name or a path that is to be removed may be listed as."""
-    key, paths = Line.parse(text, Path()).key, packages.by_path if packages else {}
+def _added_line(text: str) -> Line:
+    if Path(text).suffix in (".txt", ".in", ".toml", ".yml", ".yaml") and os.path.isfile(text):
+        advice = "Give it to create or lock with -r, or list it under requirements-files."
+        raise InputError(f"{text} is a file of requirements, and not a package.", advice=[advice])
+    return Line.parse(text, Path())
+
+
+def _keys(line: Line, packages: InstalledPackages | None) -> set[Key]:
+    """What a name or a path may be listed as."""
+    key, paths = line.key, packages.by_path if packages else {}
     same = next((both for both in paths.items() if key in both), ())
     return {key, *same}
 
@@ -247,27 +282,34 @@ def _as_settings(flags: Spec) -> Settings:
     return Settings({k: list(v) if k in LIST_SETTINGS else v for k, v in values}, Path())
 
 
-def _find_lock(action: Edit, record: Record | None) -> Lock | None:
+def _recorded_lock(venv: Environment | None) -> Path | None:
+    """The lock that the venv was built from. In a copy of a project, it is the copy's own."""
+    recorded = venv.record.why.get("lock") if venv and venv.record else None
+    if not (venv and recorded):
+        return None
+    path, folder = Path(str(recorded)), Path(os.path.realpath(venv.path)).parent
+    beside = folder / path.name
+    return beside if beside.is_file() and not path.is_relative_to(folder) else path
+
+
+def _find_lock(action: Edit, recorded: Path | None) -> Lock | None:
     """The lock that is named, or the one that the venv was built from, or the folder's own."""
     if action.lock:
         return read_lock(action.lock)
-    if record and os.path.isfile(path := str(record.why.get("lock", ""))):
-        return read_lock(short_path(Path(path)))
+    if recorded and os.path.isfile(recorded):
+        return read_lock(short_path(recorded))
     return read_folder_lock()
-
-
-def _is_lock_of(record: Record, lock: Lock) -> bool:
-    path = record.why.get("lock")
-    # A project that was moved takes its lock along.
-    return bool(path) and (not os.path.exists(str(path)) or lock.path.samefile(str(path)))
 
 
 def _nowhere(action: Edit) -> InputError:
     spec = replace(action.settings, requirements=action.packages if action.verb == "add" else ())
     create = Create(action.path, spec=replace(spec, pythons=()), has_flags=True)
+    above = (each for each in Path.cwd().parents if os.path.isfile(each / DEFAULT_VENV / RECORD))
+    folder = next(above, None)
+    go_up = Fix.of("cd", os.path.relpath(folder), label="Your project is above") if folder else None
     return InputError(
         f"There is no {action.path}, lock or project file here to {action.verb} packages "
         f"{'to' if action.verb == 'add' else 'from'}.",
         id="no-environment",
-        fix=[Fix(create, "Build a venv")],
+        fix=[go_up or Fix(create, "Build a venv")],
     )

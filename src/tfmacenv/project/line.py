@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import NamedTuple, Union
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from tfmacenv.errors import InputError
 from tfmacenv.project.spec import LocalProject
 from tfmacenv.project.user_requirements import read_requirements
 from tfmacenv.redact import shortened
 
-# What a line is about: a package by its name, or a folder or file by its real path.
+# What a line is about: a package by its name, or a folder or source archive by its real path.
 Key = Union[str, Path]
 Lines = MutableSequence[str]
 
@@ -45,9 +45,17 @@ class Line(NamedTuple):
     @property
     def key(self) -> Key:
         if self.project:
+            with suppress(InvalidWheelFilename):
+                return parse_wheel_filename(self.project.path.name)[0]
             return Path(os.path.realpath(self.project.path))
         assert self.requirement
         return canonicalize_name(self.requirement.name)
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it names a package, and no version of it."""
+        line = self.requirement
+        return line is not None and not (line.specifier or line.url)
 
     def written(self, folder: Path) -> str:
         """Its text for a file in `folder`."""
@@ -62,7 +70,7 @@ class Line(NamedTuple):
     def over(self, old: Line) -> Line:
         """This line in the place of another. What it does not say stays as it was."""
         if not (self.requirement and old.requirement):
-            return self
+            return old if self.is_bare else self
         new, before = copy(self.requirement), old.requirement
         if not (new.specifier or new.url):
             new.specifier, new.url = before.specifier, before.url

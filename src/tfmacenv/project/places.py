@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import tomlkit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from tomlkit.items import Table
 
 from tfmacenv.project.line import Key, Line, Lines, remove_lines, replace_line
 
@@ -106,6 +107,7 @@ class PoetryDependencies:
     """[tool.poetry.dependencies], where it is the project's list."""
 
     table: MutableMapping[str, Any]
+    extras: Mapping[str, Lines]  # [tool.poetry.extras], which names some of them
 
     def replace(self, line: Line) -> bool:
         key, new = self._key(line.key), line.requirement
@@ -114,26 +116,40 @@ class PoetryDependencies:
         if new.url:
             del self.table[key]
             return False
-        old = self.table[key]
-        if isinstance(old, MutableMapping) and "version" in old:
-            old.update(poetry_entry(new))
+        old, entry = self.table[key], poetry_entry(new)
+        if isinstance(old, MutableMapping) and ("version" in old or line.is_bare):
+            old.update(entry)
             old.pop("optional", None)
-        elif entry := poetry_entry(new):
-            self.table[key] = poetry_value(
-                {"version": old, **entry} if isinstance(old, str) else entry
+        elif isinstance(old, list) and line.is_bare:  # one entry for each Python or platform
+            for each in old:
+                each.update(entry)
+        elif entry:
+            kept = {"version": str(old)} if isinstance(old, str) else {}
+            value = tomlkit.item(poetry_value({**kept, **entry}))
+            value.trivia.comment_ws, value.trivia.comment = (
+                old.trivia.comment_ws,
+                old.trivia.comment,
             )
+            self.table[key] = value
         return True
 
     def append(self, line: Line) -> bool:
         if line.requirement is None or line.requirement.url:
             return False
+        # What follows the last entry, such as the next table's comment, is to stay after it.
+        body = self.table.value.body if isinstance(self.table, Table) else []
+        end = max((place + 1 for place, (key, _) in enumerate(body) if key), default=len(body))
+        after, body[end:] = body[end:], []
         self.table[line.requirement.name] = poetry_value(poetry_entry(line.requirement))
+        body += after
         return True
 
     def remove(self, keys: Collection[Key]) -> set[Key]:
         found = {key: name for key in keys if (name := self._key(key))}
         for name in found.values():
             del self.table[name]
+        for names in self.extras.values():
+            remove_lines(names, found, Path())
         return set(found)
 
     def _key(self, key: Key) -> str | None:
@@ -158,9 +174,9 @@ def poetry_value(entry: Mapping[str, Any]) -> Any:
 def dependencies_in(document: MutableMapping[str, Any], folder: Path) -> Place | None:
     """Where a pyproject.toml lists its dependencies. None if a build works them out."""
     project = document.get("project")
-    poetry = document.get("tool", {}).get("poetry", {}).get("dependencies")
-    if poetry is not None and "dependencies" not in (project or {}):
-        return PoetryDependencies(poetry)
+    poetry = document.get("tool", {}).get("poetry", {})
+    if "dependencies" in poetry and "dependencies" not in (project or {}):
+        return PoetryDependencies(poetry["dependencies"], poetry.get("extras", {}))
     if project is None or "dependencies" in project.get("dynamic", ()):
         return None
     return ProjectDependencies(project, folder)

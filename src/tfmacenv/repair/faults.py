@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from tfmacenv.doctor.binaries import check_binaries, with_bad_binaries
 from tfmacenv.doctor.contents import check_files, lacking_files, shared_files
@@ -15,14 +14,12 @@ from tfmacenv.environments.conda import lacking_conda_code
 from tfmacenv.environments.context import THIRD_PARTY_PLUGIN
 from tfmacenv.environments.environment import owns_tensorflow
 from tfmacenv.environments.faults import pair_faults
-from tfmacenv.environments.packages import InstalledPackages
-from tfmacenv.environments.record import Record
+from tfmacenv.environments.packages import InstalledPackages, recorded_lines
 from tfmacenv.findings import Finding
 from tfmacenv.healing.trial import KERAS
 from tfmacenv.matrix.judge import CANNOT_LOAD, conflict_id
 from tfmacenv.matrix.model import Companion
 from tfmacenv.matrix.pair import DISTRIBUTIONS, PAIR_NAMES, PLUGIN
-from tfmacenv.project.line import Line, one_package_lines
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.units import join_names
 from tfmacenv.verify.imports import ImportFailure
@@ -172,12 +169,6 @@ def _add_absent(faults: Faults, packages: InstalledPackages) -> None:
             faults.absent.append(lines.get(name, name))
             faults.needy.add(name)
             faults.note("missing-dependency", f"You asked for {name}, and it is not installed.")
-
-
-def recorded_lines(record: Record | None, key: str = "extras") -> list[Line]:
-    """The user's requirements or constraints, as they applied to the venv."""
-    lines = record.inputs.get(key) if record else None
-    return one_package_lines(lines, Path()) if isinstance(lines, list) else []
 
 
 def add_import_failures(

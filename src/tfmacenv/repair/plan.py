@@ -12,7 +12,7 @@ from tfmacenv.change import Change
 from tfmacenv.doctor.context import DoctorContext
 from tfmacenv.environments.environment import owns_tensorflow
 from tfmacenv.environments.mendable import asks_for_guard, had_tensorflow
-from tfmacenv.environments.packages import InstalledPackages
+from tfmacenv.environments.packages import InstalledPackages, recorded_lines
 from tfmacenv.environments.record import RECORD, recorded_cures
 from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix, Reporter, Validation
@@ -34,7 +34,6 @@ from tfmacenv.repair.faults import (
     add_import_failures,
     add_stack_faults,
     damaged_packages,
-    recorded_lines,
     to_import,
 )
 from tfmacenv.repair.new_venv import no_stack
