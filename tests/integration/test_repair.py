@@ -24,6 +24,7 @@ from tests.support.in_place import (
     site,
 )
 from tests.support.mac_venv import mac_venv, scripted_tensorflow
+from tests.support.other_locks import uv
 from tests.support.site import install
 from tests.support.stacks import add_module
 from tests.support.team import run_fix
@@ -244,3 +245,50 @@ def test_where_it_cannot_be_mended_a_new_venv_carries_the_packages(index, more, 
     assert (words[:3], words[-2:]) == (["tfmacenv", "create", ".venv"], ["--with", "tool"])
     assert "without unpublished" in invoke("repair", "mac", *MAC).text
     assert "tfmacenv repair" not in invoke("doctor", "mac", *MAC).text
+
+
+def test_a_package_that_moves_stays_current_although_its_dependencies_then_move(venv, index):
+    needs = {"1.0": [], "4.0": ["helper>=2"], "5.0": ["helper<2", "shared<2"]}
+    for version, requires in needs.items():
+        add_module(index, "models", version, requires=requires, date=f"202{version[0]}-01-01")
+    pip("install", "models")
+    assert changes(repair()) == {
+        "shared": ("1.0", "2.0"),
+        "models": ("5.0", "4.0"),
+        "helper": ("1.0", "2.0"),
+    }
+
+
+def test_a_rule_is_not_given_up_for_a_newer_dependency(venv, index):
+    for version, year in (("1.0", 2020), ("2.0", 2025), ("3.0", 2026)):
+        add_module(index, "tokenizers", version, date=f"{year}-06-01")
+    for version, needs in (("4.54.1", "1.0"), ("4.57.0", "2.0"), ("5.0", "3.0")):
+        add_module(index, "transformers", version, requires=[f"tokenizers=={needs}"])
+    add_module(index, "tf-keras", "2.18.0")
+    pip("install", "transformers")
+    assert changes(repair())["transformers"] == ("5.0", "4.54.1")
+
+
+def test_a_dependency_that_is_no_longer_needed_is_left_as_it_is(venv, index):
+    add_module(index, "core", "0.1")
+    add_module(index, "core", "2.0", requires=["shared<2"])
+    add_module(index, "schema", "1.0")
+    add_module(index, "schema", "2.0", requires=["core>=2"])
+    pip("install", "schema")
+    assert changes(repair()) == {"shared": ("1.0", "2.0"), "schema": ("2.0", "1.0")}
+
+
+def test_a_failed_import_behind_another_fault_is_cured_too(venv, index):
+    add_module(index, "dated", "1.0", "from base import old", ["base", "tensorflow-cpu"])
+    add_module(index, "base", "1.0", "old = 1", date="2025-01-01")
+    add_module(index, "base", "2.0", date="2026-01-01")
+    pip("install", "dated")
+    pip("install", "shared==1.0")
+    assert changes(repair()) == {"base": ("2.0", "1.0"), "shared": ("1.0", "2.0")}
+
+
+def test_a_lock_that_would_undo_the_repair_is_named(venv):
+    pip("install", "shared==1.0")
+    uv({"tensorflow-cpu": "2.18.1", "shared": "1.0"})
+    finding = repair().finding("lock-undoes-repair")
+    assert ("shared 1.0" in finding["summary"], finding["fix"][1]) == (True, "uv lock")

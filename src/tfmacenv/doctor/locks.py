@@ -99,7 +99,7 @@ def _judge(path: Path, host: MachineContext) -> tuple[list[_Verdict], list[Fix]]
         verdicts = _judge_other(read_other_lock(path, format, text), host)
     except ValueError as error:
         raise InputError(f"The lock {path} is damaged: {error}.", id="bad-lock") from None
-    return verdicts, _fixes(format, host.matrix)
+    return verdicts, constraint_fixes(format, host.matrix)
 
 
 def _judge_ours(lock: Lock, host: MachineContext) -> list[_Verdict]:
@@ -199,7 +199,8 @@ def _has_wheel(package: LockedPackage, target: Target) -> bool:
     return inventory.find_wheel(package.name, version, target) is not None
 
 
-def _fixes(format: str, matrix: Matrix) -> list[Fix]:
+def constraint_fixes(format: str, matrix: Matrix) -> list[Fix]:
+    """The commands after which a lock of this format keeps to a working pair."""
     spec = Spec(matrix=matrix.team_file)
     if not (tool := _TOOLS.get(format)):
         return [Fix(Constraints(spec), "The limits to make it again with")]

@@ -12,6 +12,7 @@ from tfmacenv.fit.keras2 import prefer_keras_2
 from tfmacenv.fit.outcome import Blocked, Fit, moved
 from tfmacenv.fit.outdated import Standing, standings
 from tfmacenv.fit.search import Choices, PackageSearch
+from tfmacenv.installers.solve import Solution
 from tfmacenv.parallel import in_parallel
 from tfmacenv.target import dotted
 
@@ -53,6 +54,29 @@ def prefer_current(
     # The floors keep a lock from taking an old release to match another target.
     plan = replace(fit.plan, floors=_floors(found), findings=(*fit.plan.findings, *notes))
     return Fit(plan, fit.solution)
+
+
+def raise_old(search: PackageSearch, fit: Fit) -> Fit:
+    """In an environment, move other packages until each old release is the newest that can be."""
+    settled = set[str]()
+    for _ in range(_MOST_REASONS):
+        found = _standings(search, fit)
+        old = next((each for each in found if each.is_old and each.name not in settled), None)
+        if old is None:
+            break
+        for floor in (old.floor, Requirement(f"{old.name}>{old.taken.public}")):
+            outcome = search.attempt(replace(fit.plan, floors=(*fit.plan.floors, floor)))
+            if isinstance(outcome, Fit) and _loses_nothing(outcome.solution, fit.solution):
+                fit = outcome
+                break
+        else:
+            settled.add(old.name)
+    return fit
+
+
+def _loses_nothing(new: Solution, old: Solution) -> bool:
+    """A resolver gives up a companion rule's hold sooner than a floor."""
+    return not new.unbuilt and {*old.holds} <= {*new.holds}
 
 
 def _standings(search: PackageSearch, fit: Fit) -> list[Standing]:

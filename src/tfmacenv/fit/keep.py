@@ -74,7 +74,12 @@ class Keeper:
         again = [name for name in self.damaged if name in packages.origins]
         asked = {line.name for line in named}
         others = self._versions.keys() - {*self.optional, *PAIR_NAMES, *asked, *replaced}
-        installed = (self._installed(name, plan) for name in self._versions if name not in replaced)
+        incidental = (others & packages.needed_by.keys()) - {*self.damaged}
+        installed = (
+            self._installed(name, plan)._replace(incidental=name in incidental)
+            for name in self._versions
+            if name not in replaced
+        )
         named += [Requirement(name) for name in sorted(others)]
         plan = replace(plan, requirements=(*named,), local=(*local,), installed=(*installed,))
         return self._with_lines(plan, [name for name in again if name in others])

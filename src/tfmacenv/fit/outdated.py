@@ -56,8 +56,14 @@ def standings(
         if kept.get(package.name) != package.version and package.name not in solution.kept
     }
 
+    installed = {each.name: Version(each.version) for each in plan.installed}
+
     def standing(name: str) -> Standing | None:
         limit = plan.limit_on(name, *plan.constraints, *solution.holds)
+        if (own := installed.get(name)) and plan.limit_on(name).contains(own, prereleases=True):
+            if taken[name] >= own:
+                return None
+            limit &= f"<={own.public}"  # the user was content with that one
         if any(part.operator == "==" and "*" not in part.version for part in limit):
             return None
         with suppress(InstallError):  # the installer may have a login that we lack

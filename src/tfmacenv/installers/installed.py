@@ -55,6 +55,11 @@ class InstalledStandIns:
             del self.forced[name]
         return lowest is not None
 
+    def is_left_out(self, name: str) -> bool:
+        """Whether a package was let go, and is to be resolved only if another still needs it."""
+        own = self._installed.get(name)
+        return own is not None and own.incidental and name not in self.forced
+
     def kept(self, packages: Iterable[Package]) -> dict[str, Package]:
         """Those of a resolution's packages that are installed as they are."""
         return {

@@ -142,6 +142,7 @@ class _Attempts:
         limits += plan.locked if plan.keep_locked else ()
         limits += tuple(Requirement(f"{name}=={pair.tensorflow}") for name in DISTRIBUTIONS)
         installed.release_outside((*pinned, *own, *limits))
+        own = [line for line in own if not installed.is_left_out(line.name)]
         wheels = {**self.releases.forced, **installed.forced, **self.aliases}
         requirements = [
             *map(str, pinned),

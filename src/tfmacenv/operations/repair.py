@@ -52,7 +52,8 @@ from tfmacenv.project.spec import Spec
 from tfmacenv.repair.conda import conda_finding
 from tfmacenv.repair.faults import to_import
 from tfmacenv.repair.new_venv import new_venv, require_mendable
-from tfmacenv.repair.plan import RepairPlan, plan_repair
+from tfmacenv.repair.other_locks import undone_by_locks
+from tfmacenv.repair.plan import RepairPlan, plan_repair, with_failures
 from tfmacenv.resolver.select import fits
 from tfmacenv.resolver.suggest import SYSTEM_FIXES
 from tfmacenv.units import join_names
@@ -98,9 +99,10 @@ def repair(
         show(plan)
         notes = [*plan.notes, *plan.faults.left, *_gpu_note(action, plan, ui)]
         if dry_run:
-            notes += _for_conda(action, plan, "warning")
+            notes += [*_for_conda(action, plan, "warning"), *undone_by_locks(context, plan.changes)]
             return RepairResult(plan, plan.changes, plan.checks, notes, dry_run=True)
         result = _Repairer(action, plan, ui).run()
+        notes += undone_by_locks(context, result.changes)
         return result._replace(findings=(*result.findings, *notes))
 
 
@@ -266,6 +268,9 @@ class _Repairer:
             trial.apply(fit)
             return fit, None
         imports = trial.check(fit)
+        if wider := with_failures(self._plan, self._action, imports.failures):
+            trial.search, fit = wider
+            imports = trial.check(fit)
         if imports.failures:
             self._ui.progress(imports.failures[0].summary)
             cured = Healer(trial).heal(fit, imports.failures, other_stacks=False)

@@ -120,7 +120,8 @@ def parse_lines(lines: Iterable[str]) -> list[Dependency]:
 def parse_pythons(text: str) -> SpecifierSet:
     """Parse a range of Pythons. Old projects write `>=3.6.*`, and some a bare `3.10`."""
     text = re.sub(r"([<>]=?\s*[\d.]*\d)\.?\*", r"\1", plain(text).strip("'\"").lstrip("*"))
-    return SpecifierSet(f"=={text}.*" if re.fullmatch(r"\d+(\.\d+)*", text) else text)
+    bare = text.removesuffix(".*")
+    return SpecifierSet(f"=={bare}.*" if re.fullmatch(r"\d+(\.\d+)*", bare) else text)
 
 
 def vcs_url(url: str, revision: str = "", subdirectory: str = "", kind: str = "git") -> str:

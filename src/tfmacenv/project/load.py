@@ -124,14 +124,15 @@ def read_project_file(folder: Path, has_files: bool = False) -> Spec | None:
     if (table := _our_table(document, path)) is None:
         return None
     spec = _parse(table, path)
-    from tfmacenv.project.take import project_file_lines  # slow to import
+    from tfmacenv.project.declared import parse_pythons  # slow to import
+    from tfmacenv.project.take import project_file_lines
 
     project = Table(document.get("project", {}), str(path), "project")
     lines = project_file_lines(path, has_files or bool(spec.requirements_files))
     return replace(
         spec,
         requirements=(*(rebase(line, folder, Path()) for line in lines), *spec.requirements),
-        requires_python=project.optional("requires-python", SpecifierSet) or SpecifierSet(),
+        requires_python=project.optional("requires-python", parse_pythons) or SpecifierSet(),
     )
 
 

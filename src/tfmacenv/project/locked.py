@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
+from tfmacenv.errors import InputError
+from tfmacenv.files import read_text
 from tfmacenv.project.declared import Declared, Dependency, LockedPackage
+from tfmacenv.project.dependency_files import LOCK_LIMIT
+from tfmacenv.project.formats import format_of
 from tfmacenv.project.markers import Selection, decide
 from tfmacenv.project.pins import group_key, in_markers, meets, newness, packages_by_name
+from tfmacenv.project.projects import read_other_lock
 from tfmacenv.project.target_markers import targets_of
 from tfmacenv.target import Target
 
@@ -63,3 +70,17 @@ def installed_on(declared: Declared, install: Install, target: Target) -> dict[s
                     queue += package.optional.get(extra, ()) if extra else package.needs
             found[line.name] = package
     return found
+
+
+def locked_versions(path: Path, target: Target) -> dict[str, str]:
+    """What a lock installs on the target, by default or else with an extra. Empty if damaged."""
+    versions: dict[str, str] = {}
+    with suppress(InputError, ValueError):
+        text = read_text(path, "lock", LOCK_LIMIT)
+        if (format := format_of(path, text)) is None:
+            return {}
+        declared = read_other_lock(path, format, text)
+        for install in installs(declared):
+            for name, package in installed_on(declared, install, target).items():
+                versions.setdefault(name, package.version)
+    return versions

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+
+from tfmacenv.errors import InputError
 from tfmacenv.files import read_text
-from tfmacenv.project.declared import Declared, Dependency
+from tfmacenv.project.declared import Declared, Dependency, Include
 from tfmacenv.project.document import toml_document
 from tfmacenv.project.entries import Entries, bad_requirement
 from tfmacenv.project.markers import Selection
@@ -74,6 +78,22 @@ def project_file_lines(path: Path, has_files: bool) -> list[str]:
     if declared.needs_backend:
         return ["-e ."]
     return [dependency.line for dependency in selected(declared, Selection(), Entries())[0]]
+
+
+def every_requirement(path: Path, without_group: str) -> list[Requirement]:
+    """What a pyproject.toml asks for on any platform, with any extra or group."""
+    declared = _project_file(path, Entries(), has_files=True)
+    groups = (parts for name, parts in declared.groups.items() if name != without_group)
+    lines: list[Dependency | Include] = [*declared.main]
+    for read in (read for parts in (*declared.extras.values(), *groups) for read in parts):
+        with suppress(InputError):  # the project's own tool will say what is wrong
+            lines += read()
+    found = []
+    for line in lines:
+        if isinstance(line, Dependency) and line.name and not line.place:
+            with suppress(InvalidRequirement):
+                found.append(Requirement(line._replace(written="").line))
+    return found
 
 
 def take_project_file(path: Path, asked: Selection, entries: Entries, has_files: bool) -> Declared:

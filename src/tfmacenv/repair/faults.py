@@ -126,7 +126,7 @@ def _add_rivals(
 def _add_limits(faults: Faults, packages: InstalledPackages, plan: Plan) -> None:
     """The stack's bounds, what TensorFlow's own packages need, and the companion rules."""
     versions, seen = packages.versions, set(PAIR_NAMES)
-    limits = [(bound.requirement, str(plan.pair)) for bound in plan.bounds]
+    limits = [(bound.requirement, str(packages.environment.pair)) for bound in plan.bounds]
     limits = [(line, owner) for line, owner in limits if line.name in versions]
     # conda's packages do not all go by their names on an index, and conda has met their needs.
     for name in sorted(packages.of_tensorflow & versions.keys()):

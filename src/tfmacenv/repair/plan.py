@@ -16,6 +16,7 @@ from tfmacenv.environments.packages import InstalledPackages, recorded_lines
 from tfmacenv.environments.record import RECORD, recorded_cures
 from tfmacenv.errors import InstallError, NoFitError
 from tfmacenv.findings import Finding, Fix, Reporter, Validation
+from tfmacenv.fit.current import raise_old
 from tfmacenv.fit.keep import Keeper
 from tfmacenv.fit.outcome import Blocked, Fit
 from tfmacenv.fit.search import PackageSearch
@@ -41,7 +42,7 @@ from tfmacenv.repair.stacks import StackChoice
 from tfmacenv.resolver.plan import Plan
 from tfmacenv.units import join_names
 from tfmacenv.verify.guards import installed_guards
-from tfmacenv.verify.imports import import_packages
+from tfmacenv.verify.imports import ImportFailure, import_packages
 
 
 @dataclass(frozen=True)
@@ -161,7 +162,23 @@ def _resolved(plan: RepairPlan, action: Repair, plans: Sequence[Plan]) -> Repair
     if fit is None or fit.solution.unbuilt:
         assert isinstance(outcome, Blocked)
         raise _unsolved(outcome, action, plan)
-    return replace(plan, search=search, fit=fit)
+    # Keeping a package's dependencies must not take it back to an ancient release.
+    return replace(plan, search=search, fit=raise_old(search, fit))
+
+
+def with_failures(
+    plan: RepairPlan, action: Repair, failures: Sequence[ImportFailure]
+) -> tuple[PackageSearch, Fit] | None:
+    """Resolve again for packages whose failure another fault had hidden. None if there are none."""
+    hidden = [each for each in failures if each.package not in plan.faults.needy]
+    if not (hidden and plan.fit):
+        return None
+    for failure in hidden:
+        plan.faults.needy.add(failure.package)
+        plan.faults.note("package-broken", failure.summary)
+    wider = _resolved(plan, action, [plan.fit.plan])
+    assert wider.fit
+    return wider.search, wider.fit
 
 
 def _unsolved(blocked: Blocked, action: Repair, plan: RepairPlan) -> InstallError:

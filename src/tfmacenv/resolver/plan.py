@@ -35,6 +35,7 @@ class Installed(NamedTuple):
     rank: int | None  # the lowest gives way first, and None never does
     source: str | None = None
     damaged: bool = False  # it is installed again, even at the same version
+    incidental: bool = False  # only others need it, so it is not moved for its own sake
 
 
 @dataclass(frozen=True)

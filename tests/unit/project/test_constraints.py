@@ -7,6 +7,7 @@ import tomlkit
 from packaging.requirements import Requirement
 
 from tests.support.cli import invoke
+from tests.support.other_locks import uv
 from tests.support.readers import write
 
 PYPROJECT = Path("pyproject.toml")
@@ -110,7 +111,7 @@ def test_poetry_gets_a_group_that_installs_nothing():
 
 
 def test_a_project_that_allows_no_pair_is_told_what_to_ask_for():
-    write(PYPROJECT, text := PROJECT.format("tensorflow>=2.20"))
+    write(PYPROJECT, text := PROJECT.format("tensorflow<3.0,>=2.20"))
     [finding] = constraints("--write", code=3).json["findings"]
     assert finding["fix"] == ["uv add tensorflow==2.19.1"]
     assert PYPROJECT.read_text() == text
@@ -139,3 +140,55 @@ def test_a_member_of_a_uv_workspace_is_sent_to_its_root(monkeypatch):
     write(PYPROJECT, '[tool.uv.workspace]\nmembers = ["parts/*"]\n')
     monkeypatch.chdir(write("parts/one/pyproject.toml", PROJECT.format("tensorflow")).parent)
     assert "top of a workspace" in constraints("--write", code=2).text
+
+
+def written(*dependencies, more=""):
+    """The uv constraints for a project with these lines, by name."""
+    text = PROJECT.replace('"{}"', ", ".join(f'"{line}"' for line in dependencies))
+    write(PYPROJECT, text + more)
+    constraints("--write")
+    return {x.name: x for x in map(Requirement, tool()["uv"]["constraint-dependencies"])}
+
+
+@pytest.mark.parametrize(
+    ("more", "version"),
+    [
+        ('[project.optional-dependencies]\nold = ["tensorflow>=2.15,<2.17"]\n', "2.16.2"),
+        ('[dependency-groups]\ndev = ["TensorFlow==2.17.0"]\n', "2.17.0"),
+    ],
+)
+def test_extras_and_groups_count_as_they_are_locked_with_the_rest(more, version):
+    assert written("tensorflow", more=more)["tensorflow"].specifier == f"=={version}"
+
+
+@pytest.mark.parametrize("system", ["linux", "win32"])
+def test_a_line_for_another_platform_narrows_the_limits_to_the_mac(system):
+    lines = (
+        f"tensorflow>=2.20; sys_platform == '{system}'",
+        "tensorflow; sys_platform == 'darwin'",
+    )
+    markers = {str(limit.marker) for limit in written(*lines).values()}
+    assert markers == {'sys_platform == "darwin" and platform_machine == "arm64"'}
+
+
+def test_a_line_for_another_python_narrows_them_too():
+    found = written("tensorflow<2.16; python_version < '3.11'", "tensorflow")["tensorflow"]
+    assert str(found.marker).endswith('python_version >= "3.11"')
+    assert "tensorflow<2.16" in constraints("--write").finding("dependency-conflict")["summary"]
+
+
+@pytest.mark.parametrize(("locked", "chosen"), [("2.19.1", "2.19.1"), ("2.20.0", "2.18.1")])
+def test_a_locked_pair_stays_if_it_loads(locked, chosen):
+    uv({"tensorflow": locked, "tensorflow-metal": "1.2.0"})
+    assert written("tensorflow")["tensorflow"].specifier == f"=={chosen}"
+
+
+def test_poetrys_way_to_write_one_python_is_read():
+    text = PROJECT.format("tensorflow").replace(">=3.10,<3.13", "3.12.*")
+    write(PYPROJECT, f"{text}[tool.poetry]\n")
+    assert constraints("--write").result["target"]["python"] == "3.12"
+
+
+def test_a_line_that_no_stacks_bounds_allow_is_named():
+    write(PYPROJECT, PROJECT.format("tensorflow") + '[dependency-groups]\ndev = ["numpy>=3"]\n')
+    assert "No pair that loads allows numpy>=3." in constraints("--write", code=3).text
