@@ -27,10 +27,7 @@ from tfmacenv.matrix.pair import (
     Pair,
     parse_version,
 )
-from tfmacenv.project.constraint_files import (
-    GROUP,
-    PYPROJECT,
-)
+from tfmacenv.project.constraint_files import GROUP, PYPROJECT
 from tfmacenv.project.locked import locked_versions
 from tfmacenv.project.loosen import loosen
 from tfmacenv.project.spec import Spec

@@ -16,9 +16,7 @@ from tfmacenv.errors import InputError
 from tfmacenv.files import parse_toml, read_toml, write_atomic
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.load import load_matrix
-from tfmacenv.matrix.pair import (
-    DISTRIBUTIONS,
-)
+from tfmacenv.matrix.pair import DISTRIBUTIONS
 from tfmacenv.operations.constraint_choice import ConstraintChoice, mac_marker
 from tfmacenv.outputs import require_unprotected
 from tfmacenv.project.constraint_files import (
