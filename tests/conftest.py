@@ -8,6 +8,9 @@ from tests.support.index import SmallIndex
 from tfmacenv.host import machine
 
 os.environ["UV_PYTHON_DOWNLOADS"] = "never"
+# nox points these at its own venv, where a test's bare `uv` would then install.
+for variable in ("UV_PYTHON", "UV_PROJECT_ENVIRONMENT"):
+    os.environ.pop(variable, None)
 # A job that a script starts in the background ignores these, and so would every child of a test.
 for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
     if signal.getsignal(number) == signal.SIG_IGN:
