@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from tfmacenv.actions import Create, Repair, Verify
-from tfmacenv.environments.context import EnvironmentContext
-from tfmacenv.environments.environment import Environment
 from tfmacenv.findings import Finding, Fix
 from tfmacenv.matrix.judge import BOUND_BROKEN, CANNOT_LOAD
 from tfmacenv.matrix.model import Matrix
@@ -15,6 +14,10 @@ from tfmacenv.matrix.pair import PLUGIN
 from tfmacenv.project.spec import Spec
 from tfmacenv.resolver.select import fits
 from tfmacenv.target import PartialTarget, Target
+
+if TYPE_CHECKING:  # `diagnose` reads no environment, and starts sooner without these
+    from tfmacenv.environments.context import EnvironmentContext
+    from tfmacenv.environments.environment import Environment
 
 # Those that a log shows as well as an environment does.
 _IN_LOGS = (
