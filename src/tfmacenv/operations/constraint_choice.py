@@ -28,7 +28,7 @@ from tfmacenv.matrix.pair import (
     parse_version,
 )
 from tfmacenv.project.constraint_files import GROUP, PYPROJECT
-from tfmacenv.project.locked import locked_versions
+from tfmacenv.project.locked import locked_versions, try_read_lock
 from tfmacenv.project.loosen import loosen
 from tfmacenv.project.spec import Spec
 from tfmacenv.project.take import every_requirement
@@ -38,7 +38,7 @@ from tfmacenv.resolver.plan import Plan
 from tfmacenv.resolver.requirements import applying, pinned_version
 from tfmacenv.resolver.resolve import make_plan
 from tfmacenv.resolver.select import fits
-from tfmacenv.target import PYTHONS, Arch, Target, dotted
+from tfmacenv.target import PYTHONS, Arch, Minor, Target, dotted
 from tfmacenv.units import join_names
 
 
@@ -61,9 +61,8 @@ class ConstraintChoice:
 
     def on_other_pythons(self, plan: Plan) -> list[Requirement]:
         """The lines that rule the plan out on the same Mac with another Python."""
-        lines = _against(self._lines, self._limits(plan))
-        macs = [replace(plan.target, python=python) for python in PYTHONS]
-        return [*dict.fromkeys(line for mac in macs for line in applying(lines, mac))]
+        by_python = _by_python(_against(self._lines, self._limits(plan)), plan.target)
+        return [*dict.fromkeys(chain.from_iterable(by_python.values()))]
 
     @cached_property
     def _lines(self) -> list[Requirement]:
@@ -80,7 +79,8 @@ class ConstraintChoice:
         pins = {line.name: str(pinned_version(line.specifier) or "") for line in earlier}
         if written := Pair.of(pins):
             yield _on(spec, written.tensorflow, written.metal)
-        if (lock := Path(f"{self.format}.lock")).is_file():
+        path = Path(f"{self.format}.lock")
+        if path.is_file() and (lock := try_read_lock(path)):
             pythons = [target.python] if target.python else filter(spec.allows_python, PYTHONS)
             for python in pythons:
                 pair = Pair.of(locked_versions(lock, replace(target, python=python)))
@@ -115,7 +115,7 @@ class ConstraintChoice:
         limits, spec, own = self._limits(plan), self.spec, plan.target.python
         assert own
         elsewhere = _against(self._lines, limits)
-        ruled_out = [p for p in PYTHONS if applying(elsewhere, replace(plan.target, python=p))]
+        ruled_out = _by_python(elsewhere, plan.target)
         too_old = [python for python in ruled_out if python < own]
         before = (3, min(plan.stack.pythons)[1] - 1)
         if self.format != "pip" and spec.python_limit and spec.allows_python(before):
@@ -167,6 +167,12 @@ def _against(lines: Iterable[Requirement], limits: Iterable[Requirement]) -> lis
     return [
         line for line, limit in limited if limit and (line.specifier & limit).is_unsatisfiable()
     ]
+
+
+def _by_python(lines: Sequence[Requirement], mac: Target) -> dict[Minor, list[Requirement]]:
+    """Each Python with which some of the lines apply on that Mac, and those lines."""
+    found = {python: applying(lines, replace(mac, python=python)) for python in PYTHONS}
+    return {python: own for python, own in found.items() if own}
 
 
 def _asking_for(pair: Pair, wrong: Sequence[Requirement], format: ConstraintFormat) -> NoFitError:

@@ -118,8 +118,10 @@ class Request:
 
     def _notes(self, added: Sequence[Line]) -> Iterator[Finding]:
         """Say where an added line does less than the user may expect."""
-        spec = self.specs()[-1] if added else Spec()
-        if self._packages and added:
+        if not added:
+            return
+        spec = self.specs()[-1]
+        if self._packages:
             python = self._packages.environment.python_version
             here = applying(spec.parsed.requirements, replace(host_target(), python=python))
             absent = {line.key for line in added} - {line.name for line in here}

@@ -72,7 +72,7 @@ class Line(NamedTuple):
         if not (self.requirement and old.requirement):
             return old if self.is_bare else self
         new, before = copy(self.requirement), old.requirement
-        if not (new.specifier or new.url):
+        if self.is_bare:
             new.specifier, new.url = before.specifier, before.url
         new.extras, new.marker = new.extras | before.extras, new.marker or before.marker
         if str(new).lower() == str(self.requirement).lower():

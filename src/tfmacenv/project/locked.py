@@ -72,14 +72,19 @@ def installed_on(declared: Declared, install: Install, target: Target) -> dict[s
     return found
 
 
-def locked_versions(path: Path, target: Target) -> dict[str, str]:
-    """What a lock installs on the target, by default or else with an extra. Empty if damaged."""
-    versions: dict[str, str] = {}
+def try_read_lock(path: Path) -> Declared | None:
+    """Another tool's lock. None if it is damaged, or is not one."""
     with suppress(InputError, ValueError):
         text = read_text(path, "lock", LOCK_LIMIT)
-        if (format := format_of(path, text)) is None:
-            return {}
-        declared = read_other_lock(path, format, text)
+        if format := format_of(path, text):
+            return read_other_lock(path, format, text)
+    return None
+
+
+def locked_versions(declared: Declared, target: Target) -> dict[str, str]:
+    """What a lock installs on the target, by default or else with an extra, up to any damage."""
+    versions: dict[str, str] = {}
+    with suppress(InputError, ValueError):
         for install in installs(declared):
             for name, package in installed_on(declared, install, target).items():
                 versions.setdefault(name, package.version)

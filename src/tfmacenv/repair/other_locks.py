@@ -10,7 +10,7 @@ from tfmacenv.doctor.locks import constraint_fixes
 from tfmacenv.files import short_path
 from tfmacenv.findings import Finding
 from tfmacenv.project.folder import locks_in
-from tfmacenv.project.locked import locked_versions
+from tfmacenv.project.locked import locked_versions, try_read_lock
 from tfmacenv.units import join_names
 
 
@@ -19,7 +19,8 @@ def undone_by_locks(context: DoctorContext, changes: Sequence[Change]) -> Iterat
     prefix = context.environment.prefix
     moved = [change for change in changes if change.before not in (None, change.after)]
     for path in locks_in(prefix.parent) if prefix and moved else ():
-        locked = locked_versions(path, context.target)
+        lock = try_read_lock(path)
+        locked = locked_versions(lock, context.target) if lock else {}
         if held := [f"{c.name} {c.before}" for c in moved if locked.get(c.name) == c.before]:
             summary = (
                 f"{short_path(path)} still has {join_names(held)}, "
