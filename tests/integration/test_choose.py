@@ -101,6 +101,14 @@ def test_a_current_release_on_an_older_stack_beats_an_old_release_on_ours(index)
     assert "old-release" not in plan("--with", "tool<0.2").ids
 
 
+def test_the_package_that_holds_another_back_is_named_and_not_the_index(index):
+    index.add("tables", "1.0", date="2020-01-01")
+    index.add("tables", "9.0", date="2026-01-01")
+    index.add("tracker", "2.0", ["tables<2"])
+    note = plan("--with", "tables", "--with", "tracker==2.0").finding("old-release")
+    assert note["summary"] == "tables 1.0 is taken, not 9.0. tracker needs tables<2."
+
+
 def test_a_release_that_is_only_a_little_behind_keeps_the_stack(index):
     index.add("tool", "1.0", date="2026-01-01")
     index.add("tool", "1.1", ["tensorflow>=2.19"], date="2026-06-01")

@@ -133,6 +133,8 @@ def _lacking(name: str, failure: InstallFailure, plan: Plan, releases: Releases)
         found = _not_published(name, limit, needed_by, published)
         if wanted and published and failure.kind == "conflict":
             found = found._replace(id=CONFLICT)
+        if wanted and published and limit.is_unsatisfiable():  # no index could have one
+            found = found._replace(summary=f"{wanted[-1]}.")
     if any(release.has_wheel(plan.target) for release in published):
         return found._replace(advice=())
     return found._replace(other_versions=False)
